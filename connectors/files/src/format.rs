@@ -1,0 +1,76 @@
+//! File formats and compressions, by name and by extension.
+
+use std::str::FromStr;
+
+/// How a file holds its rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// Delimited text, with commas unless the file shows otherwise.
+    Csv,
+    /// Delimited text with tabs.
+    Tsv,
+    /// JSON: written as one array, read as an array or as lines.
+    Json,
+    /// One JSON object a line.
+    JsonLines,
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+}
+
+/// How a whole file is compressed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    /// `.gz`
+    Gzip,
+    /// `.zst`
+    Zstd,
+    /// `.bz2`
+    Bzip2,
+    /// `.zip`
+    Zip,
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "csv" | "txt" => Ok(Self::Csv),
+            "tsv" | "tab" => Ok(Self::Tsv),
+            "json" => Ok(Self::Json),
+            "jsonl" | "ndjson" => Ok(Self::JsonLines),
+            "parquet" | "pq" => Ok(Self::Parquet),
+            "orc" => Ok(Self::Orc),
+            _ => Err("choose csv, tsv, json, jsonl, parquet or orc"),
+        }
+    }
+}
+
+impl FromStr for Compression {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "gz" | "gzip" => Ok(Self::Gzip),
+            "zst" | "zstd" => Ok(Self::Zstd),
+            "bz2" | "bzip2" => Ok(Self::Bzip2),
+            "zip" => Ok(Self::Zip),
+            _ => Err("choose gzip, zstd, bzip2 or zip"),
+        }
+    }
+}
+
+/// A file name without the extensions that we know, and what those say: `a.csv.gz` is `a`, CSV, gzip.
+pub fn split_name(name: &str) -> (&str, Option<Format>, Option<Compression>) {
+    fn strip<T: FromStr>(name: &str) -> (&str, Option<T>) {
+        let known = name.rsplit_once('.').and_then(|(stem, extension)| Some((stem, Some(extension.parse().ok()?))));
+        known.unwrap_or((name, None))
+    }
+    let (name, compression) = strip(name);
+    let (stem, format) = strip(name);
+    (stem, format, compression)
+}

@@ -1,0 +1,2 @@
+//! Moves data into, out of and between graph databases.
+fn main() {}

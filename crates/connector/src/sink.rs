@@ -1,0 +1,278 @@
+//! The writing side.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::{BinaryArray, Int64Array, RecordBatch, StringArray};
+use graphferry_model::{Error, Mode, Result, Role, RowError, Strategy, Table, Type};
+use serde::{Deserialize, Serialize};
+
+/// A store that rows can be written to.
+///
+/// A run calls [`describe`](Sink::describe), [`plan`](Sink::plan) and [`prepare`](Sink::prepare),
+/// then [`write`](Sink::write) from several threads, and at last [`commit`](Sink::commit). Nothing
+/// may change at the target before `prepare`. A resumed run skips `describe` and `plan`.
+///
+/// A sink never retries, sleeps or splits a batch on its own: it says what happened, and the engine
+/// decides. Calls other than `write` fail with kind `Transient` to be tried again.
+///
+/// # What a graph is given
+///
+/// Vertices have `~id`, which is a `long`, `string` or `uuid`. Edges have `~from`, `~to`,
+/// `~from_label` and `~to_label`, then `~key` or `~id` as their [`Table::key`] says. The ends are
+/// `long` if all the labels that they join have such ids, and otherwise text, which the sink reads as
+/// each end's label requires. Only an end's label can be null, where dangling edges are allowed.
+/// Properties follow. Where an end's label has assigned ids, batches also carry `~from_assigned` and
+/// `~to_assigned`.
+pub trait Sink: Send + Sync {
+    /// How the engine should treat this sink.
+    fn traits(&self) -> Traits;
+
+    /// The labels that a graph holds now, with the id and edge rules stored with them, and with
+    /// `rows` of zero for those that are empty. `~id` of a vertex label is among the columns.
+    fn describe(&self) -> Result<Vec<Table>> {
+        Ok(Vec::new())
+    }
+
+    /// Checks that the loads can be done, and says how. A mismatch is a usage error.
+    fn plan(&self, loads: &[Load]) -> Result<SinkPlan>;
+
+    /// Creates the schema and gets ready to write. The loads have the types that `plan` chose.
+    /// Safe to repeat after a crash at any point.
+    fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()>;
+
+    /// For each row of a load, bytes whose order is the one that the store writes fastest. They are
+    /// equal for two rows exactly if those are the same element. `None` if no order is better.
+    fn order(&self, _load: usize, _rows: &RecordBatch) -> Option<BinaryArray> {
+        None
+    }
+
+    /// Writes a batch, and returns once the store has acknowledged it.
+    ///
+    /// The same element can come more than once in a batch, and the rows then apply in order. It is
+    /// never in two batches at the same time.
+    fn write(&self, batch: &Batch) -> Result<Written, WriteError>;
+
+    /// Reads back what became of each row of a batch that is not safe to repeat, after its answer
+    /// was lost.
+    fn settle(&self, batch: &Batch) -> Result<Vec<Fate>> {
+        Ok(vec![Fate::Unknown; batch.len()])
+    }
+
+    /// Finds vertices by the text of their `~id`, under one label or any. A [`Delivery::Direct`]
+    /// graph must answer, before and after `prepare`, for up to [`Traits::max_rows`] ids at once.
+    fn lookup(&self, _label: Option<&str>, _ids: &StringArray) -> Result<Vec<Option<Found>>> {
+        Err(Error::usage("this target cannot look up vertices"))
+    }
+
+    /// Reads some columns, in the order given, of a label as `describe` saw it. A
+    /// [`Delivery::Staged`] graph must answer.
+    fn scan(&self, _role: Role, _label: &str, _columns: &[&str]) -> Result<Batches<'_>> {
+        Err(Error::usage("this target cannot be read back"))
+    }
+
+    /// Makes the staged batches survive a crash. Called before each checkpoint, with no write under way.
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Publishes what was staged, all at once, or builds the indexes. Safe to repeat after a crash
+    /// at any point. The loads in `unchanged` turned out to alter nothing: their stored rows stay.
+    fn commit(&self, unchanged: &[usize]) -> Result<()>;
+
+    /// Discards what was staged, for a run that will not be resumed. Needs no `prepare`.
+    fn abort(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs a statement in the store's own language, if [`Traits::statements`] says that it has one.
+    fn execute(&self, _statement: &str) -> Result<()> {
+        Err(Error::usage("this target runs no statements"))
+    }
+}
+
+/// Batches that are read one after another.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
+
+/// When written rows become visible.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// With each write. The engine sorts rows, retries and tunes the number of writers.
+    Direct,
+    /// At the commit. Batches come numbered in input order, once each, with every column of their
+    /// load. A staged graph is given the **whole new content** of each label, each element once:
+    /// the engine merges in the stored rows, applies the mode, and does not expect rejects.
+    Staged,
+    /// As `Staged`, but a written batch cannot be taken back, so the run cannot be resumed.
+    Streamed,
+}
+
+/// The fixed facts of a sink.
+#[derive(Debug, Clone)]
+pub struct Traits {
+    /// When written rows become visible.
+    pub delivery: Delivery,
+    /// It holds vertices and edges with identities, not plain rows.
+    pub graph: bool,
+    /// One vertex can have several labels.
+    pub multi_label: bool,
+    /// An edge whose end is missing is ordinary here.
+    pub dangling_is_legal: bool,
+    /// It runs statements.
+    pub statements: bool,
+    /// The most rows worth putting in a batch.
+    pub max_rows: usize,
+    /// The most bytes of Arrow data worth putting in a batch.
+    pub max_bytes: usize,
+    /// The most writes worth having under way.
+    pub max_lanes: usize,
+}
+
+/// What a run writes to one table or label.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    /// The table, with every column that any of its batches has.
+    pub table: Table,
+    /// What its writes do.
+    pub mode: Mode,
+    /// The label starts empty and all batches have the same columns, so a whole-row write loses nothing.
+    pub fresh: bool,
+    /// Some of its rows are deletes, although its mode is not.
+    pub deletes: bool,
+    /// The properties that combine with their stored value.
+    pub update: BTreeMap<String, Strategy>,
+    /// Settings of the job that only this kind of sink knows. It refuses unknown ones.
+    pub options: BTreeMap<String, String>,
+}
+
+/// How a sink will do the loads.
+#[derive(Debug, Clone, Default)]
+pub struct SinkPlan {
+    /// One per load.
+    pub tables: Vec<TablePlan>,
+    /// What will be created, emptied or stored in another form, one sentence each.
+    pub notes: Vec<String>,
+}
+
+/// How a sink will do one load.
+#[derive(Debug, Clone)]
+pub struct TablePlan {
+    /// The type to convert each column to. Text is the reversible form of a type that the store lacks.
+    pub types: Vec<Type>,
+    /// Writing a batch twice leaves the same data, and gets the same answer, as writing it once.
+    pub repeatable: bool,
+}
+
+impl TablePlan {
+    /// The plan of a load that needs no conversion and is safe to repeat.
+    pub fn unchanged(load: &Load) -> Self {
+        Self { types: load.table.columns.iter().map(|column| column.ty.clone()).collect(), repeatable: true }
+    }
+}
+
+/// Whether a run starts or goes on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Start {
+    /// Nothing was written yet. Labels in `replace` mode are emptied now.
+    Fresh,
+    /// The run goes on from a checkpoint.
+    Resumed {
+        /// For each load, how many staged batches the checkpoint covers. Later ones are discarded.
+        /// If one of these is missing, and the commit has not happened, that is an error.
+        staged: Vec<u64>,
+    },
+}
+
+/// What a batch does with its rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Op {
+    /// Writes them as the load's mode says.
+    Write,
+    /// Deletes them. Only the reserved columns matter.
+    Delete,
+}
+
+/// Rows for one write.
+#[derive(Debug, Clone)]
+pub struct Batch {
+    /// The index of their load.
+    pub load: usize,
+    /// Its place among the batches of its load, from 0 and without gaps, unless delivery is direct.
+    /// Batches start in this order, so a write can wait for an earlier one.
+    pub number: u64,
+    /// What to do with them.
+    pub op: Op,
+    /// The rows, in pieces of one schema; a single piece if delivery is direct. A property of the
+    /// load that has no column here is absent and keeps its stored value, whereas a null clears it.
+    pub rows: Vec<RecordBatch>,
+}
+
+impl Batch {
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.rows.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    /// Whether there are no rows, which the engine never sends.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+/// The answer to a write that the store acknowledged.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// The rows that were not written, each once. All the others were.
+    pub rejected: Vec<RowError>,
+    /// For a label with assigned ids, each row's id; null for a rejected row.
+    pub assigned: Option<Int64Array>,
+}
+
+/// Why a write failed. But for `Unknown` and `Fatal`, nothing was written.
+#[derive(Debug)]
+pub enum WriteError {
+    /// Some row is bad and the store does not say which. The engine halves the batch to find it.
+    BadRows(String),
+    /// The batch is too large. The engine halves it, and sends smaller ones from now on.
+    TooLarge(String),
+    /// The store pushes back. The engine sends less at once, and tries again.
+    Busy {
+        /// The store's words.
+        reason: String,
+        /// How long the store asked us to wait.
+        wait: Option<Duration>,
+    },
+    /// A passing fault, such as a refused connection. The engine tries again.
+    Retry(String),
+    /// The batch may or may not be written. The engine repeats it if that is safe, or settles it.
+    Unknown(String),
+    /// The run cannot go on.
+    Fatal(Error),
+}
+
+impl From<Error> for WriteError {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+/// What became of a row whose answer was lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// The store holds it.
+    Written,
+    /// The store does not, so it is sent again.
+    Missing,
+    /// Reading back cannot tell. It is reported, and not sent again.
+    Unknown,
+}
+
+/// A vertex at the target.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Found {
+    /// Its label.
+    pub label: String,
+    /// The id that the store gave it, if its label has assigned ids.
+    pub assigned: Option<i64>,
+}

@@ -1,0 +1,122 @@
+//! The reading side.
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use graphferry_model::{Origin, Origins, Result, Table};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A store that rows can be read from.
+///
+/// The engine calls [`discover`](Source::discover) once, then [`read`](Source::read) from several
+/// threads. It may read a split more than once: first to survey a graph's labels and keys, then to
+/// load it. An error of kind `Transient` makes it read again from the last cursor.
+pub trait Source: Send + Sync {
+    /// Finds the tables and their splits, and works out types that hold for all of their rows.
+    ///
+    /// With no selections it gives everything. Otherwise each selection gives one table or more,
+    /// listed in [`Catalog::selected`], and one that matches nothing is a usage error.
+    fn discover(&mut self, selections: &[Selection]) -> Result<Catalog>;
+
+    /// Reads the rows of a split that come after `cursor`, or all of them.
+    ///
+    /// `tables` are those of the split that are wanted, each with the columns wanted: some of the
+    /// discovered ones, in their order, and possibly none. An inferred column may be asked for as
+    /// text, and then comes exactly as it was written. Which rows are bad must not depend on which
+    /// columns are left out.
+    fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>>;
+
+    /// Says that the target holds every row of the split up to `cursor`, and that this is saved.
+    fn acknowledge(&self, _split: &Split, _cursor: &Cursor) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The events of one split, in order. The split is finished when they end.
+pub type Reader<'a> = Box<dyn Iterator<Item = Result<Event>> + Send + 'a>;
+
+/// A place in a split, in a form that only its source understands. Saved in checkpoints.
+pub type Cursor = Value;
+
+/// A part of a source that a job asks for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Selection {
+    /// A table, label or topic by name, or files by pattern.
+    Table(String),
+    /// The result of a query.
+    Query(String),
+}
+
+/// What a source holds.
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    /// The tables.
+    pub tables: Vec<Table>,
+    /// For each selection, the indexes of its tables.
+    pub selected: Vec<Vec<usize>>,
+    /// The splits. They do not depend on the number of threads or on the memory budget.
+    pub splits: Vec<Split>,
+    /// Rows of a later split must win over those of an earlier one, as with the parts of a file.
+    /// Otherwise order holds only within a split, and splits need not end.
+    pub ordered: bool,
+    /// A version of each input that could change, by name. A resume refuses any difference.
+    pub versions: BTreeMap<String, String>,
+    /// What was inferred or skipped, one sentence each, for the user to see.
+    pub notes: Vec<String>,
+}
+
+/// A part of a source that one thread reads, on this machine or another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    /// The names of the tables that it has rows of.
+    pub tables: Vec<String>,
+    /// Where it is, in a form that only its source understands. Holds no secret.
+    pub spec: Value,
+}
+
+/// What reading a split gives.
+#[derive(Debug)]
+pub enum Event {
+    /// The next rows: a few megabytes at most. They count, and are checkpointed, as a whole.
+    Rows {
+        /// The rows, by table. None at all says that a stream has nothing new for now.
+        chunks: Vec<Chunk>,
+        /// Where to go on from, after these rows.
+        cursor: Cursor,
+    },
+    /// A new split: a new partition, or the rest of this one, which ends sooner in return.
+    Found {
+        /// The new split.
+        split: Split,
+        /// Where this split goes on from, now that the new one exists.
+        cursor: Cursor,
+    },
+}
+
+/// Rows of one table.
+#[derive(Debug, Clone)]
+pub struct Chunk {
+    /// The table's index among those that were asked for.
+    pub table: usize,
+    /// The rows that could be read, with the schema of the table that was asked for.
+    pub rows: RecordBatch,
+    /// Where each of them came from.
+    pub origins: Origins,
+    /// The rows that could not be read.
+    pub bad: Vec<BadRow>,
+}
+
+/// A row that a source could not read.
+#[derive(Debug, Clone, PartialEq)]
+pub struct BadRow {
+    /// Where it is.
+    pub origin: Origin,
+    /// The column at fault, if it is one column.
+    pub column: Option<String>,
+    /// What is wrong, naming the value.
+    pub reason: String,
+    /// The row as read: an object keyed by the table's column names if its fields could be told
+    /// apart, and otherwise its text as a string.
+    pub row: Value,
+}

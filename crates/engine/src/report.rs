@@ -1,0 +1,136 @@
+//! What a plan and a run tell their caller.
+
+use std::ops::AddAssign;
+use std::path::PathBuf;
+
+use graphferry_model::{Error, Mode, Role, Table};
+use serde::{Deserialize, Serialize};
+
+/// What became of some rows. `read` is always the sum of the others.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Rows that have been accounted for.
+    pub read: u64,
+    /// Rows that the target acknowledged, even if a later one overwrote them.
+    pub written: u64,
+    /// Rows in the rejects file.
+    pub rejected: u64,
+    /// Rows that the job left out.
+    pub filtered: u64,
+    /// Rows that may or may not be written, and were not safe to send again. They are in the rejects file.
+    pub unknown: u64,
+}
+
+impl Counts {
+    pub(crate) fn written(rows: u64) -> Self {
+        Self { read: rows, written: rows, ..Self::default() }
+    }
+
+    pub(crate) fn rejected(rows: u64) -> Self {
+        Self { read: rows, rejected: rows, ..Self::default() }
+    }
+
+    pub(crate) fn filtered(rows: u64) -> Self {
+        Self { read: rows, filtered: rows, ..Self::default() }
+    }
+
+    pub(crate) fn unknown(rows: u64) -> Self {
+        Self { read: rows, unknown: rows, ..Self::default() }
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.read += other.read;
+        self.written += other.written;
+        self.rejected += other.rejected;
+        self.filtered += other.filtered;
+        self.unknown += other.unknown;
+    }
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Every row arrived, or the rejects stayed within the budget.
+    Succeeded,
+    /// It finished, with rejects or unknown rows.
+    Rejects,
+    /// It did not finish.
+    Failed,
+}
+
+/// The counts of one table or label.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableReport {
+    /// Its name at the target.
+    pub name: String,
+    /// What its rows are.
+    pub kind: Role,
+    /// What became of them.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// The account of a run, over all of its resumes.
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    /// How it ended.
+    pub status: Status,
+    /// What became of all rows.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The time that it took.
+    pub seconds: f64,
+    /// The counts by table.
+    pub tables: Vec<TableReport>,
+    /// The run's name, for `resume`.
+    pub run: String,
+    /// Writes that were sent again.
+    pub retries: u64,
+    /// The file of rejected rows, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejects_file: Option<PathBuf>,
+    /// The first few rejects, a line each.
+    #[serde(skip)]
+    pub first_rejects: Vec<String>,
+    /// Why it failed. The kind is `Usage` only if nothing was written.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "error_text")]
+    pub error: Option<Error>,
+    /// It failed, and `resume` can go on with it.
+    pub resumable: bool,
+}
+
+fn error_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(Error::to_string).serialize(serializer)
+}
+
+/// What one phase would do.
+#[derive(Debug, Clone, Serialize)]
+pub struct PhasePlan {
+    /// The target, without secrets.
+    pub target: String,
+    /// What it would write, in order.
+    pub tables: Vec<PlannedTable>,
+    /// The rows that are already known to be rejected.
+    pub rejected: u64,
+    /// The first few of them, a line each.
+    pub first_rejects: Vec<String>,
+    /// What was inferred, and what would be created, converted or emptied.
+    pub notes: Vec<String>,
+}
+
+/// What a phase would write to one table or label.
+#[derive(Debug, Clone, Serialize)]
+pub struct PlannedTable {
+    /// The table as the target would get it, with the number of rows to write if that is known.
+    #[serde(flatten)]
+    pub table: Table,
+    /// What the writes would do.
+    pub mode: Mode,
+    /// The target already has it.
+    pub exists: bool,
+    /// The source tables that feed it.
+    pub sources: Vec<String>,
+}

@@ -1,0 +1,88 @@
+//! How the rows of a table become vertices, edges or other rows.
+
+use std::collections::BTreeMap;
+
+use graphferry_model::{IdRule, Index, Mode, Strategy, Ttl, Type};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::Endpoint;
+
+/// One flow of rows. What is left out comes from the table's reserved or conventional columns.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mapping {
+    /// The label, or the name of the table at the target. Default: the source table's.
+    pub label: Option<Label>,
+    /// A source other than the phase's.
+    pub source: Option<Endpoint>,
+    /// The table or file pattern to read. Default: the one named like the label, or the only one.
+    pub table: Option<String>,
+    /// A SQL query over the source, to read in place of a table.
+    pub query: Option<String>,
+    /// The types of source columns, in place of those that were inferred.
+    pub types: IndexMap<String, Type>,
+    /// New columns, as SQL expressions. Each can use those before it.
+    pub compute: IndexMap<String, String>,
+    /// A SQL condition. Rows that do not meet it are counted as filtered.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    /// The columns that identify a vertex, or an edge that has an id of its own.
+    pub id: Option<Columns>,
+    /// How vertex ids are stored.
+    pub ids: Option<IdRule>,
+    /// The vertex that an edge leaves.
+    pub from: Option<End>,
+    /// The vertex that an edge reaches.
+    pub to: Option<End>,
+    /// The columns that tell parallel edges apart, `~row` to keep every row, or `[]` to let the
+    /// last row of a pair win.
+    pub key: Option<Columns>,
+    /// The columns that become properties. Default: all that are not ids, ends or labels.
+    pub properties: Option<Properties>,
+    /// Columns that do not become properties.
+    pub exclude: Vec<String>,
+    /// The column that says `upsert` or `delete` for each row.
+    pub op: Option<String>,
+    /// What the writes do. Default: the job's mode.
+    pub mode: Option<Mode>,
+    /// Properties that combine with their stored value, and how.
+    pub update: BTreeMap<String, Strategy>,
+    /// When the label's elements expire.
+    pub ttl: Option<Ttl>,
+    /// Indexes to build after the load.
+    pub indexes: Vec<Index>,
+    /// Settings that only this kind of target knows.
+    pub options: BTreeMap<String, String>,
+}
+
+/// A label: the same for all rows, or read from a column.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Label {
+    /// This one.
+    Fixed(String),
+    /// Each row's value in a column.
+    Column {
+        /// The column.
+        column: String,
+    },
+}
+
+/// One end of an edge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct End {
+    /// The vertex's label. Default: the label that has this id.
+    pub label: Option<Label>,
+    /// The columns that hold the vertex's id.
+    pub id: Columns,
+}
+
+/// Column names; a file can give a single one without a list.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Columns(pub Vec<String>);
+
+/// The column of each property, by the property's name; a file can give a list of names.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Properties(pub IndexMap<String, String>);

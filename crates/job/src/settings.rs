@@ -1,0 +1,65 @@
+//! Settings of a whole job. Each is also a flag, and the flag wins.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use graphferry_model::Mode;
+use serde::{Deserialize, Serialize};
+
+/// How a job runs. What is `None` has a default that the engine knows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// What the writes do. Default: `upsert`.
+    pub mode: Option<Mode>,
+    /// What becomes of an edge whose end is missing. Default: `reject`.
+    pub dangling: Option<Dangling>,
+    /// Move only these labels.
+    pub labels: Vec<String>,
+    /// How many rejects still count as success. More than that stop the run.
+    pub max_rejects: Option<RejectBudget>,
+    /// The file for rejected rows. Default: one in the state folder.
+    pub rejects: Option<PathBuf>,
+    /// The number of reading threads, and the most writes at once. Default: self-tuning.
+    pub parallel: Option<usize>,
+    /// The most to write in a second.
+    pub rate: Option<Rate>,
+    /// The memory budget in bytes. Default: 512 MiB.
+    pub memory: Option<usize>,
+    /// The time between checkpoints. Default: 2 s.
+    pub checkpoint_every: Option<Duration>,
+    /// How long to keep trying a store that fails. Default: 1 min.
+    pub retry_for: Option<Duration>,
+}
+
+/// What becomes of an edge whose end is neither in the run nor at the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dangling {
+    /// Write it anyway.
+    Allow,
+    /// Reject it.
+    Reject,
+    /// Create the vertex, with no properties.
+    Stub,
+    /// Refuse the whole job.
+    Fail,
+}
+
+/// How many rejects a user accepts.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum RejectBudget {
+    /// This many rows.
+    Rows(u64),
+    /// This percentage of the rows read.
+    Percent(f64),
+}
+
+/// A limit on writing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rate {
+    /// Rows per second.
+    Rows(u64),
+    /// Bytes of data per second.
+    Bytes(u64),
+}

@@ -1,0 +1,102 @@
+//! Where a row came from, and what can be wrong with one.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// How a source counts its rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    /// Lines of a text file, from 1. A row is on the line where it starts.
+    Line,
+    /// Rows of a file that has no lines, from 1.
+    Row,
+    /// Positions in a split that is not a file.
+    Offset,
+}
+
+/// The position of each row of a batch.
+#[derive(Debug, Clone)]
+pub enum Positions {
+    /// The first row is here, and the others follow without a gap.
+    From(u64),
+    /// One position per row.
+    Each(Vec<u64>),
+}
+
+/// Where the rows of one batch came from.
+#[derive(Debug, Clone)]
+pub struct Origins {
+    /// The file as the user would name it, or the split.
+    pub name: Arc<str>,
+    /// What the positions count.
+    pub unit: Unit,
+    /// Where each row is.
+    pub positions: Positions,
+}
+
+impl Origins {
+    /// The origin of the batch's row number `row`.
+    pub fn get(&self, row: usize) -> Origin {
+        let position = match &self.positions {
+            Positions::From(first) => first + row as u64,
+            Positions::Each(positions) => positions[row],
+        };
+        Origin::new(&self.name, self.unit, position)
+    }
+}
+
+/// Where one row came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "the fields are those of `Origins`")]
+pub enum Origin {
+    Line { file: String, line: u64 },
+    Row { file: String, row: u64 },
+    Offset { split: String, offset: u64 },
+}
+
+impl Origin {
+    /// The row at `position` in the file or split called `name`.
+    pub fn new(name: &str, unit: Unit, position: u64) -> Self {
+        match unit {
+            Unit::Line => Self::Line { file: name.to_owned(), line: position },
+            Unit::Row => Self::Row { file: name.to_owned(), row: position },
+            Unit::Offset => Self::Offset { split: name.to_owned(), offset: position },
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { file, line } => write!(f, "{file}:{line}"),
+            Self::Row { file, row } => write!(f, "{file}, row {row}"),
+            Self::Offset { split, offset } => write!(f, "{split}, offset {offset}"),
+        }
+    }
+}
+
+/// Why one row of a batch cannot be loaded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RowError {
+    /// The row's index in its batch.
+    pub row: usize,
+    /// The column at fault, if it is one column.
+    pub column: Option<String>,
+    /// What is wrong, naming the value.
+    pub reason: String,
+}
+
+impl RowError {
+    /// A fault of the whole row.
+    pub fn new(row: usize, reason: impl Into<String>) -> Self {
+        Self { row, column: None, reason: reason.into() }
+    }
+
+    /// Names the column at fault.
+    pub fn in_column(self, column: impl Into<String>) -> Self {
+        Self { column: Some(column.into()), ..self }
+    }
+}

@@ -1,0 +1,1 @@
+//! Real servers, a fault proxy and the suite that every connector passes.

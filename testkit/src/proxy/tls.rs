@@ -1,0 +1,40 @@
+//! TLS with a certificate from an authority made on the spot.
+
+use std::io;
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use tempfile::NamedTempFile;
+
+pub struct Tls {
+    pub ca_file: NamedTempFile,
+    config: Arc<ServerConfig>,
+}
+
+impl Tls {
+    pub fn generate() -> Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "graphferry test authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let ca_file = NamedTempFile::with_suffix(".pem")?;
+        std::fs::write(&ca_file, authority.pem())?;
+
+        let key = KeyPair::generate()?;
+        let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
+        let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
+        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        Ok(Self { ca_file, config: Arc::new(config) })
+    }
+
+    pub fn accept(&self, client: TcpStream) -> io::Result<StreamOwned<ServerConnection, TcpStream>> {
+        Ok(StreamOwned::new(ServerConnection::new(self.config.clone()).map_err(io::Error::other)?, client))
+    }
+}

@@ -1,0 +1,47 @@
+//! Real servers on free loopback ports.
+//!
+//! ```no_run
+//! use graphferry_testkit::servers::HugeGraph;
+//!
+//! // `None`, and a line that says so, on a machine where the server cannot be installed.
+//! let Some(server) = HugeGraph::v1_7().shared() else { return };
+//! assert!(server.rest().vertices().is_empty());
+//! ```
+//!
+//! To add a server, put a `serve` script in `servers/NAME/` and implement [`Recipe`].
+
+mod hugegraph;
+mod process;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail};
+pub use hugegraph::{HugeGraph, Lease};
+pub use process::{Recipe, Server};
+
+/// A loopback port that nothing listens on, and that this process has not been given before.
+///
+/// It is below the range of outgoing connections, so that none takes it while its server is down.
+pub fn free_port() -> u16 {
+    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+    let mut given = GIVEN.lock().unwrap();
+    let port = std::iter::repeat_with(|| fastrand::u16(20_000..32_000))
+        .take(10_000)
+        .find(|port| !given.contains(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .expect("a free loopback port");
+    given.push(port);
+    port
+}
+
+/// The folder of the jars that `servers/NAME/pom.xml` lists. The first use downloads them.
+pub fn jars(name: &str, version: &str) -> Result<String> {
+    let script = crate::repository().join("servers/jars");
+    let output = Command::new(&script).args([name, version]).output().context("cannot run servers/jars")?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!("{}", said.lines().find(|line| !line.trim().is_empty()).unwrap_or("servers/jars failed"));
+    }
+    Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
+}

@@ -1,5 +1,6 @@
 //! CSV, JSON, Parquet and ORC files as source and sink.
 
+pub mod columnar;
 mod format;
 mod sink;
 mod source;

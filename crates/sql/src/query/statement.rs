@@ -1,0 +1,91 @@
+//! From the text of a query to its plan and its columns.
+
+use std::sync::Arc;
+
+use datafusion::common::DataFusionError;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion::sql::parser;
+use datafusion::sql::resolve::resolve_table_references;
+use datafusion::sql::sqlparser::ast::{self, SelectItem, SetExpr};
+use graphferry_model::{Column, Result, Role, Table};
+
+use super::relation::Store;
+use super::unused_name;
+use crate::error::explain;
+use crate::planner::{self, OPTIONS, Planner};
+use crate::{names, overflow, syntax};
+
+/// A query that has been parsed.
+pub struct Statement {
+    tree: Box<ast::Query>,
+    /// The names of the tables that it reads.
+    pub tables: Vec<String>,
+}
+
+/// A query that is ready to run.
+pub struct Query {
+    pub plan: LogicalPlan,
+    pub table: Table,
+}
+
+impl Statement {
+    pub fn parse(sql: &str) -> Result<Self> {
+        let tree = syntax::query(sql)?;
+        let statement = parser::Statement::Statement(Box::new(ast::Statement::Query(tree.clone())));
+        let (tables, _) = resolve_table_references(&statement, false).map_err(|error| explain(&error))?;
+        Ok(Self { tree, tables: tables.iter().map(ToString::to_string).collect() })
+    }
+
+    pub fn plan(mut self, name: String, store: &Arc<Store>) -> Result<Query> {
+        let (mut planner, mut inputs) = (Planner::default(), Vec::new());
+        for table in self.tables {
+            let relation = store.relation(&table)?;
+            inputs.extend(relation.table.columns.iter().cloned());
+            planner.tables.insert(table, provider_as_source(Arc::new(relation)));
+        }
+        let written = written_names(&self.tree.body);
+        let plan =
+            names::plan(&mut self.tree, |tree| planner.sql().sql_statement_to_plan(ast::Statement::Query(tree)))?;
+        // SELECT INTO and WITH … INSERT parse as queries.
+        if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
+            return Err(syntax::only_queries());
+        }
+        let plan = optimize(plan).map_err(|error| explain(&error))?;
+        let mut columns: Vec<Column> = Vec::new();
+        for (index, field) in plan.schema().fields().iter().enumerate() {
+            let name = written.get(index).and_then(Option::as_ref).unwrap_or(field.name());
+            let name = unused_name(name, |name| columns.iter().any(|column| column.name == name));
+            columns.push(Column::new(name, planner::result_type(field, &inputs)));
+        }
+        Ok(Query { plan, table: Table::new(name, Role::Rows, columns) })
+    }
+}
+
+fn optimize(plan: LogicalPlan) -> Result<LogicalPlan, DataFusionError> {
+    let plan = overflow::check_plan(Analyzer::new().execute_and_check(plan, &OPTIONS, |_, _| {})?)?;
+    let context = OptimizerContext::new_with_config_options(Arc::clone(&OPTIONS));
+    Optimizer::new().optimize(plan, &context.with_query_execution_start_time(planner::now()), |_, _| {})
+}
+
+/// The SQL of each unnamed computed column up to the first `*`. It reads better than the planner's name.
+fn written_names(body: &SetExpr) -> Vec<Option<String>> {
+    match body {
+        SetExpr::Select(select) => {
+            let names = select.projection.iter().map_while(|item| match item {
+                SelectItem::UnnamedExpr(ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_))
+                | SelectItem::ExprWithAlias { .. } => Some(None),
+                // Unnesting a struct gives several columns, as `*` does.
+                SelectItem::UnnamedExpr(expr) => {
+                    Some(expr.to_string()).filter(|sql| !sql.to_lowercase().starts_with("unnest(")).map(Some)
+                }
+                _ => None,
+            });
+            names.collect()
+        }
+        SetExpr::SetOperation { left, .. } => written_names(left),
+        SetExpr::Query(query) => written_names(&query.body),
+        _ => Vec::new(),
+    }
+}

@@ -58,24 +58,34 @@ fn of_names(error: &SchemaError) -> Error {
     }
 }
 
-/// The first line of a message, with our names for types and without DataFusion's labels.
+/// The gist of a message, with our names for types and without DataFusion's labels.
 fn tidy(text: &str) -> Error {
-    const LABELS: [&str; 3] = ["Internal error: ", "Execution error: ", "Error during planning: "];
     const MAX_CHARS: usize = 300;
-    let first = text.lines().next().unwrap_or_default();
-    let (first, help) = match first.split_once("No function matches the given name and argument types '") {
-        Some((_, call)) => (
-            format!("wrong arguments in {}", call.split_once("'.").map_or(call, |(call, _)| call)),
-            Some("check their number, and convert them with CAST(… AS type)".to_owned()),
-        ),
-        None => (
-            LABELS.iter().fold(first.to_owned(), |line, label| line.replace(label, "")),
-            text.split_once("Did you mean '")
-                .and_then(|(_, rest)| Some(format!("did you mean `{}`?", rest.split_once('\'')?.0))),
-        ),
+    const PLAINER: [(&str, &str); 6] = [
+        ("Internal error: ", ""),
+        ("Execution error: ", ""),
+        ("Error during planning: ", ""),
+        ("isn't a", "is no"),
+        ("Timestamp(µs, \"UTC\")", "timestamp"),
+        ("Timestamp(µs)", "datetime"),
+    ];
+    let mut lines = text.lines();
+    let first = lines.next().unwrap_or_default();
+    if let Some((start, _)) = first.split_once("\" must appear in the GROUP BY clause") {
+        let column = start.rsplit('"').next().unwrap_or(start);
+        return Error::usage(format!("column `{column}` is neither in GROUP BY nor in an aggregate"));
+    }
+    if let Some(function) = quoted(first).filter(|_| first.contains(" signature") || first.contains(" but received ")) {
+        return Error::usage(format!("wrong arguments for `{function}`"))
+            .help("check their number, and convert them with CAST(… AS type)");
+    }
+    let gist = match lines.next_back().filter(|_| first.ends_with(':')) {
+        Some(cause) => format!("{first} {}", cause.trim_start_matches("error: ")),
+        None => first.to_owned(),
     };
+    let gist = PLAINER.iter().fold(gist, |gist, (from, to)| gist.replace(from, to));
     // Quotes hold the user's own values.
-    let parts = first.trim_end_matches('.').split('\'').enumerate();
+    let parts = gist.trim_end_matches('.').split('\'').enumerate();
     let parts: Vec<String> =
         parts.map(|(index, part)| if index % 2 == 0 { rename_types(part) } else { part.to_owned() }).collect();
     let mut message: String = parts.join("'").chars().take(MAX_CHARS).collect();
@@ -84,7 +94,12 @@ fn tidy(text: &str) -> Error {
     {
         initial.make_ascii_lowercase();
     }
-    Error { help, ..Error::usage(message) }
+    let nearest = text.split_once("Did you mean").and_then(|(_, rest)| quoted(rest));
+    Error { help: nearest.map(|name| format!("did you mean `{name}`?")), ..Error::usage(message) }
+}
+
+fn quoted(text: &str) -> Option<&str> {
+    text.split('\'').nth(1)
 }
 
 fn rename_types(text: &str) -> String {

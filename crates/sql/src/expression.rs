@@ -21,7 +21,7 @@ use graphferry_model::{Column, Error, Result, RowError, Type};
 
 use crate::error::explain;
 use crate::planner::{self, OPTIONS, Planner};
-use crate::{names, overflow, syntax};
+use crate::{arithmetic, comparison, names, syntax};
 
 /// A SQL expression, checked against the columns that it can use.
 #[derive(Debug)]
@@ -59,6 +59,7 @@ impl Expression {
         let inputs: Vec<Column> =
             columns.iter().filter(|column| used.iter().any(|used| used.name == column.name)).cloned().collect();
         let schema = Arc::new(schema(&inputs)?);
+        comparison::check_expr(&expr, &schema)?;
         // Only a bare column is sure to be a uuid, JSON or a set still.
         let is_column = matches!(expr, Expr::Column(_));
         let context = SimplifyContext::builder()
@@ -68,7 +69,7 @@ impl Expression {
         let simplifier = ExprSimplifier::new(context.build());
         let expr = simplifier.coerce(expr, &schema)?;
         let result = Field::new("", expr.get_type(schema.as_ref())?, true);
-        let expr = simplifier.simplify(overflow::check_expr(expr, &schema)?.data)?;
+        let expr = simplifier.simplify(arithmetic::check_expr(expr, &schema)?.data)?;
         let mut properties = ExecutionProps::new();
         properties.mark_start_execution(Arc::clone(&OPTIONS));
         Ok(Self {

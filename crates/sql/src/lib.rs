@@ -2,10 +2,11 @@
 //!
 //! An [`Expression`] computes one column from a batch. [`with_queries`] lets any source answer queries.
 
+mod arithmetic;
+mod comparison;
 mod error;
 mod expression;
 mod names;
-mod overflow;
 mod planner;
 mod query;
 mod syntax;

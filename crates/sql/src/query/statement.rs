@@ -15,7 +15,7 @@ use super::relation::Store;
 use super::unused_name;
 use crate::error::explain;
 use crate::planner::{self, OPTIONS, Planner};
-use crate::{names, overflow, syntax};
+use crate::{arithmetic, comparison, names, syntax};
 
 /// A query that has been parsed.
 pub struct Statement {
@@ -64,7 +64,8 @@ impl Statement {
 }
 
 fn optimize(plan: LogicalPlan) -> Result<LogicalPlan, DataFusionError> {
-    let plan = overflow::check_plan(Analyzer::new().execute_and_check(plan, &OPTIONS, |_, _| {})?)?;
+    comparison::check_plan(&plan)?;
+    let plan = arithmetic::check_plan(Analyzer::new().execute_and_check(plan, &OPTIONS, |_, _| {})?)?;
     let context = OptimizerContext::new_with_config_options(Arc::clone(&OPTIONS));
     Optimizer::new().optimize(plan, &context.with_query_execution_start_time(planner::now()), |_, _| {})
 }

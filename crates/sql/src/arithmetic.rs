@@ -1,4 +1,5 @@
-//! Makes integer overflow an error, where DataFusion would wrap around. Types are coerced already.
+//! Keeps numbers exact in expressions whose types have been coerced. Left alone, DataFusion wraps
+//! integers around, and finds that the float 0.1 is greater than 0.1.
 
 use std::sync::Arc;
 
@@ -10,13 +11,18 @@ use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, lit,
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast, create_udf, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
+use graphferry_model::Type;
+use graphferry_model::cast::exact;
 
 pub fn check_expr(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_integer = |expr: &Expr| expr.get_type(schema).is_ok_and(|data_type| data_type.is_integer());
+    let is_float_column = |expr: &Expr| {
+        expr.to_field(schema).is_ok_and(|(_, field)| field.data_type() == &DataType::Float32 && field.is_nullable())
+    };
     expr.transform_up(|mut expr| {
         let (operator, operands) = match expr {
             Expr::BinaryExpr(BinaryExpr {
@@ -26,6 +32,11 @@ pub fn check_expr(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             }) if is_integer(&right) && is_integer(&left) => (op, vec![*left, *right]),
             Expr::Negative(operand) if is_integer(&operand) => {
                 (Operator::Minus, vec![lit(ScalarValue::new_zero(&operand.get_type(schema)?)?), *operand])
+            }
+            Expr::Cast(Cast { expr: operand, field })
+                if is_float_column(&operand) && field.data_type() == &DataType::Float64 =>
+            {
+                return Ok(Transformed::yes(float_as_written().call(vec![*operand])));
             }
             _ => {
                 let widened = widen_sum(&mut expr, schema)?;
@@ -41,9 +52,13 @@ pub fn check_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
     let checked = plan.transform_up_with_subqueries(|node| {
         let (inputs, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
         let output = Arc::clone(node.schema());
-        let node = node.map_expressions(|expr| {
+        let check = |expr: Expr| {
             let name = names.save(&expr);
             Ok(check_expr(expr, &inputs)?.update_data(|expr| name.restore(expr)))
+        };
+        let node = node.map_expressions(|expr| match expr {
+            Expr::GroupingSet(_) => expr.map_children(check),
+            _ => check(expr),
         })?;
         if node.transformed && matches!(node.data, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) {
             return node.map_data(|node| narrow_sums(node.recompute_schema()?, &output));
@@ -51,6 +66,14 @@ pub fn check_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(node)
     });
     Ok(checked?.data)
+}
+
+fn float_as_written() -> ScalarUDF {
+    let widen = |operands: &[ColumnarValue]| {
+        let floats = ColumnarValue::values_to_arrays(operands)?;
+        Ok(ColumnarValue::Array(exact(&floats[0], &Type::Float32, &Type::Float64).array))
+    };
+    create_udf("double", vec![DataType::Float32], DataType::Float64, Volatility::Immutable, Arc::new(widen))
 }
 
 /// Makes a sum of 64-bit integers add decimals, which have room to spare.

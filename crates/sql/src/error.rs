@@ -25,7 +25,7 @@ pub fn explain(error: &DataFusionError) -> Error {
         },
         E::IoError(cause) => cannot_spill(cause),
         E::ResourcesExhausted(_) => Error::failed("the query ran out of memory or temporary disk space")
-            .help("raise --memory; in a join, name the smaller table first"),
+            .help("raise --memory; a join keeps its smaller table in memory"),
         other => tidy(&other.message()),
     }
 }

@@ -1,5 +1,6 @@
 //! Queries over any source, as tables of that source.
 
+mod bad_rows;
 mod provider;
 mod relation;
 mod rows;

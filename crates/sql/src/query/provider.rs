@@ -1,59 +1,29 @@
-//! A relation as a DataFusion table, and the bad rows that go round DataFusion.
+//! A relation as a DataFusion table.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
 use futures::{StreamExt, stream};
-use graphferry_connector::BadRow;
 
+use super::bad_rows::BadRows;
 use super::relation::Relation;
 use super::scan::Scan;
 use crate::error::wrap;
-
-/// How many bad rows of each stretch of the source have been passed on.
-pub type Reported = BTreeMap<String, usize>;
-
-/// Collects each bad row once, however many scans come across it. A session has one as an extension.
-#[derive(Debug)]
-pub struct BadRows(Mutex<(Vec<BadRow>, Reported)>);
-
-impl BadRows {
-    pub fn after(reported: Reported) -> Self {
-        Self(Mutex::new((Vec::new(), reported)))
-    }
-
-    /// Adds rows of a stretch, which come after `before` others in it.
-    fn add(&self, stretch: &str, before: usize, rows: Vec<BadRow>) {
-        let (waiting, reported) = &mut *self.lock();
-        let reported = reported.entry(stretch.to_owned()).or_default();
-        let known = reported.saturating_sub(before);
-        *reported += rows.len().saturating_sub(known);
-        waiting.extend(rows.into_iter().skip(known));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.lock().0.is_empty()
-    }
-
-    /// The new rows, and the counts that include them.
-    pub fn take(&self) -> (Vec<BadRow>, Reported) {
-        let (waiting, reported) = &mut *self.lock();
-        (std::mem::take(waiting), reported.clone())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, (Vec<BadRow>, Reported)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 #[async_trait]
 impl TableProvider for Relation {
@@ -67,36 +37,71 @@ impl TableProvider for Relation {
 
     async fn scan(
         &self,
-        session: &dyn Session,
+        _: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
-        limit: Option<usize>,
+        _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut relation = self.clone();
         if let Some(projection) = projection {
             relation.table.columns = projection.iter().map(|index| self.table.columns[*index].clone()).collect();
         }
-        let bad = session.config().get_extension().ok_or_else(|| internal_datafusion_err!("bad rows would be lost"))?;
-        let schema = relation.table.schema();
-        let partition = Arc::new(Partition { schema: Arc::clone(&schema), relation, bad });
-        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![partition], None, None, false, limit)?))
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(relation.table.schema()),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Ok(Arc::new(ScanPlan { relation, properties: Arc::new(properties) }))
     }
 }
 
 #[derive(Debug)]
-struct Partition {
-    schema: SchemaRef,
+struct ScanPlan {
     relation: Relation,
-    bad: Arc<BadRows>,
+    properties: Arc<PlanProperties>,
 }
 
-impl PartitionStream for Partition {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
+impl DisplayAs for ScanPlan {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "scan of {:?}", self.relation)
+    }
+}
+
+impl ExecutionPlan for ScanPlan {
+    fn name(&self) -> &str {
+        "scan"
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (bad, mut seen) = (Arc::clone(&self.bad), HashMap::new());
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    /// Lets a join keep its smaller side in memory.
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let rows = Precision::Inexact(self.relation.estimated_rows());
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+
+    fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let bad = task.session_config().get_extension::<BadRows>();
+        let bad = bad.ok_or_else(|| internal_datafusion_err!("bad rows would be lost"))?;
+        let mut seen = HashMap::new();
         // The scan blocks the query's thread, so the order of rows never depends on timing.
         let batches = stream::iter(Scan::new(self.relation.clone())).then(move |piece| {
             let mut has_bad = false;
@@ -117,6 +122,6 @@ impl PartitionStream for Partition {
                 rows
             }
         });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -125,6 +125,17 @@ impl Relation {
         Self { store: Arc::clone(store), parts, table: Table::new("", Role::Rows, columns) }
     }
 
+    /// Good enough to tell a large table from a small one.
+    pub fn estimated_rows(&self) -> usize {
+        const ROWS_PER_SPLIT: usize = 100_000;
+        let rows = self.parts.iter().map(|part| {
+            let table = &self.store.tables[part.table];
+            let splits = self.store.splits.iter().filter(|split| split.tables.contains(&table.name));
+            table.rows.map_or_else(|| splits.count() * ROWS_PER_SPLIT, |rows| rows as usize)
+        });
+        rows.sum()
+    }
+
     /// The parts that a split has rows of, each with what to ask the source for.
     pub fn requests(&self, split: &Split) -> (Vec<&Part>, Vec<Table>) {
         let parts = self.parts.iter().filter(|part| split.tables.contains(&self.store.tables[part.table].name));

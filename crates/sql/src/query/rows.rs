@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use super::provider::{BadRows, Reported};
+use super::bad_rows::{BadRows, Reported};
 use super::statement::Query;
 use crate::error::explain;
 use crate::planner::OPTIONS;

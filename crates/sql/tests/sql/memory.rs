@@ -9,6 +9,8 @@ use serde_json::json;
 #[derive(Clone, Default)]
 pub struct Memory {
     tables: Vec<(Table, Vec<String>)>,
+    /// Lists only a table's first split, and finds each of the others in the one before.
+    pub finds_splits: bool,
     /// What has been asked of it.
     pub calls: Arc<Mutex<Vec<String>>>,
 }
@@ -33,6 +35,7 @@ impl Source for Memory {
         for (index, (table, lines)) in self.tables.iter().enumerate() {
             catalog.tables.push(table.clone());
             let starts = (0..lines.len()).step_by(2 * Self::batch_rows(lines));
+            let starts = starts.filter(|start| *start == 0 || !self.finds_splits);
             catalog
                 .splits
                 .extend(starts.map(|start| Split { tables: vec![table.name.clone()], spec: json!([index, start]) }));
@@ -53,7 +56,11 @@ impl Source for Memory {
         self.calls.lock().unwrap().push(format!("read {names:?}"));
         let (index, start): (usize, usize) = serde_json::from_value(split.spec.clone()).unwrap();
         let (table, lines) = &self.tables[index];
-        Ok(Box::new(lines[start..].chunks(Self::batch_rows(lines)).take(2).map(move |lines| {
+        let next = Some(start + 2 * Self::batch_rows(lines)).filter(|next| self.finds_splits && *next < lines.len());
+        let found = next.map(|next| {
+            Ok(Event::Found { split: Split { spec: json!([index, next]), ..split.clone() }, cursor: json!(null) })
+        });
+        let rows = lines[start..].chunks(Self::batch_rows(lines)).take(2).map(move |lines| {
             let (bad, good): (Vec<&str>, _) = lines.iter().map(String::as_str).partition(|line| line.starts_with('!'));
             let origins = Origins { name: table.name.as_str().into(), unit: Unit::Row, positions: Positions::From(1) };
             let bad_row = |line: &str| BadRow {
@@ -65,6 +72,7 @@ impl Source for Memory {
             let bad = bad.into_iter().map(bad_row).collect();
             let chunk = Chunk { table: 0, rows: crate::batch(table, &wanted, &good), origins, bad };
             Ok(Event::Rows { chunks: vec![chunk], cursor: json!(null) })
-        })))
+        });
+        Ok(Box::new(found.into_iter().chain(rows)))
     }
 }

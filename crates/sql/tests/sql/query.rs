@@ -227,6 +227,21 @@ fn results_larger_than_memory_spill() {
 }
 
 #[test]
+fn a_join_needs_memory_only_for_its_smaller_table() {
+    let memory = numbers(300_000).with(table("few", "k:int"), [0]);
+    assert_eq!(answer(&memory, "select min(n) m from numbers join few using (k)"), "m:long | 0");
+    let run = Run::new(&memory, "select max(a.k + b.k) from numbers a join numbers b using (n)").unwrap();
+    assert!(run.steps(None).err().unwrap().help.unwrap().contains("--memory"));
+}
+
+#[test]
+fn splits_that_are_found_while_reading_keep_their_order() {
+    let mut memory = numbers(50);
+    memory.finds_splits = true;
+    assert_eq!(answer(&memory, "select n from t"), answer(&numbers(50), "select n from t"));
+}
+
+#[test]
 fn a_stop_ends_the_query() {
     let run = Run::new(&numbers(50), "select count(*) from t").unwrap();
     run.context.stop.store(true, Ordering::Relaxed);

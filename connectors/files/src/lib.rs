@@ -5,5 +5,5 @@ mod format;
 mod sink;
 mod source;
 
-pub use sink::sink;
+pub use sink::{sink, staging};
 pub use source::source;

@@ -15,7 +15,8 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use graphferry_model::cast::{self, Converted};
 use graphferry_model::{Column, Error, Result, RowError, Type};
 
-use self::guard::{Fault, guarded};
+use self::guard::Fault;
+pub(crate) use self::guard::guarded;
 
 /// About how many bytes a batch holds once it is decoded.
 const BATCH_BYTES: u64 = 4 << 20;

@@ -1,9 +1,86 @@
-//! Placeholder.
+//! Writing a file, a folder of files, or standard output.
 
-use graphferry_connector::{Address, Context, Sink};
-use graphferry_model::Result;
+mod aligned;
+mod encode;
+mod output;
+mod partition;
+mod publish;
+mod shape;
+mod staged;
+pub mod staging;
+mod stream;
+mod style;
+mod turns;
 
-/// Opens for writing.
+use std::fs;
+use std::path::Path;
+
+use graphferry_connector::{Address, Context, Delivery, Sink, Traits};
+use graphferry_model::{Error, Result};
+
+use self::output::Target;
+use self::staged::StagedSink;
+use self::stream::StreamSink;
+use self::style::{Asked, Style};
+use crate::format::{Compression, Format, split_name};
+
+/// Opens a file, a folder or `-` for writing. Nothing is created before [`Sink::prepare`].
 pub fn sink(address: Address, context: &Context) -> Result<Box<dyn Sink>> {
-    todo!("{address:?} {context:?}")
+    let Address { path: name, mut options, .. } = address;
+    let path = staging::disk::resolve(&context.base_dir, &name);
+    let found = fs::metadata(&path).ok().filter(|_| name != "-");
+    let (_, format, compression) =
+        split_name(Path::new(&name).file_name().and_then(|name| name.to_str()).unwrap_or(""));
+    // A device or a named pipe must be written into, never replaced.
+    let is_stream = name == "-" || found.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir());
+    let is_folder = name.ends_with('/')
+        || (!is_stream && found.as_ref().map_or(format.is_none() && compression.is_none(), fs::Metadata::is_dir));
+    let (format, compression) = if is_folder { (None, None) } else { (format, compression) };
+
+    let asked = options.take("format")?.unwrap_or(Asked::File(format.unwrap_or(Format::Csv)));
+    let format = match asked {
+        Asked::File(format) => format,
+        Asked::Table if is_stream => Format::Csv,
+        Asked::Table => return Err(Error::usage("format `table` is only for standard output").help("write to `-`")),
+    };
+    let style = Style::new(format, compression, &mut options)?;
+    let partition_by: Vec<String> = match options.take::<String>("partition_by")? {
+        Some(_) if !is_folder => {
+            return Err(
+                Error::usage("`partition_by` writes folders").help("give a folder as the target, such as `out/`")
+            );
+        }
+        Some(columns) => columns.split(',').map(|column| column.trim().to_owned()).collect(),
+        None => Vec::new(),
+    };
+    options.finish()?;
+
+    if !is_stream {
+        return Ok(Box::new(StagedSink::new(Target { name, path, is_folder, style, partition_by }, context)));
+    }
+    if style.compression == Some(Compression::Zip) || (asked == Asked::Table && style.compression.is_some()) {
+        return Err(
+            Error::usage("a stream cannot be compressed this way").help("use gzip, zstd or bzip2 on CSV or JSON")
+        );
+    }
+    Ok(Box::new(StreamSink::new((name != "-").then_some(path), style, asked == Asked::Table, context)))
+}
+
+/// The traits of files. A batch becomes one row group or stripe.
+fn traits(delivery: Delivery, context: &Context) -> Traits {
+    Traits {
+        delivery,
+        graph: false,
+        multi_label: true,
+        dangling_is_legal: true,
+        statements: false,
+        max_rows: 128 * 1024,
+        max_bytes: 16 << 20,
+        max_lanes: context.threads.max(1),
+    }
+}
+
+fn several_tables(count: usize, target: &str) -> Error {
+    Error::usage(format!("{count} tables cannot go to {target}, which holds one"))
+        .help("give a folder as the target, such as `out/`, to get a file for each")
 }

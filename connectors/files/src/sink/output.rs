@@ -1,0 +1,127 @@
+//! Which files a table goes to.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use graphferry_connector::Load;
+use graphferry_model::{Error, Mode, Result, Role};
+
+use super::partition::Partitioning;
+use super::several_tables;
+use super::shape::Shape;
+use super::staging::SafeNames;
+use super::style::Style;
+
+/// A file, or a folder with a file for each table.
+pub struct Target {
+    /// As the user wrote it.
+    pub name: String,
+    pub path: PathBuf,
+    pub is_folder: bool,
+    pub style: Style,
+    pub partition_by: Vec<String>,
+}
+
+/// The files of one load, by their paths from [`Target::root`].
+pub struct Output {
+    pub mode: Mode,
+    pub shape: Shape,
+    pub partitioning: Partitioning,
+    /// What comes before the partition's folders.
+    folder: PathBuf,
+    file_name: PathBuf,
+}
+
+impl Target {
+    /// The folder that the files go in.
+    pub fn root(&self) -> &Path {
+        if self.is_folder { &self.path } else { self.path.parent().unwrap_or(&self.path) }
+    }
+
+    /// A path from the root, as the user would write it.
+    pub fn show(&self, path: &Path) -> String {
+        if self.is_folder { Path::new(&self.name).join(path).display().to_string() } else { self.name.clone() }
+    }
+
+    pub fn outputs(&self, loads: &[Load]) -> Result<Vec<Output>> {
+        if !self.is_folder && loads.len() > 1 {
+            return Err(several_tables(loads.len(), &self.name));
+        }
+        let mut names: HashMap<Role, SafeNames> = HashMap::new();
+        let output = |Load { table, mode, .. }: &Load| {
+            let shape = Shape::new(table);
+            let partitioning = Partitioning::new(shape.columns(), &self.partition_by)
+                .map_err(|error| error.context(format_args!("cannot write `{}`", table.name)))?;
+            let (mut folder, label) = match table.role {
+                Role::Vertices | Role::Edges if self.is_folder => (table.role.to_string().into(), table.label()),
+                _ => (PathBuf::new(), &*table.name),
+            };
+            let stem = names.entry(table.role).or_default().claim(label);
+            if !self.partition_by.is_empty() && (loads.len() > 1 || shape.is_graph()) {
+                folder.push(&stem);
+            }
+            let file_name = match self.path.file_name() {
+                Some(name) if !self.is_folder => name.into(),
+                _ => (stem + &self.style.extension()).into(),
+            };
+            Ok(Output { mode: *mode, shape, partitioning, folder, file_name })
+        };
+        loads.iter().map(output).collect()
+    }
+
+    /// The output's files from earlier runs. Fails if it may not or cannot replace them.
+    pub fn existing(&self, output: &Output) -> Result<Vec<PathBuf>> {
+        let home = self.root().join(&output.folder);
+        if let Some(file) = home.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir()) {
+            return Err(Error::usage(format!("cannot write {}: {} is not a folder", self.name, file.display())));
+        }
+        let mut folders = vec![output.folder.clone()];
+        for prefix in output.partitioning.prefixes() {
+            folders = folders.iter().flat_map(|folder| self.partitions_in(folder, prefix)).collect();
+        }
+        let mut files = Vec::new();
+        for file in folders.iter().map(|folder| folder.join(&output.file_name)) {
+            let Ok(found) = fs::metadata(self.root().join(&file)) else { continue };
+            let refuse = |fault: &str| Error::usage(format!("{} {fault}", self.show(&file)));
+            if output.mode == Mode::Insert {
+                return Err(refuse("already exists").help("mode `insert` only creates files: choose another name"));
+            } else if !found.is_file() {
+                return Err(refuse("is not a file"));
+            } else if found.permissions().readonly() {
+                return Err(refuse("is read-only"));
+            }
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    fn partitions_in(&self, folder: &Path, prefix: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.root().join(folder)).into_iter().flatten().flatten();
+        let names = entries.map(|entry| entry.file_name());
+        names
+            .filter(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+            .map(|name| folder.join(name))
+            .collect()
+    }
+
+    /// What the plan says about an output.
+    pub fn note(&self, output: &Output) -> Result<String> {
+        let existing = self.existing(output)?.len();
+        let pattern: String = output.partitioning.prefixes().flat_map(|prefix| [prefix, "*/"]).collect();
+        let files = self.show(&output.path(&pattern));
+        Ok(match (existing, output.mode) {
+            (0, _) => format!("creates {files}"),
+            _ if pattern.is_empty() => format!("replaces the existing {files}"),
+            (_, Mode::Replace) => format!("replaces or removes all existing {files} ({existing})"),
+            _ => format!("replaces the existing {files} ({existing}) in the partitions that get rows; the others stay"),
+        })
+    }
+}
+
+impl Output {
+    /// The file of a partition.
+    pub fn path(&self, partition: &str) -> PathBuf {
+        self.folder.join(partition).join(&self.file_name)
+    }
+}

@@ -1,0 +1,136 @@
+//! Rows into `k=v` folders.
+
+use arrow::array::{Array, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::take_record_batch;
+use graphferry_model::{Column, Error, Result, RowError, text};
+use indexmap::IndexMap;
+
+/// What Hive, Spark and DuckDB read as null.
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+const MAX_NAME_BYTES: usize = 255;
+
+/// Which columns go into folder names, and which into the files.
+pub struct Partitioning {
+    keys: Vec<Key>,
+    kept: Vec<usize>,
+}
+
+struct Key {
+    index: usize,
+    column: Column,
+    /// `k=`
+    prefix: String,
+}
+
+/// The rows of each partition, by its path with a `/` after each folder.
+pub type Partitions = Vec<(String, Vec<RecordBatch>)>;
+
+impl Partitioning {
+    pub fn new(columns: &[Column], by: &[String]) -> Result<Self> {
+        let key = |name: &String| {
+            let unknown = || Error::unknown("partition column", name, columns.iter().map(|column| &column.name));
+            let index = columns.iter().position(|column| column.name == *name).ok_or_else(unknown)?;
+            let mut prefix = String::new();
+            push_escaped(&mut prefix, name, name.starts_with(['.', '_']));
+            Ok(Key { index, column: columns[index].clone(), prefix: prefix + "=" })
+        };
+        let keys = by.iter().map(key).collect::<Result<Vec<_>>>()?;
+        let kept: Vec<usize> = (0..columns.len()).filter(|&index| keys.iter().all(|key| key.index != index)).collect();
+        if keys.len() + kept.len() > columns.len() {
+            return Err(Error::usage("`partition_by` names a column twice"));
+        }
+        if kept.is_empty() {
+            return Err(Error::usage("no column is left to write"));
+        }
+        Ok(Self { keys, kept })
+    }
+
+    /// Those of the table's columns that the files have.
+    pub fn kept(&self, columns: &[Column]) -> Vec<Column> {
+        self.kept.iter().map(|&index| columns[index].clone()).collect()
+    }
+
+    /// How the folders' names start, from the top.
+    pub fn prefixes(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().map(|key| &*key.prefix)
+    }
+
+    /// The partition where all keys are null.
+    pub fn of_nulls(&self) -> String {
+        self.prefixes().flat_map(|prefix| [prefix, NULL, "/"]).collect()
+    }
+
+    /// Splits a batch, without the rows that have no possible folder or that `refusals` finds. Those go to `rejected`.
+    pub fn split(
+        &self,
+        batch: &[RecordBatch],
+        refusals: impl Fn(&RecordBatch) -> Vec<RowError>,
+        rejected: &mut Vec<RowError>,
+    ) -> Result<Partitions> {
+        let mut partitions: IndexMap<String, Vec<RecordBatch>> = IndexMap::new();
+        let mut first_row = 0;
+        for rows in batch.iter().filter(|rows| rows.num_rows() > 0) {
+            let kept = rows.project(&self.kept)?;
+            let mut errors = refusals(&kept);
+            if self.keys.is_empty() && errors.is_empty() {
+                partitions.entry(String::new()).or_default().push(kept);
+            } else {
+                for (path, members) in self.group(rows, &mut errors) {
+                    partitions.entry(path).or_default().push(take_record_batch(&kept, &UInt32Array::from(members))?);
+                }
+            }
+            rejected.extend(errors.into_iter().map(|error| RowError { row: first_row + error.row, ..error }));
+            first_row += rows.num_rows();
+        }
+        Ok(partitions.into_iter().collect())
+    }
+
+    /// The rows of each partition, but for those in `errors`, which is and stays in order.
+    fn group(&self, rows: &RecordBatch, errors: &mut Vec<RowError>) -> IndexMap<String, Vec<u32>> {
+        let texts: Vec<_> = self.keys.iter().map(|key| text::to_text(rows.column(key.index), &key.column.ty)).collect();
+        let mut refused = std::mem::take(errors).into_iter().peekable();
+        let mut groups: IndexMap<String, Vec<u32>> = IndexMap::new();
+        let mut path = String::new();
+        for row in 0..rows.num_rows() {
+            match refused.next_if(|error| error.row == row).map_or_else(|| self.path(&texts, row, &mut path), Err) {
+                Err(error) => errors.push(error),
+                Ok(()) => match groups.get_mut(&path) {
+                    Some(members) => members.push(row as u32),
+                    None => _ = groups.insert(path.clone(), vec![row as u32]),
+                },
+            }
+        }
+        groups
+    }
+
+    fn path(&self, texts: &[StringArray], row: usize, path: &mut String) -> Result<(), RowError> {
+        path.clear();
+        for (key, texts) in self.keys.iter().zip(texts) {
+            let start = path.len();
+            path.push_str(&key.prefix);
+            if texts.is_null(row) {
+                path.push_str(NULL);
+            } else {
+                let value = texts.value(row);
+                push_escaped(path, value, value == NULL || value.eq_ignore_ascii_case("null"));
+            }
+            if path.len() - start > MAX_NAME_BYTES {
+                let reason = format!("`{}` is too long for the name of a folder", texts.value(row));
+                return Err(RowError::new(row, reason).in_column(&key.column.name));
+            }
+            path.push('/');
+        }
+        Ok(())
+    }
+}
+
+/// Escapes what Hive does, and with `disguise` the first character, of a word that would mean something else.
+fn push_escaped(out: &mut String, text: &str, disguise: bool) {
+    for (at, character) in text.char_indices() {
+        if character.is_ascii_control() || "\"#%'*/:<=>?[\\]^{|}".contains(character) || (disguise && at == 0) {
+            out.push_str(percent_encoding::percent_encode_byte(character as u8));
+        } else {
+            out.push(character);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The sink of a file or a folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use graphferry_connector::{Batch, Context, Delivery, Load, Sink, SinkPlan, Start, Traits, WriteError, Written};
+use graphferry_model::{Mode, Result};
+
+use super::output::{Output, Target};
+use super::staging::{Finished, Spool, Staging, disk};
+use super::{encode, publish, traits};
+use crate::format::{Compression, split_name};
+
+/// The folder in the staging where finished files get their names.
+const TREE: &str = "tree";
+/// The note that the tree is whole, which lists the files to remove. From then on, only moves are left.
+const SEALED: &str = "sealed";
+
+pub struct StagedSink {
+    target: Target,
+    context: Context,
+    staging: Staging,
+    /// By load. Empty if the run resumes after the files were sealed.
+    outputs: Vec<(Output, Spool)>,
+}
+
+impl StagedSink {
+    pub fn new(target: Target, context: &Context) -> Self {
+        let staging = Staging::new(&target.path, target.root(), context);
+        Self { target, context: context.clone(), staging, outputs: Vec::new() }
+    }
+
+    /// Builds the tree, and returns the files of earlier runs that must go.
+    fn seal(&self) -> Result<Vec<PathBuf>> {
+        let tree = self.staging.path(TREE);
+        disk::remove(&tree)?;
+        disk::create_folders(&tree)?;
+        let mut stale = Vec::new();
+        for (output, spool) in &self.outputs {
+            let existing = self.target.existing(output)?;
+            for file in spool.finish(&output.partitioning.of_nulls())? {
+                self.context.check_stop()?;
+                self.place(&file, &tree.join(output.path(&file.partition)))?;
+            }
+            if output.mode == Mode::Replace {
+                stale.extend(existing.into_iter().filter(|file| !tree.join(file).exists()));
+            }
+        }
+        disk::sync_folders(&tree)?;
+        self.staging.keep(SEALED, &serde_json::to_vec(&stale).map_err(io::Error::from)?)?;
+        Ok(stale)
+    }
+
+    fn place(&self, file: &Finished, path: &Path) -> Result<()> {
+        let style = &self.target.style;
+        if style.compression != Some(Compression::Zip) {
+            return disk::link(&file.path, path);
+        }
+        path.parent().map_or(Ok(()), disk::create_folders)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        encode::zip(&file.path, &format!("{}{}", split_name(&name).0, style.format_extension()), path)
+    }
+}
+
+impl Sink for StagedSink {
+    fn traits(&self) -> Traits {
+        traits(Delivery::Staged, &self.context)
+    }
+
+    fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
+        let mut plan = self.target.style.plan(loads)?;
+        for output in self.target.outputs(loads)? {
+            plan.notes.push(self.target.note(&output)?);
+        }
+        Ok(plan)
+    }
+
+    fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()> {
+        self.outputs.clear();
+        self.staging.begin(start)?;
+        if self.staging.is_committed() || self.staging.kept(SEALED)?.is_some() {
+            return Ok(());
+        }
+        for (load, output) in self.target.outputs(loads)?.into_iter().enumerate() {
+            let columns = output.partitioning.kept(output.shape.columns());
+            let encoder = self.target.style.encoder(&columns, output.shape.is_graph())?;
+            self.outputs.push((output, self.staging.spool(load, encoder, None, start)?));
+        }
+        Ok(())
+    }
+
+    fn write(&self, batch: &Batch) -> Result<Written, WriteError> {
+        let mut written = Written::default();
+        // Sealed files hold every batch already.
+        if let Some((output, spool)) = self.outputs.get(batch.load) {
+            spool.write(batch.number, || {
+                let rows = output.shape.apply(&batch.rows)?;
+                output.partitioning.split(&rows, |rows| self.target.style.refusals(rows), &mut written.rejected)
+            })?;
+        }
+        Ok(written)
+    }
+
+    fn sync(&self) -> Result<()> {
+        if self.staging.is_committed() {
+            Ok(())
+        } else {
+            self.staging.sync(self.outputs.iter().map(|(_, spool)| spool))
+        }
+    }
+
+    fn commit(&self, _unchanged: &[usize]) -> Result<()> {
+        if !self.staging.is_committed() {
+            let stale = match self.staging.kept(SEALED)? {
+                Some(stale) => serde_json::from_slice(&stale).map_err(io::Error::from)?,
+                None => self.seal()?,
+            };
+            publish::merge(&self.staging.path(TREE), self.target.root())?;
+            publish::remove(self.target.root(), &stale)?;
+        }
+        self.staging.finish()
+    }
+
+    fn abort(&self) -> Result<()> {
+        self.staging.discard()
+    }
+}

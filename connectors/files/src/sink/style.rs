@@ -1,0 +1,141 @@
+//! The format and compression that were asked for.
+
+use std::str::FromStr;
+
+use arrow::array::RecordBatch;
+use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
+use graphferry_model::{Column, Error, Mode, Result, RowError, Type};
+
+use super::encode::{CsvEncoder, Encoder, JsonEncoder, OrcEncoder, ParquetEncoder, Squeezed};
+use crate::format::{Compression, Format};
+
+/// A value of the option `format`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    File(Format),
+    /// Aligned text for a person to read.
+    Table,
+}
+
+impl FromStr for Asked {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        if name.eq_ignore_ascii_case("table") { Ok(Self::Table) } else { name.parse().map(Self::File) }
+    }
+}
+
+/// How files are written.
+#[derive(Debug, Clone, Copy)]
+pub struct Style {
+    pub format: Format,
+    pub compression: Option<Compression>,
+    delimiter: u8,
+}
+
+impl Style {
+    /// Takes its options. They win over `compression`, which is what the file's name says.
+    pub fn new(format: Format, compression: Option<Compression>, options: &mut Options) -> Result<Self> {
+        let compression = options.take("compression")?.or(compression);
+        if compression.is_some() && matches!(format, Format::Parquet | Format::Orc) {
+            return Err(Error::usage("Parquet and ORC files are compressed inside, and cannot be compressed again")
+                .help("leave the compression out"));
+        }
+        let delimiter = match (options.take::<String>("delimiter")?.as_deref(), format) {
+            (None, Format::Tsv) => b'\t',
+            (None, _) => b',',
+            (Some("tab" | r"\t"), Format::Csv | Format::Tsv) => b'\t',
+            (Some(text), Format::Csv | Format::Tsv) => match *text.as_bytes() {
+                [byte] if !matches!(byte, b'"' | b'\n' | b'\r') => byte,
+                _ => {
+                    return Err(Error::usage("option `delimiter` must be one ASCII character, not a quote or line end"));
+                }
+            },
+            (Some(_), _) => return Err(Error::usage("option `delimiter` is only for CSV and TSV")),
+        };
+        Ok(Self { format, compression, delimiter })
+    }
+
+    /// How a file's name ends, from its first dot.
+    pub fn extension(&self) -> String {
+        let compression = match self.compression {
+            None => "",
+            Some(Compression::Gzip) => ".gz",
+            Some(Compression::Zstd) => ".zst",
+            Some(Compression::Bzip2) => ".bz2",
+            Some(Compression::Zip) => ".zip",
+        };
+        format!("{}{compression}", self.format_extension())
+    }
+
+    /// The same, before it is compressed.
+    pub fn format_extension(&self) -> &'static str {
+        match self.format {
+            Format::Csv => ".csv",
+            Format::Tsv => ".tsv",
+            Format::Json => ".json",
+            Format::JsonLines => ".jsonl",
+            Format::Parquet => ".parquet",
+            Format::Orc => ".orc",
+        }
+    }
+
+    pub fn encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
+        let encoder: Box<dyn Encoder> = match self.format {
+            Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, self.delimiter, is_graph)),
+            Format::Json | Format::JsonLines => Box::new(JsonEncoder::new(columns, self.format == Format::Json)),
+            Format::Parquet => Box::new(ParquetEncoder::new(columns)?),
+            Format::Orc => Box::new(OrcEncoder::new(columns)),
+        };
+        match self.compression {
+            None | Some(Compression::Zip) => Ok(encoder),
+            Some(compression) => Ok(Box::new(Squeezed::new(encoder, compression)?)),
+        }
+    }
+
+    /// The rows that the format cannot hold, in order.
+    pub fn refusals(&self, rows: &RecordBatch) -> Vec<RowError> {
+        if self.format == Format::Orc { OrcEncoder::refusals(rows) } else { Vec::new() }
+    }
+
+    /// Refuses what files cannot do, and chooses the types.
+    pub fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
+        for Load { table, mode, deletes, .. } in loads {
+            if *deletes || matches!(mode, Mode::Update | Mode::Delete) {
+                return Err(Error::usage(format!("rows of `{}` cannot be updated or deleted in a file", table.name))
+                    .help("write to a bundle (NAME.graph) or a database"));
+            }
+            if table.columns.is_empty() {
+                return Err(Error::usage(format!("`{}` has no columns to write", table.name)));
+            }
+        }
+        match self.format {
+            Format::Parquet => plan_types(loads, "a Parquet file", ParquetEncoder::holds),
+            Format::Orc => plan_types(loads, "an ORC file", OrcEncoder::holds),
+            _ => plan_types(loads, "a file", |_| true),
+        }
+    }
+}
+
+/// The plan of loads into `store`, which has no strategies or options, and keeps as text what it cannot hold.
+pub fn plan_types(loads: &[Load], store: &str, holds: impl Fn(&Type) -> bool) -> Result<SinkPlan> {
+    let mut plan = SinkPlan::default();
+    for load in loads {
+        let name = &load.table.name;
+        if let Some(property) = load.update.keys().next() {
+            return Err(Error::usage(format!("{store} cannot combine `{name}.{property}` with its stored value"))
+                .help("remove `update`, or compute the value in a query"));
+        }
+        if let Some(option) = load.options.keys().next() {
+            return Err(Error::usage(format!("unknown option `{option}` of `{name}`"))
+                .help(format!("{store} has no options for a table")));
+        }
+        let mut table = TablePlan::unchanged(load);
+        for (column, ty) in load.table.columns.iter().zip(&mut table.types).filter(|(_, ty)| !holds(ty)) {
+            plan.notes.push(format!("`{name}.{}` is written as text, as {store} cannot hold {ty}", column.name));
+            *ty = Type::Text;
+        }
+        plan.tables.push(table);
+    }
+    Ok(plan)
+}

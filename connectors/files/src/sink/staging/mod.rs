@@ -102,6 +102,12 @@ impl Staging {
         disk::read(&self.path(name))
     }
 
+    /// Removes a note for good.
+    pub fn forget(&self, name: &str) -> Result<()> {
+        disk::remove(&self.path(name))?;
+        self.sync_folder()
+    }
+
     /// Whether this run's commit is over.
     pub fn is_committed(&self) -> bool {
         self.committed.exists()

@@ -1,0 +1,114 @@
+//! Reading a bundle: a table for each label, and a split for each row group.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use graphferry_connector::{Address, Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split};
+use graphferry_files::columnar::ColumnarFile;
+use graphferry_model::{Error, Origins, Positions, Result, Table, Unit};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::manifest::Part;
+use crate::stored::{Location, Stored};
+
+/// Opens a bundle for reading.
+pub fn source(address: Address, context: &Context) -> Result<Box<dyn Source>> {
+    let location = Location::new(address, context)?;
+    let stored = location.load()?;
+    if stored.version.is_none() {
+        return Err(Error::usage(format!("there is no bundle at {}", location.name)));
+    }
+    Ok(Box::new(BundleSource { name: location.name, stored, files: HashMap::new(), context: context.clone() }))
+}
+
+struct BundleSource {
+    name: String,
+    stored: Stored,
+    /// The files of the discovered tables, by path.
+    files: HashMap<String, (Part, ColumnarFile)>,
+    context: Context,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    file: String,
+    group: usize,
+}
+
+impl BundleSource {
+    /// A table for each label. Edges that share their label with vertices get a name of their own.
+    fn tables(&self) -> Vec<Table> {
+        let labels = &self.stored.manifest.labels;
+        let mut tables: Vec<Table> = labels.iter().map(|label| label.table.clone()).collect();
+        for index in 0..tables.len() {
+            if tables[..index].iter().any(|earlier| earlier.name == tables[index].name) {
+                let mut name = tables[index].name.clone();
+                while tables.iter().any(|table| table.name == name) {
+                    name = format!("{name}_{}", tables[index].role);
+                }
+                tables[index].label = Some(std::mem::replace(&mut tables[index].name, name));
+            }
+            // The text that a type was once inferred from is gone.
+            tables[index].columns.iter_mut().for_each(|column| column.inferred = false);
+        }
+        tables
+    }
+
+    fn add_splits(&mut self, label: usize, table: &Table, splits: &mut Vec<Split>) -> Result<()> {
+        for part in &self.stored.manifest.labels[label].files {
+            self.context.check_stop()?;
+            let file = self.stored.open(part, &table.columns)?;
+            splits.extend((0..file.groups().len()).map(|group| Split {
+                tables: vec![table.name.clone()],
+                spec: json!({ "file": part.path, "group": group }),
+            }));
+            self.files.insert(part.path.clone(), (part.clone(), file));
+        }
+        Ok(())
+    }
+}
+
+fn select(tables: &[Table], selection: &Selection) -> Result<usize> {
+    let Selection::Table(name) = selection else {
+        return Err(
+            Error::usage("a bundle runs no queries").help("name a label with `table:`, and filter with `where:`")
+        );
+    };
+    let unknown = || Error::unknown("label", name, tables.iter().map(|table| &table.name));
+    tables.iter().position(|table| table.name == *name).ok_or_else(unknown)
+}
+
+impl Source for BundleSource {
+    fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
+        let tables = self.tables();
+        let chosen = selections.iter().map(|selection| select(&tables, selection)).collect::<Result<Vec<_>>>()?;
+        let wanted: Vec<usize> =
+            (0..tables.len()).filter(|label| chosen.is_empty() || chosen.contains(label)).collect();
+        let mut catalog = Catalog { ordered: true, ..Catalog::default() };
+        catalog.selected = chosen.iter().map(|label| vec![wanted.partition_point(|other| other < label)]).collect();
+        catalog.versions.extend(self.stored.version.clone().map(|version| (self.name.clone(), version)));
+        for label in wanted {
+            self.add_splits(label, &tables[label], &mut catalog.splits)?;
+            catalog.tables.push(tables[label].clone());
+        }
+        Ok(catalog)
+    }
+
+    fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
+        let Some(table) = tables.first() else { return Ok(Box::new(std::iter::empty())) };
+        let foreign = || Error::failed(format!("{} has no split {}", self.name, split.spec));
+        let Spec { file, group } = Spec::deserialize(&split.spec).map_err(|_| foreign())?;
+        let (part, file) = self.files.get(&file).ok_or_else(foreign)?;
+        let before: u64 = file.groups().iter().take(group).sum();
+        let mut done = cursor.map_or(Some(0), Cursor::as_u64).ok_or_else(foreign)?;
+        let name: Arc<str> = self.stored.name_of(part).into();
+        Ok(Box::new(self.stored.read(part, file, group, done, &table.columns)?.map(move |rows| {
+            let rows = rows?;
+            let origins =
+                Origins { name: name.clone(), unit: Unit::Row, positions: Positions::From(before + done + 1) };
+            done += rows.num_rows() as u64;
+            Ok(Event::Rows { chunks: vec![Chunk { table: 0, rows, origins, bad: Vec::new() }], cursor: done.into() })
+        })))
+    }
+}

@@ -48,8 +48,12 @@ impl Store {
         names.chain(is_single.then_some("t").filter(|_| !self.tables.is_empty())).map(str::to_owned).collect()
     }
 
+    /// Edges that share a label with vertices are not among those of the vertex table's name.
     fn called(&self, name: &str) -> Vec<usize> {
-        (0..self.tables.len()).filter(|at| self.tables[*at].name == name || self.tables[*at].label() == name).collect()
+        let role = self.tables.iter().find(|table| table.name == name).map(|table| table.role);
+        let is_called =
+            |table: &Table| table.name == name || (table.label() == name && role.is_none_or(|role| role == table.role));
+        (0..self.tables.len()).filter(|at| is_called(&self.tables[*at])).collect()
     }
 
     /// Adds to `known` the labels that it comes across.

@@ -130,6 +130,8 @@ fn tables_and_labels_can_be_queried() {
     ] {
         assert_eq!(answer(&graph(), sql), expected, "{sql}");
     }
+    let edges = Table { role: Role::Edges, label: Some("numbers".into()), ..table("numbers_edges", "n:long") };
+    assert_eq!(answer(&numbers(1).with(edges, [7]), "select n from numbers"), "n:long | 0");
     assert_eq!(answer(&numbers(3), "select n from t"), "n:long | 0 1 2");
     assert_eq!(answer(&numbers(0), "select count(*) from t where now() > '2020-01-01'"), "count(*):long | 0");
 }

@@ -1,9 +1,183 @@
-//! Placeholder.
+//! Files as a source.
+//!
+//! `discover` lists files (`listing`), groups them into tables (`grouping`, `select`), reads their
+//! headers (`part`), passes over all text to infer types and find splits (`survey`, `infer`), and
+//! settles each table's columns (`unite`). `read` cuts a split into blocks of cells (`csv`, `json`)
+//! and turns those into arrays (`convert`). Only `store` touches the file system.
 
-use graphferry_connector::{Address, Context, Source};
-use graphferry_model::Result;
+mod block;
+mod convert;
+mod csv;
+mod field;
+mod grouping;
+mod infer;
+mod input;
+mod json;
+mod listing;
+mod options;
+mod parallel;
+mod part;
+mod read;
+mod select;
+mod spelling;
+mod store;
+mod survey;
+mod unite;
 
-/// Opens for reading.
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
+use graphferry_model::{Error, Result, Table};
+use serde::{Deserialize, Serialize};
+
+use self::grouping::Group;
+use self::listing::Lister;
+use self::options::Settings;
+use self::part::{Body, Part, Range};
+use self::select::Selector;
+
+/// Opens a file, a folder, a pattern or `-` for reading.
 pub fn source(address: Address, context: &Context) -> Result<Box<dyn Source>> {
-    todo!("{address:?} {context:?}")
+    Ok(Box::new(Files::new(address, context)?))
+}
+
+struct Files {
+    path: PathBuf,
+    settings: Settings,
+    context: Context,
+    parts: Vec<Part>,
+}
+
+/// Where a split is.
+#[derive(Serialize, Deserialize)]
+struct Spec {
+    file: String,
+    /// The file's index among those discovered, where it is once for each selection that has it.
+    part: usize,
+    #[serde(flatten)]
+    range: Range,
+}
+
+impl Files {
+    fn new(address: Address, context: &Context) -> Result<Self> {
+        let settings = Settings::new(address.options)?;
+        Ok(Self { path: address.path.into(), settings, context: context.clone(), parts: Vec::new() })
+    }
+
+    /// Reads the files of the groups, and gives the indexes of each group's tables.
+    fn add(&mut self, groups: &[Group], catalog: &mut Catalog) -> Result<Vec<std::ops::Range<usize>>> {
+        let Self { settings, context, .. } = &*self;
+        let inputs: Vec<_> = groups.iter().flat_map(|group| &group.inputs).collect();
+        let parts = parallel::map(&inputs, context.threads, |input| Part::open(input, settings, context));
+        let mut parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
+        survey::survey(&mut parts, settings, context)?;
+        parts.iter_mut().for_each(|part| part.add_partitions(settings));
+
+        let (mut names, mut indexes, mut rest) = (HashSet::new(), Vec::new(), parts.as_mut_slice());
+        for group in groups {
+            let own = rest.split_off_mut(..group.inputs.len()).unwrap_or_default();
+            let remark = own.iter().find_map(|part| match &part.body {
+                Body::Csv(_, head) => Some((part, head.remark.as_ref()?)),
+                Body::Json(_, head) => Some((part, head.remark.as_ref()?)),
+                Body::Empty | Body::Columnar(_) => None,
+            });
+            catalog.notes.extend(remark.map(|(part, remark)| format!("{}: {remark}", part.input.name)));
+            let first = catalog.tables.len();
+            catalog.tables.extend(unite::unite(group, own, &mut names, &mut catalog.notes));
+            if catalog.tables.len() == first {
+                catalog.notes.push(format!("{} is empty", group.inputs[0].name));
+            }
+            indexes.push(first..catalog.tables.len());
+        }
+        for part in parts {
+            for input in [&part.input].into_iter().chain(part.input.header.as_deref()) {
+                catalog.versions.insert(input.name.to_string(), input.object.version());
+            }
+            for &range in &part.ranges {
+                let spec = Spec { file: part.input.name.to_string(), part: self.parts.len(), range };
+                let tables = part.tables.iter().map(|(_, name)| name.clone()).collect();
+                catalog.splits.push(Split { tables, spec: serde_json::json!(spec) });
+            }
+            self.parts.push(part);
+        }
+        Ok(indexes)
+    }
+}
+
+fn is_empty(group: &Group) -> Error {
+    Error::usage(format!("{} is empty: it has neither rows nor a header", group.inputs[0].name))
+}
+
+/// Keeps the notes few when the files are many. Those about single values come first.
+fn shorten(notes: &mut Vec<String>) {
+    const SHOWN: usize = 20;
+    if notes.len() > SHOWN + 1 {
+        notes.sort_by_key(|note| note.contains(": inferred `"));
+        let more = notes.split_off(SHOWN).len();
+        notes.push(format!("{more} more notes on files; `graphferry inspect` shows every type"));
+    }
+}
+
+impl Source for Files {
+    fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
+        let mut catalog = Catalog { ordered: true, ..Catalog::default() };
+        let selector = Selector::new(Lister { settings: &self.settings, context: &self.context }, &self.path);
+        let mut groups: Vec<Group> = Vec::new();
+        if selections.is_empty() {
+            let (all, skipped) = selector.everything()?;
+            groups.clone_from(all);
+            catalog.notes.extend(match skipped.as_slice() {
+                [] => None,
+                [only] => Some(format!("skipped {only}, which is not a data file by its name")),
+                [first, rest @ ..] => {
+                    Some(format!("skipped {first} and {} more, which are not data files by their names", rest.len()))
+                }
+            });
+        }
+        let mut chosen = Vec::new();
+        for selection in selections {
+            let Selection::Table(name) = selection else {
+                return Err(Error::usage("files cannot run a query themselves"));
+            };
+            let (found, tag) = selector.select(name)?;
+            let indexes = found.into_iter().map(|group| {
+                let same = |other: &Group| {
+                    other.inputs.iter().map(|input| &input.name).eq(group.inputs.iter().map(|input| &input.name))
+                };
+                groups.iter().position(same).unwrap_or_else(|| {
+                    groups.push(group);
+                    groups.len() - 1
+                })
+            });
+            chosen.push((name, indexes.collect::<Vec<_>>(), tag));
+        }
+
+        let tables = self.add(&groups, &mut catalog)?;
+        if let Some(first) = groups.first().filter(|_| catalog.tables.is_empty()) {
+            return Err(is_empty(first));
+        }
+        for (name, indexes, tag) in chosen {
+            let mut own: Vec<usize> = indexes.iter().flat_map(|group| tables[*group].clone()).collect();
+            own.retain(|index| tag.as_ref().is_none_or(|tag| catalog.tables[*index].label() == tag));
+            match (own.is_empty(), tag) {
+                (true, Some(_)) => {
+                    return Err(Error::unknown("table", name, catalog.tables.iter().map(|table| &table.name)));
+                }
+                (true, None) => return Err(is_empty(&groups[indexes[0]])),
+                (false, _) => catalog.selected.push(own),
+            }
+        }
+        shorten(&mut catalog.notes);
+        Ok(catalog)
+    }
+
+    fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
+        let found = Spec::deserialize(&split.spec).ok().and_then(|spec| {
+            Some((self.parts.get(spec.part).filter(|part| *part.input.name == spec.file)?, spec.range))
+        });
+        let (part, range) =
+            found.ok_or_else(|| Error::failed(format!("the split {} is not among these files", split.spec)))?;
+        read::read(part, range, cursor, tables, &self.settings)
+    }
 }

@@ -1,0 +1,239 @@
+//! The files that a path, folder or pattern stands for.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+
+use graphferry_connector::Context;
+use graphferry_model::{Error, Result, suggest};
+
+use super::input::{self, Input};
+use super::options::Settings;
+use super::store::{self, Entry, Object};
+use crate::format::{Compression, Format, split_name};
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// Files in natural order.
+pub struct Listing {
+    pub inputs: Vec<Input>,
+    /// The name of the folder that they were found under.
+    pub folder: String,
+    /// The files that were left out, and may surprise by that.
+    pub skipped: Vec<String>,
+}
+
+/// Lists files for one source.
+pub struct Lister<'a> {
+    pub settings: &'a Settings,
+    pub context: &'a Context,
+}
+
+pub fn is_pattern(path: &Path) -> bool {
+    path.to_string_lossy().contains(WILDCARDS)
+}
+
+/// Files and folders that other programs keep beside data.
+fn is_hidden(name: &str, folder: bool) -> bool {
+    let marker = name.starts_with('_') && if folder { !name.contains('=') } else { split_name(name).1.is_none() };
+    marker || name.starts_with('.') || name.starts_with("~$") || (folder && name.ends_with(".graph"))
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Lister<'_> {
+    pub fn entry(&self, path: &Path) -> Result<Entry> {
+        store::entry(&self.context.base_dir.join(path))
+    }
+
+    /// The folder that holds what `path` stands for.
+    pub fn folder(&self, path: &Path) -> Result<PathBuf> {
+        Ok(match self.entry(path)? {
+            Entry::Folder => path.to_owned(),
+            Entry::Missing if is_pattern(path) => path.iter().take_while(|part| !is_pattern(part.as_ref())).collect(),
+            _ => path.parent().unwrap_or(path).to_owned(),
+        })
+    }
+
+    pub fn list(&self, path: &Path) -> Result<Listing> {
+        if path == Path::new("-") {
+            return self.stream(None, "stdin");
+        }
+        let root = self.folder(path)?;
+        let absolute = self.context.base_dir.join(&root);
+        let walk = |folder: &Path| store::walk(folder, |name, folder| !is_hidden(name, folder));
+        let entry = self.entry(path)?;
+        let (named, is_folder) = (matches!(entry, Entry::File(_)), matches!(entry, Entry::Folder));
+        let mut objects = Vec::new();
+        match entry {
+            Entry::Stream => return self.stream(Some(&self.context.base_dir.join(path)), &file_name(path)),
+            Entry::File(object) => objects.push(object),
+            Entry::Folder => objects = walk(&absolute)?,
+            Entry::Missing if is_pattern(path) => {
+                let pattern = path.strip_prefix(&root).unwrap_or(path).to_string_lossy();
+                for found in store::matches(&absolute, &pattern)? {
+                    let parts: Vec<_> = found.strip_prefix(&absolute).unwrap_or(&found).iter().collect();
+                    let entry = store::entry(&found)?;
+                    let folder = |depth: usize| depth + 1 < parts.len() || matches!(entry, Entry::Folder);
+                    if parts.iter().enumerate().any(|(depth, part)| is_hidden(&part.to_string_lossy(), folder(depth))) {
+                        continue;
+                    }
+                    match entry {
+                        Entry::File(object) => objects.push(object),
+                        Entry::Folder => objects.extend(walk(&found)?),
+                        _ => {}
+                    }
+                }
+            }
+            Entry::Missing => {}
+        }
+        if objects.is_empty() && !is_folder {
+            return Err(self.missing(path));
+        }
+        let mut inputs = Vec::new();
+        for object in objects {
+            let below = object.path.strip_prefix(&absolute).unwrap_or(&object.path).to_owned();
+            let shown = root.join(&below);
+            let mut input = self.input(shown.strip_prefix(".").unwrap_or(&shown), &below, object);
+            if named && input.format.is_none() && input.compression.is_none() && self.settings.compression.is_none() {
+                input.compression = compression_of(&input.head(4)?);
+            }
+            inputs.extend(self.unpack(input, named)?);
+        }
+        let folder = std::path::absolute(&absolute).map_or_else(|_| String::new(), |path| file_name(&path));
+        self.finish(inputs, folder, path, !is_folder)
+    }
+
+    /// A stream is kept on disk, since types are inferred before rows are read.
+    fn stream(&self, path: Option<&Path>, name: &str) -> Result<Listing> {
+        let object = store::spool(&format!("stream-{name}"), self.context, || store::stream(path))?;
+        let mut input = self.input(name.as_ref(), name.as_ref(), object);
+        if input.compression.is_none() && self.settings.compression.is_none() {
+            input.compression = compression_of(&input.head(4)?);
+        }
+        self.finish(self.unpack(input, true)?, name.to_owned(), name.as_ref(), true)
+    }
+
+    fn input(&self, shown: &Path, below: &Path, object: Object) -> Input {
+        let name = file_name(below);
+        let (stem, format, compression) = split_name(&name);
+        let (mut folders, mut partitions) = (Vec::new(), Vec::new());
+        for folder in below.parent().into_iter().flatten().map(|folder| folder.to_string_lossy()) {
+            let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+            match folder.split_once('=').filter(|(key, _)| !key.is_empty()) {
+                Some((key, "__HIVE_DEFAULT_PARTITION__")) => partitions.push((decode(key), None)),
+                Some((key, value)) => partitions.push((decode(key), Some(decode(value)))),
+                None => folders.push(folder.into_owned()),
+            }
+        }
+        let compression = self.settings.compression.unwrap_or(compression);
+        let (name, stem) = (shown.to_string_lossy().into(), stem.to_owned());
+        Input { name, object, member: None, compression, format, stem, folders, partitions, header: None }
+    }
+
+    /// An archive's members, as if it were a folder. A lone member stands in the archive's place.
+    fn unpack(&self, archive: Input, named: bool) -> Result<Vec<Input>> {
+        if archive.compression != Some(Compression::Zip) {
+            return Ok(vec![archive]);
+        }
+        let mut members = match input::members(&archive.object) {
+            Ok(members) => members,
+            Err(error) if named => return Err(error),
+            // It fails when it is read, so only if it is selected.
+            Err(_) => return Ok(vec![Input { format: archive.format.or(Some(Format::Csv)), ..archive }]),
+        };
+        members.retain(|(name, _)| !name.rsplit('/').enumerate().any(|(height, part)| is_hidden(part, height > 0)));
+        let lone = members.len() == 1;
+        let unpacked = members.into_iter().map(|(name, member)| {
+            let shown = format!("{}/{name}", archive.name);
+            let inner = self.input(shown.as_ref(), name.as_ref(), archive.object.clone());
+            let as_folder = if lone { Vec::new() } else { vec![archive.stem.clone()] };
+            Input {
+                member: Some(member),
+                compression: split_name(&name).2,
+                format: inner.format.or(archive.format),
+                folders: [archive.folders.clone(), as_folder, inner.folders.clone()].concat(),
+                partitions: [archive.partitions.clone(), inner.partitions.clone()].concat(),
+                ..inner
+            }
+        });
+        Ok(unpacked.collect())
+    }
+
+    /// Leaves out what is not data, unless the user picked it, and settles formats and order.
+    fn finish(&self, mut inputs: Vec<Input>, folder: String, path: &Path, picked: bool) -> Result<Listing> {
+        inputs.sort_by(|a, b| natural(&a.name, &b.name));
+        inputs.dedup_by(|a, b| a.name == b.name);
+        let family = |format: Format| match format {
+            Format::Tsv => Format::Csv,
+            Format::JsonLines => Format::Json,
+            other => other,
+        };
+        let is_data = |input: &Input| {
+            let prose = ["README", "LICENSE", "NOTICE"].iter().any(|name| input.stem.eq_ignore_ascii_case(name));
+            let known = match (input.format, self.settings.format) {
+                (Some(own), Some(wanted)) => family(own) == family(wanted),
+                (None, Some(_)) => !input.stem.contains('.'),
+                (own, None) => own.is_some(),
+            };
+            known && !prose
+        };
+        let take_all = (picked || self.settings.format.is_some()) && !inputs.iter().any(is_data);
+        let (mut inputs, skipped): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| take_all || is_data(input));
+        if inputs.is_empty() {
+            return Err(Error::usage(format!("`{}` holds no data files", path.display())).help(
+                "files end in .csv, .tsv, .json, .jsonl, .parquet or .orc; for others, set the option `format`",
+            ));
+        }
+        for input in &mut inputs {
+            input.format = match self.settings.format.or(input.format) {
+                None => Some(format_of(&input.head(1024)?)),
+                known => known,
+            };
+        }
+        Ok(Listing { inputs, folder, skipped: skipped.iter().map(|input| input.name.to_string()).collect() })
+    }
+
+    fn missing(&self, path: &Path) -> Error {
+        let exists = |folder: &&Path| matches!(self.entry(folder), Ok(Entry::Folder));
+        let folder = path.ancestors().skip(1).find(exists).unwrap_or(Path::new(""));
+        let name = path.strip_prefix(folder).ok().and_then(|rest| rest.iter().next()).unwrap_or_default();
+        let what = if is_pattern(path) { "no file matches" } else { "there is no file or folder" };
+        let help = suggest(&name.to_string_lossy(), store::names(&self.context.base_dir.join(folder)));
+        Error { help, ..Error::usage(format!("{what} `{}`", path.display())) }
+    }
+}
+
+fn compression_of(head: &[u8]) -> Option<Compression> {
+    match head {
+        [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+        [0x28, 0xb5, 0x2f, 0xfd] => Some(Compression::Zstd),
+        [b'B', b'Z', b'h', b'1'..=b'9'] => Some(Compression::Bzip2),
+        [b'P', b'K', 3, 4] => Some(Compression::Zip),
+        _ => None,
+    }
+}
+
+fn format_of(head: &[u8]) -> Format {
+    let text = encoding_rs::UTF_8.decode(head).0;
+    let mut marks = text.chars().filter(|character| !character.is_whitespace());
+    match (head, marks.next(), marks.next()) {
+        ([b'P', b'A', b'R', b'1', 0x15, ..], ..) => Format::Parquet,
+        ([b'O', b'R', b'C', rest @ ..], ..) if rest.iter().any(|byte| *byte < b'\t') => Format::Orc,
+        (_, Some('['), Some('{' | ']')) => Format::Json,
+        (_, Some('{'), _) => Format::Json,
+        _ => Format::Csv,
+    }
+}
+
+/// The order in which `part-2` comes before `part-10`.
+fn natural(a: &str, b: &str) -> Ordering {
+    fn runs(name: &str) -> impl Iterator<Item = (u8, usize, &[u8])> {
+        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
+            let digits = &run[run.iter().take_while(|byte| **byte == b'0').count()..];
+            if run[0].is_ascii_digit() { (b'0', digits.len(), digits) } else { (run[0], 0, run) }
+        })
+    }
+    runs(a).cmp(runs(b)).then_with(|| a.cmp(b))
+}

@@ -1,0 +1,129 @@
+//! The options of the files source, checked.
+
+use std::str::FromStr;
+
+use encoding_rs::Encoding;
+use graphferry_connector::Options;
+use graphferry_model::{Error, Result};
+
+use super::spelling::DateFormat;
+use crate::format::{Compression, Format};
+
+/// How to read. What is `None` is worked out from each file.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub format: Option<Format>,
+    /// `Some(None)` says that files are not compressed, whatever their names.
+    pub compression: Option<Option<Compression>>,
+    pub encoding: Option<&'static Encoding>,
+    pub label: Option<String>,
+    pub delimiter: Option<String>,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub comment: Option<String>,
+    pub header: Option<bool>,
+    pub columns: Option<String>,
+    pub skip: Option<u64>,
+    pub skip_after_header: u64,
+    pub multiline: Option<bool>,
+    pub trim: bool,
+    pub null: Option<String>,
+    pub infer: bool,
+    pub date_format: Option<DateFormat>,
+    pub decimal: Option<u8>,
+    pub list_separator: u8,
+    pub records: Option<String>,
+    pub sizes: Sizes,
+}
+
+/// How input is cut, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Sizes {
+    pub split: u64,
+    pub event: usize,
+    /// The longest record.
+    pub record: usize,
+}
+
+impl Settings {
+    pub fn new(mut options: Options) -> Result<Self> {
+        let settings = Self {
+            format: options.take("format")?,
+            compression: options.take::<OrNone<_>>("compression")?.map(|choice| choice.0),
+            encoding: options.take::<String>("encoding")?.map(|name| encoding(&name)).transpose()?,
+            label: options.take("label")?,
+            delimiter: options.take::<String>("delimiter")?.map(|text| delimiter(&text)).transpose()?,
+            quote: options.take::<OrNone<Mark>>("quote")?.map_or(Some(b'"'), |choice| choice.0.map(|mark| mark.0)),
+            escape: options.take::<OrNone<Mark>>("escape")?.and_then(|choice| choice.0).map(|mark| mark.0),
+            comment: options.take::<String>("comment")?.filter(|prefix| !prefix.is_empty()),
+            header: options.take("header")?,
+            columns: options.take("columns")?,
+            skip: options.take("skip")?,
+            skip_after_header: options.take("skip_after_header")?.unwrap_or(0),
+            multiline: options.take("multiline")?,
+            trim: options.take("trim")?.unwrap_or(true),
+            null: options.take("null")?,
+            infer: options.take("infer")?.unwrap_or(true),
+            date_format: options.take("date_format")?,
+            decimal: options.take::<Mark>("decimal")?.map(|mark| mark.0),
+            list_separator: options.take::<Mark>("list_separator")?.map_or(b';', |mark| mark.0),
+            records: options.take("records")?,
+            sizes: Sizes { split: 4 << 20, event: 1 << 20, record: 64 << 20 },
+        };
+        options.finish()?;
+        if !matches!(settings.decimal, None | Some(b'.' | b',')) {
+            return Err(Error::usage("option `decimal` must be `.` or `,`"));
+        }
+        let delimiter = settings.delimiter.as_deref().unwrap_or_default();
+        if delimiter.bytes().any(|byte| Some(byte) == settings.quote || Some(byte) == settings.escape) {
+            return Err(Error::usage("option `delimiter` cannot hold the quote or the escape character"));
+        }
+        Ok(Self { escape: settings.escape.filter(|escape| Some(*escape) != settings.quote), ..settings })
+    }
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding> {
+    let known = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
+    known(name).or_else(|| known(&name.replace(['-', '_'], ""))).ok_or_else(|| {
+        Error::unknown("encoding", name, ["utf-8", "utf-16le", "utf-16be", "windows-1252", "gbk", "big5", "shift_jis"])
+    })
+}
+
+fn delimiter(text: &str) -> Result<String> {
+    let code = text.strip_prefix("\\x").or_else(|| text.strip_prefix("\\u"));
+    let coded = code.and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
+    let delimiter = match text {
+        "tab" | "\\t" => "\t".to_owned(),
+        "space" => " ".to_owned(),
+        _ => coded.map_or_else(|| text.to_owned(), String::from),
+    };
+    if delimiter.is_empty() || delimiter.contains(['\r', '\n']) {
+        return Err(Error::usage("option `delimiter` cannot be empty or hold a line break"));
+    }
+    Ok(delimiter)
+}
+
+/// One punctuation character.
+struct Mark(u8);
+
+impl FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.as_bytes() {
+            [byte] if !matches!(byte, b'\r' | b'\n') => Ok(Self(*byte)),
+            _ => Err("give one ASCII character"),
+        }
+    }
+}
+
+/// A value, or the word `none`.
+struct OrNone<T>(Option<T>);
+
+impl<T: FromStr> FromStr for OrNone<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        Ok(Self(if text.is_empty() || text.eq_ignore_ascii_case("none") { None } else { Some(text.parse()?) }))
+    }
+}

@@ -22,6 +22,8 @@ mod select;
 mod spelling;
 mod store;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod unite;
 
 use std::collections::HashSet;

@@ -20,6 +20,8 @@ pub struct Part {
     /// The stretches that hold rows, once they are known.
     pub ranges: Vec<Range>,
     pub rows: u64,
+    /// The survey met a cell without quotes.
+    pub has_bare: bool,
     /// The name of its table for each of its tags, once they are known.
     pub tables: Vec<(Option<String>, String)>,
 }
@@ -63,7 +65,8 @@ impl Part {
     pub fn open(input: &Input, settings: &Settings, context: &Context) -> Result<Self> {
         context.check_stop()?;
         let (fields, ranges, tables) = (Vec::new(), Vec::new(), Vec::new());
-        let mut part = Self { input: input.clone(), body: Body::Empty, fields, ranges, rows: 0, tables };
+        let mut part =
+            Self { input: input.clone(), body: Body::Empty, fields, ranges, rows: 0, has_bare: false, tables };
         match input.format.unwrap_or(Format::Csv) {
             // Jobs that had no rows for a part leave such files, in any format.
             _ if input.object.size == 0 && input.compression.is_none() => {}
@@ -115,8 +118,8 @@ impl Part {
     pub fn blocks<'a>(&'a self, range: Range, size: usize, settings: &'a Settings) -> Result<Blocks<'a>> {
         let (text, scanner, rules): (_, Box<dyn Scanner>, _) = match &self.body {
             Body::Csv(text, head) => {
-                let rules =
-                    CellRules { trim: settings.trim, null: settings.null.as_deref(), all_quoted: head.all_quoted };
+                let all_quoted = head.all_quoted && !self.has_bare;
+                let rules = CellRules { trim: settings.trim, null: settings.null.as_deref(), all_quoted };
                 (text, Box::new(head.splitter(settings)), rules)
             }
             Body::Json(text, head) => {

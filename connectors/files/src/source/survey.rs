@@ -105,10 +105,9 @@ pub fn survey(parts: &mut [Part], settings: &Settings, context: &Context) -> Res
             fields.add(found.fields);
         }
         part.fields = fields.fields;
-        match &mut part.body {
-            Body::Csv(_, head) => head.all_quoted &= !has_bare,
-            _ if part.fields.len() > MAX_KEYS => return Err(too_many_keys(&part.input.name)),
-            _ => {}
+        part.has_bare = has_bare;
+        if matches!(part.body, Body::Json(..)) && part.fields.len() > MAX_KEYS {
+            return Err(too_many_keys(&part.input.name));
         }
         part.input.object.check_unchanged()?;
     }

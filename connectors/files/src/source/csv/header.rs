@@ -29,7 +29,8 @@ struct Heading<'a> {
 impl<'a> Heading<'a> {
     fn new(text: &'a str) -> Self {
         // Colons inside neo4j-admin's `{key:value}` and inside `arrow:` types do not count.
-        let end = [text.find(":arrow:").map(|at| at + 1), text.find('{')].into_iter().flatten().min();
+        let end =
+            [text.find(":arrow:").map(|at| at + 1), text.find("<arrow:"), text.find('{')].into_iter().flatten().min();
         let head = &text[..end.unwrap_or(text.len())];
         let colon = head.rmatch_indices(':').map(|(at, _)| at).find(|at| !head[..*at].ends_with('\\'));
         let (name, suffix) = colon.map_or((text, ""), |at| (&text[..at], text[at + 1..].trim()));

@@ -65,7 +65,7 @@ impl Row {
 }
 
 fn splitter<'a>(delimiter: &'a str, settings: &'a Settings) -> Splitter<'a> {
-    Splitter { settings, delimiter: delimiter.as_bytes(), width: 0, required: 0 }
+    Splitter { settings, delimiter: delimiter.as_bytes(), width: 0, required: 0, quotes_all: false }
 }
 
 /// The first records that are neither empty nor comments, were the file delimited so.
@@ -268,6 +268,11 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
 impl Head {
     pub fn splitter<'a>(&'a self, settings: &'a Settings) -> Splitter<'a> {
         let required = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        Splitter { width: self.names.len(), required, ..splitter(&self.delimiter, settings) }
+        Splitter {
+            width: self.names.len(),
+            required,
+            quotes_all: self.all_quoted,
+            ..splitter(&self.delimiter, settings)
+        }
     }
 }

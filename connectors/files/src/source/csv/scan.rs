@@ -20,6 +20,8 @@ pub struct Splitter<'a> {
     pub width: usize,
     /// The fields that a row must have. The others have no name.
     pub required: usize,
+    /// The file quotes every field, so `"",""` is an empty row.
+    pub quotes_all: bool,
 }
 
 /// How reading one record ended.
@@ -218,7 +220,7 @@ impl Splitter<'_> {
                 let (fields, text) = (&block.spans[kept..], &bytes[start..end]);
                 let breaks = if end > line_end { count_lines(text) } else { 0 };
                 let is_blank = |span: &Span| match span.is_quoted() {
-                    true => span.len() == 0 && fields.len() > 1 && fields.iter().all(|other| other.is_quoted()),
+                    true => span.len() == 0 && self.quotes_all,
                     false => span.text(bytes, &block.unescaped).trim_ascii().is_empty(),
                 };
                 if fields.iter().all(is_blank) {

@@ -76,6 +76,9 @@ fn broken(window: &Window, line: u64, what: &str) -> Error {
     Error::usage(format!("invalid JSON: {what}")).at(&*window.text.input.name, line, None)
 }
 
+/// A key of an object, with the place of its records if it holds an array of objects.
+type Member = (String, Option<Head>);
+
 /// Walks over a text without keeping it.
 struct Walker<'a> {
     window: Window<'a>,
@@ -133,8 +136,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Passes an object. Gives its keys, each with the place of its records if it holds an array of objects.
-    fn pass_object(&mut self) -> Result<Option<Vec<(String, Option<Head>)>>> {
+    /// Passes an object, and gives its members unless it is malformed.
+    fn pass_object(&mut self) -> Result<Option<Vec<Member>>> {
         let mut members = Vec::new();
         self.pass(1)?;
         while self.next(b",")? == Some(b'"') && members.len() <= scan::MAX_KEYS {

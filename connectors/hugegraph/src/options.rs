@@ -1,0 +1,177 @@
+//! What users can set: in the address, and for each label.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use graphferry_connector::{Address, Load, Options};
+use graphferry_model::{Error, Result};
+use secrecy::{ExposeSecret, SecretString};
+use ureq::http::{HeaderValue, Uri};
+use ureq::tls::{PemItem, RootCerts, parse_pem};
+
+const FORM: &str = "the form is hugegraph://[user:password@]host:8080/[GRAPHSPACE/]GRAPH";
+
+/// A server, and a graph on it.
+pub struct Endpoint {
+    /// `http://host:port`.
+    pub root: String,
+    /// The server is on this machine.
+    pub loopback: bool,
+    pub space: Option<String>,
+    pub graph: String,
+    /// The `Authorization` header.
+    pub login: Option<HeaderValue>,
+    pub roots: RootCerts,
+    /// How long each step of a request can take.
+    pub timeout: Duration,
+}
+
+impl Endpoint {
+    pub fn new(address: Address, base_dir: &Path) -> Result<Self> {
+        let Address { tls, user, password, host, path, mut options, .. } = address;
+        let token = options.take_secret("token");
+        let ca_file: Option<PathBuf> = options.take("ca_file")?;
+        let timeout = match options.take::<String>("timeout")? {
+            Some(text) => seconds(&text)?,
+            None => Duration::from_secs(60),
+        };
+        options.finish()?;
+
+        let (scheme, default_port) = if tls { ("https", 443) } else { ("http", 8080) };
+        let uri = format!("{scheme}://{host}/").parse::<Uri>().ok();
+        let Some((name, port)) = uri
+            .as_ref()
+            .and_then(|uri| Some((uri.host()?, uri.port_u16())))
+            .filter(|(name, port)| !name.is_empty() && (port.is_some() || name.len() == host.len()))
+        else {
+            return Err(Error::usage(format!("`{host}` is not a host and port")).help(FORM));
+        };
+        let ip = name.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+
+        let (space, graph) = match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
+            [graph] => (None, graph),
+            [space, graph] => (Some(space.to_owned()), graph),
+            _ => return Err(Error::usage(format!("`{path}` is not the name of a graph")).help(FORM)),
+        };
+        let roots = match ca_file {
+            Some(_) if !tls => {
+                return Err(Error::usage("option `ca_file` needs TLS").help("start the address with hugegraph+s://"));
+            }
+            Some(file) => certificates(&base_dir.join(file))?,
+            None => RootCerts::PlatformVerifier,
+        };
+        Ok(Self {
+            root: format!("{scheme}://{name}:{}", port.unwrap_or(default_port)),
+            loopback: name.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback()),
+            space,
+            graph: graph.to_owned(),
+            login: login(user, password, token)?,
+            roots,
+            timeout,
+        })
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    const DAY: f64 = 86_400.0;
+    let number = text.strip_suffix('s').unwrap_or(text).parse::<f64>().ok();
+    number.filter(|number| (0.001..=DAY).contains(number)).map(Duration::from_secs_f64).ok_or_else(|| {
+        Error::usage(format!("option `timeout` cannot be `{text}`")).help("give seconds, up to a day: timeout=120")
+    })
+}
+
+fn certificates(file: &Path) -> Result<RootCerts> {
+    let unusable = |cause: &dyn std::fmt::Display| Error::usage(format!("cannot use {}: {cause}", file.display()));
+    let pem = std::fs::read(file).map_err(|cause| unusable(&cause))?;
+    let mut certificates = Vec::new();
+    for item in parse_pem(&pem) {
+        if let PemItem::Certificate(certificate) = item.map_err(|cause| unusable(&cause))? {
+            certificates.push(certificate);
+        }
+    }
+    if certificates.is_empty() {
+        return Err(unusable(&"it holds no certificate in PEM form"));
+    }
+    Ok(RootCerts::new_with_certs(&certificates))
+}
+
+fn login(
+    user: Option<String>,
+    password: Option<SecretString>,
+    token: Option<SecretString>,
+) -> Result<Option<HeaderValue>> {
+    let text = match (user, password, token) {
+        (None, None, None) => return Ok(None),
+        (_, None, Some(token)) => format!("Bearer {}", token.expose_secret()),
+        (_, Some(_), Some(_)) => return Err(Error::usage("give a password or a `token`, not both")),
+        (Some(user), Some(password), None) => {
+            let pair = format!("{user}:{}", password.expose_secret());
+            if !pair.is_ascii() || pair.matches(':').count() > 1 {
+                return Err(Error::usage("HugeGraph cannot read a login that holds `:` or is not ASCII")
+                    .help("change the password, or use the option `token`"));
+            }
+            format!("Basic {}", BASE64_STANDARD.encode(pair))
+        }
+        _ => return Err(Error::usage("a login needs both a user and a password").help(FORM)),
+    };
+    let mut header =
+        HeaderValue::try_from(text).map_err(|_| Error::usage("option `token` holds a control character"))?;
+    header.set_sensitive(true);
+    Ok(Some(header))
+}
+
+/// The `options` of one mapping. They shape a label when it is created.
+#[derive(Debug)]
+pub struct LabelOptions {
+    /// Whether the server keeps the index that lists the label's elements.
+    pub label_index: Option<bool>,
+    /// Makes an edge label a parent even if it has one link, so that it can gain more.
+    pub sub_labels: bool,
+    /// The name of the property that keeps an id or key for which HugeGraph has no place.
+    pub id_property: Option<String>,
+}
+
+impl LabelOptions {
+    pub fn of(load: &Load) -> Result<Self> {
+        let mut options: Options = load.options.iter().collect();
+        let taken = Self {
+            label_index: options.take("label_index")?,
+            sub_labels: options.take("sub_labels")?.unwrap_or(false),
+            id_property: options.take("id_property")?,
+        };
+        options.finish()?;
+        Ok(taken)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn endpoint(host: &str, path: &str, options: &[(&str, &str)]) -> Result<Endpoint> {
+        let options = options.iter().copied().collect();
+        Endpoint::new(Address { host: host.into(), path: path.into(), options, ..Address::default() }, Path::new("/"))
+    }
+
+    #[test]
+    fn reads_an_address() {
+        let plain = endpoint("db", "g", &[]).unwrap();
+        assert_eq!((plain.root.as_str(), plain.loopback, plain.space), ("http://db:8080", false, None));
+        let spaced = endpoint("[::1]:81", "s/g/", &[("timeout", "1.5s")]).unwrap();
+        assert_eq!((spaced.root.as_str(), spaced.loopback), ("http://[::1]:81", true));
+        assert_eq!((spaced.space.as_deref(), spaced.graph.as_str()), (Some("s"), "g"));
+        assert_eq!(spaced.timeout, Duration::from_millis(1500));
+    }
+
+    #[test]
+    fn refuses_a_bad_address() {
+        let message = |host, path, options| endpoint(host, path, options).err().unwrap().message;
+        assert_eq!(message("db:http", "g", &[]), "`db:http` is not a host and port");
+        assert_eq!(message("db", "a/b/c", &[]), "`a/b/c` is not the name of a graph");
+        assert_eq!(message("db", "g", &[("timeout", "0")]), "option `timeout` cannot be `0`");
+        assert_eq!(message("db", "g", &[("ca_file", "ca.pem")]), "option `ca_file` needs TLS");
+        assert_eq!(message("db", "g", &[("token", "hidden\n")]), "option `token` holds a control character");
+    }
+}

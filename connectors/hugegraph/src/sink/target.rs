@@ -1,0 +1,105 @@
+//! A load, and the labels that it writes to.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use graphferry_connector::Load;
+use graphferry_model::{IndexKind, Mode, Role, Strategy, Type};
+
+use super::stored::Stored;
+use crate::ids::VertexIds;
+use crate::schema::{Label, Property, Schema};
+use crate::values::write_text;
+
+pub struct Target {
+    pub load: Load,
+    /// The label, or the sub-labels of a parent.
+    pub members: Vec<Member>,
+    /// How vertices get their ids; `None` for edges.
+    pub ids: Option<VertexIds>,
+    /// The properties that identify an element, and the reserved column that they come from.
+    pub keys: Vec<Property>,
+    pub key_column: &'static str,
+    pub properties: Vec<Property>,
+    /// A stored element cannot be posted again: it would get a second id, or break a unique index
+    /// by clashing with itself.
+    pub posts_once: bool,
+    /// What the elements of a lost write were before it, by address, until it is settled.
+    pub in_doubt: Mutex<HashMap<String, Option<Stored>>>,
+}
+
+/// A label that holds elements.
+pub struct Member {
+    pub label: Label,
+    /// The first label id in its edges' ids: its parent's, or else its own.
+    pub parent_id: i64,
+    /// The labels that its edges leave and reach.
+    pub ends: Vec<VertexIds>,
+    /// The JSON that each of its elements starts with.
+    pub head: Vec<u8>,
+}
+
+impl Target {
+    pub fn new(schema: &Schema, load: &Load) -> Option<Self> {
+        let labels = schema.members(load.table.role, load.table.label());
+        let first = *labels.first()?;
+        let ids = (first.role() == Role::Vertices).then(|| VertexIds::new(schema, first));
+        let mut indexes = labels.iter().flat_map(|label| schema.indexes_on(label));
+        Some(Self {
+            load: load.clone(),
+            members: labels.iter().map(|label| Member::new(schema, label)).collect(),
+            keys: schema.properties(first, &first.keys()),
+            key_column: first.key_column(),
+            properties: schema.all_properties(&labels),
+            posts_once: ids.as_ref().is_some_and(VertexIds::is_assigned)
+                || indexes.any(|index| index.kind() == IndexKind::Unique),
+            ids,
+            in_doubt: Mutex::default(),
+        })
+    }
+
+    pub fn role(&self) -> Role {
+        self.load.table.role
+    }
+
+    pub fn name(&self) -> &str {
+        self.load.table.label()
+    }
+
+    /// The label's ids, if the server assigns them.
+    pub fn assigned(&self) -> Option<&VertexIds> {
+        self.ids.as_ref().filter(|ids| ids.is_assigned())
+    }
+
+    pub fn is_key(&self, property: &str) -> bool {
+        self.keys.iter().any(|key| key.name == property)
+    }
+}
+
+impl Member {
+    fn new(schema: &Schema, label: &Label) -> Self {
+        let mut head = b"{\"label\":".to_vec();
+        write_text(&label.name, &mut head);
+        let mut ends = Vec::new();
+        for (field, end) in [(",\"outVLabel\":", &label.source_label), (",\"inVLabel\":", &label.target_label)] {
+            if let Some(end) = end.as_ref().and_then(|name| schema.label(Role::Vertices, name)) {
+                head.extend_from_slice(field.as_bytes());
+                write_text(&end.name, &mut head);
+                ends.push(VertexIds::new(schema, end));
+            }
+        }
+        let parent = label.parent_label.as_ref().and_then(|name| schema.label(Role::Edges, name));
+        Self { label: label.clone(), parent_id: parent.unwrap_or(label).id, ends, head }
+    }
+}
+
+/// Whether writing a batch twice is the same as writing it once.
+pub fn is_repeatable(load: &Load) -> bool {
+    let is_set = |name| load.table.column(name).is_some_and(|column| matches!(column.ty, Type::Set(_)));
+    let adds_up = load.update.iter().any(|(name, strategy)| match strategy {
+        Strategy::Sum => true,
+        Strategy::Append => !is_set(name),
+        _ => false,
+    });
+    load.mode == Mode::Delete || load.mode != Mode::Insert && !adds_up
+}

@@ -119,7 +119,7 @@ impl Rest {
         // Without an empty first token the listing just stops at the limit.
         let mut token = Some(String::new());
         let pages = std::iter::from_fn(move || {
-            let mut page = self.get(&format!("graph/{kind}?limit=10000&page={}", Self::encode(&token.take()?)));
+            let mut page = self.get(&format!("graph/{kind}?limit=2000&page={}", Self::encode(&token.take()?)));
             token = page["page"].as_str().map(str::to_owned);
             Some(std::mem::take(page[kind].as_array_mut().expect("a list of elements")))
         });

@@ -2,12 +2,14 @@
 //!
 //! Nothing here depends on a crate of the product, so a fault cannot hide on both sides of a test.
 //! [`servers`] starts servers on loopback, [`hugegraph`] reads one back over REST, and [`proxy`]
-//! breaks chosen requests on their way to one.
+//! breaks chosen requests on their way to one. [`mod@suite`] holds the cases.
 
 pub mod hugegraph;
 #[cfg(feature = "suite")]
 pub mod proxy;
 pub mod servers;
+#[cfg(feature = "suite")]
+pub mod suite;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,230 @@
+//! One test's folder, target and runs of the binary.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Element, Target, assert_same};
+
+/// Far more than any run needs. It only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+const REPORT: &str = "report.json";
+pub(super) const REJECTS: &str = "rejects.jsonl";
+
+/// What a case works with.
+pub struct Case<T> {
+    /// Where it loads to.
+    pub target: T,
+    /// The endpoint that jobs name: the target's, unless a proxy is put between.
+    pub url: String,
+    binary: PathBuf,
+    folder: TempDir,
+}
+
+impl<T: Target> Case<T> {
+    /// A case with an empty folder.
+    pub fn new(binary: impl Into<PathBuf>, target: T) -> Self {
+        Self { url: target.url(), target, binary: binary.into(), folder: TempDir::new().unwrap() }
+    }
+
+    /// A file in the case's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a file in the case's folder.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Writes `job.yaml` from a job without a target. A target of plain rows gets the vertices as rows.
+    pub fn job(&self, mut job: Value) {
+        if !self.target.is_graph() {
+            let mut table = job["vertices"][0].take();
+            table.as_object_mut().unwrap().remove("id");
+            job = serde_json::json!({"tables": [table]});
+        }
+        job["target"] = self.url.as_str().into();
+        self.write("job.yaml", format!("{job:#}"));
+    }
+
+    /// Runs `job.yaml` with some flags.
+    pub fn run(&self, flags: &str) -> Outcome {
+        self.start(flags).wait()
+    }
+
+    /// Resumes the latest run with some flags.
+    pub fn resume(&self, flags: &str) -> Outcome {
+        self.start_resume(flags).wait()
+    }
+
+    /// Runs the binary with any arguments that load rows.
+    pub fn command(&self, arguments: &[&str]) -> Outcome {
+        self.spawn(Command::new(&self.binary), arguments.iter().copied()).wait()
+    }
+
+    pub(super) fn start(&self, flags: &str) -> Running {
+        self.start_as(Command::new(&self.binary), flags)
+    }
+
+    pub(super) fn start_resume(&self, flags: &str) -> Running {
+        self.spawn(Command::new(&self.binary), ["resume"].into_iter().chain(flags.split_whitespace()))
+    }
+
+    /// As [`Case::run`], with writes failing once a file has this many blocks of 512 bytes.
+    pub(super) fn run_with_file_limit(&self, blocks: u32, flags: &str) -> Outcome {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" \"$@\"")]).arg(&self.binary);
+        self.start_as(shell, flags).wait()
+    }
+
+    fn start_as(&self, command: Command, flags: &str) -> Running {
+        // So that a later `resume` can only mean this run, and its rejects are its own.
+        let _ = fs::remove_dir_all(self.path(".graphferry"));
+        let _ = fs::remove_file(self.path(REJECTS));
+        self.spawn(command, ["run", "job.yaml", "--rejects", REJECTS].into_iter().chain(flags.split_whitespace()))
+    }
+
+    fn spawn<'a>(&self, mut command: Command, arguments: impl Iterator<Item = &'a str>) -> Running {
+        let _ = fs::remove_file(self.path(REPORT));
+        let output = File::create(self.path("output")).unwrap();
+        command.args(arguments).args(["--report", REPORT]).current_dir(&self.folder);
+        command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
+        Running { child: command.spawn().unwrap(), folder: self.folder.path().to_owned() }
+    }
+
+    /// Panics unless the target holds exactly these elements; in this order, if it holds plain rows.
+    #[track_caller]
+    pub fn assert_holds(&self, expected: &[Element]) {
+        let found = self.target.read();
+        assert_same(&found, expected);
+        let in_order = || found.iter().zip(expected).all(|(found, expected)| found.identity == expected.identity);
+        assert!(self.target.is_graph() || in_order(), "the rows are not in the order of the input");
+    }
+}
+
+/// A run under way. It is killed if dropped.
+pub(super) struct Running {
+    child: Child,
+    folder: PathBuf,
+}
+
+impl Running {
+    /// Waits until `condition` holds or the run ends, and says whether it still runs.
+    pub fn runs_until(&mut self, mut condition: impl FnMut() -> bool) -> bool {
+        let started = Instant::now();
+        while self.child.try_wait().unwrap().is_none() {
+            if condition() {
+                return true;
+            }
+            assert!(started.elapsed() < PATIENCE, "the run hangs:\n{}", self.read("output"));
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        false
+    }
+
+    pub fn terminate(self) -> Outcome {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -s TERM {}", self.child.id())]).status().unwrap().success()
+        );
+        self.wait()
+    }
+
+    pub fn kill(mut self) -> Outcome {
+        self.child.kill().unwrap();
+        self.wait()
+    }
+
+    pub fn wait(mut self) -> Outcome {
+        self.runs_until(|| false);
+        let code = self.child.wait().unwrap().code();
+        // A killed run can leave half a line.
+        let lines = if code.is_some_and(|code| code != 2) { self.read(REJECTS) } else { String::new() };
+        Outcome {
+            code,
+            output: self.read("output"),
+            report: serde_json::from_str(&self.read(REPORT)).unwrap_or_default(),
+            rejects: if code == Some(1) { Vec::new() } else { parse_rejects(&lines) },
+        }
+    }
+
+    fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.join(name)).unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The rejects, by file and line.
+pub(super) fn parse_rejects(lines: &str) -> Vec<Value> {
+    let parse = |line| serde_json::from_str(line).unwrap_or_else(|cause| panic!("{cause} in the reject {line}"));
+    let mut rejects: Vec<Value> = lines.lines().map(parse).collect();
+    rejects.sort_by_key(origin);
+    rejects
+}
+
+fn origin(reject: &Value) -> (String, u64) {
+    let origin = &reject["origin"];
+    (origin["file"].as_str().unwrap_or_default().to_owned(), origin["line"].as_u64().unwrap_or_default())
+}
+
+/// How a run ended.
+pub struct Outcome {
+    /// Its exit code; `None` if a signal ended it.
+    pub code: Option<i32>,
+    /// All that it printed.
+    pub output: String,
+    /// Its report, or null.
+    pub report: Value,
+    /// The rejects of a run that finished, by file and line.
+    pub rejects: Vec<Value>,
+}
+
+impl Outcome {
+    /// Panics unless it ended with this code.
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "the exit code, after:\n{}", self.output);
+        self
+    }
+
+    /// Panics unless it finished with these counts, with every row accounted for and the fitting exit code.
+    #[track_caller]
+    pub fn finished(self, written: usize, rejected: usize, filtered: usize) -> Self {
+        let this = self.exits(if rejected == 0 { 0 } else { 3 });
+        let tables = this.report["tables"].as_array().expect("a report");
+        let read = written + rejected + filtered;
+        for (name, count) in [("written", written), ("rejected", rejected), ("filtered", filtered), ("read", read)] {
+            assert_eq!(this.report[name], count, "rows {name}, after:\n{}", this.output);
+            let sum: u64 = tables.iter().map(|table| table[name].as_u64().unwrap()).sum();
+            assert_eq!(sum, count as u64, "rows {name} of the tables {tables:?}");
+        }
+        assert_eq!(this.report["status"], if rejected == 0 { "succeeded" } else { "rejects" });
+        assert_eq!(this.rejects.len(), rejected, "lines in the rejects file");
+        this
+    }
+
+    /// Panics unless it failed in a way that can be resumed, and said how.
+    #[track_caller]
+    pub fn failed_resumably(self) -> Self {
+        let this = self.exits(1);
+        assert!(this.output.contains("graphferry resume"), "no way to resume in:\n{}", this.output);
+        assert_eq!((&this.report["status"], &this.report["resumable"]), (&"failed".into(), &true.into()));
+        this
+    }
+
+    /// Where each reject came from, as `file:line`.
+    pub fn rejected_lines(&self) -> Vec<String> {
+        self.rejects.iter().map(origin).map(|(file, line)| format!("{file}:{line}")).collect()
+    }
+}

@@ -1,0 +1,14 @@
+//! The cases. Each is named after what must hold.
+#![expect(missing_docs, reason = "a case's name says what it checks")]
+
+mod crashes;
+mod faults;
+mod graphs;
+mod rows;
+mod types;
+
+pub use crashes::*;
+pub use faults::*;
+pub use graphs::*;
+pub use rows::*;
+pub use types::*;

@@ -1,0 +1,100 @@
+//! The cases that every connector passes, run through the real binary.
+//!
+//! A connector joins by implementing [`Target`], and [`Remote`] if it talks to a server. The
+//! [`suite!`](crate::suite!) macro then makes a test of each case that applies.
+
+mod case;
+pub mod cases;
+mod element;
+pub mod targets;
+mod workload;
+
+use std::time::SystemTime;
+
+pub use case::{Case, Outcome};
+pub use element::{Element, assert_same};
+
+use crate::proxy::Proxy;
+
+/// A store that starts empty, and that can be read without any of the product's code.
+pub trait Target {
+    /// Its endpoint.
+    fn url(&self) -> String;
+
+    /// All that it holds. A file's rows come in order, as vertices of the label `item`.
+    fn read(&self) -> Vec<Element>;
+
+    /// Empties it, schema included.
+    fn clear(&mut self);
+
+    /// Whether it has a type of its own for this one, such as `list<long>`. Otherwise it gets text.
+    fn holds(&self, ty: &str) -> bool;
+
+    /// Whether it holds vertices and edges, not plain rows.
+    fn is_graph(&self) -> bool {
+        true
+    }
+
+    /// Whether a run's output appears all at once.
+    fn is_atomic(&self) -> bool {
+        false
+    }
+
+    /// When an atomic target's output last appeared.
+    fn published(&self) -> Option<SystemTime> {
+        None
+    }
+}
+
+/// A target behind a connection that can fail.
+pub trait Remote: Target {
+    /// Bytes that only requests that write rows hold.
+    const WRITE: &str;
+
+    /// A proxy in front of it, and the endpoint that goes through that.
+    fn proxy(&self) -> (Proxy, String);
+
+    /// The reply of a server that is too busy to write.
+    fn busy_reply(&self) -> Vec<u8>;
+
+    /// Ends the server at once.
+    fn kill(&mut self);
+
+    /// Starts it again on the same data.
+    fn restart(&mut self);
+}
+
+/// Makes tests of cases: `suite!(BINARY, TARGET; rows, graph, remote, another_case)`.
+///
+/// `TARGET` gives an `Option` of a new [`Target`]; `None` means that the test was reported as skipped.
+/// `rows` are the cases for any target, `graph` those for graphs, and `remote` those for a [`Remote`].
+#[macro_export]
+macro_rules! suite {
+    (@ rows $binary:expr, $target:expr) => {
+        $crate::suite!($binary, $target;
+            every_type_arrives_exactly, bad_rows_are_rejected_and_their_neighbours_load, a_second_run_changes_nothing,
+            killed_and_resumed_equals_never_killed, a_killed_reload_resumes, sigterm_leaves_a_checkpoint);
+    };
+    (@ graph $binary:expr, $target:expr) => {
+        $crate::suite!($binary, $target;
+            the_later_row_wins_at_any_parallelism, upsert_keeps_unmapped_properties, insert_rejects_what_exists,
+            update_rejects_what_is_missing, delete_takes_a_vertex_with_its_edges, replace_empties_only_its_labels,
+            parallel_edges_follow_their_key, dangling_edges_follow_the_setting, a_schema_mismatch_writes_nothing);
+    };
+    (@ remote $binary:expr, $target:expr) => {
+        $crate::suite!($binary, $target;
+            lost_replies_and_cut_requests_lose_nothing, a_lost_reply_to_an_insert_is_settled, busy_is_not_a_bad_row,
+            a_dead_server_fails_the_run_and_it_resumes);
+    };
+    (@ $case:ident $binary:expr, $target:expr) => {
+        #[test]
+        fn $case() {
+            if let Some(target) = $target {
+                $crate::suite::cases::$case(&mut $crate::suite::Case::new($binary, target));
+            }
+        }
+    };
+    ($binary:expr, $target:expr; $($case:ident),+) => {
+        $($crate::suite!(@ $case $binary, $target);)+
+    };
+}

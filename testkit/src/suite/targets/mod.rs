@@ -1,0 +1,21 @@
+//! The targets that the suite can judge.
+
+mod bundle;
+mod columns;
+mod file;
+mod hugegraph;
+
+pub use bundle::Bundle;
+pub use file::File;
+
+use serde_json::Value;
+
+/// A float as an [`Element`](super::Element) holds it, from its shortest text.
+fn float(value: impl std::fmt::Debug) -> Value {
+    match format!("{value:?}").as_str() {
+        "NaN" => "NaN".into(),
+        "inf" => "Infinity".into(),
+        "-inf" => "-Infinity".into(),
+        number => number.parse::<f64>().unwrap().into(),
+    }
+}

@@ -1,0 +1,110 @@
+//! A seeded load with every kind of row, and what must come of it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::{Case, Element, Outcome, Target};
+
+/// Many small files give many places to checkpoint.
+const FILES: usize = 12;
+
+/// Vertices that repeat, parallel and identical edges, and rows that are bad, dangling or filtered.
+#[derive(Default)]
+pub struct Workload {
+    /// What the target holds afterwards.
+    pub expected: Vec<Element>,
+    written: usize,
+    filtered: usize,
+    rejected: Vec<String>,
+}
+
+impl Workload {
+    /// Writes the files and the job. Every `edition` has the same ids and keys, with other values.
+    pub fn write(case: &Case<impl Target>, rows_per_file: usize, edition: u64) -> Self {
+        let mut this = Self::default();
+        let (mut shape, mut values) = (Rng::with_seed(1), Rng::with_seed(2 + edition));
+        let is_graph = case.target.is_graph();
+
+        let mut items = BTreeMap::new();
+        for file in 0..FILES {
+            let (name, mut text) = (format!("item-{file:02}.csv"), "id,stock,note\n".to_owned());
+            for row in 0..rows_per_file {
+                let id = if is_graph { shape.usize(..FILES * rows_per_file) } else { file * rows_per_file + row };
+                let (stock, note) = (values.i32(0..1000), format!("note-{:x}", values.u128(..)));
+                let stock = match shape.u32(..100) {
+                    0 => {
+                        this.rejected.push(format!("{name}:{}", row + 2));
+                        "many".to_owned()
+                    }
+                    1..5 => {
+                        this.filtered += 1;
+                        "-1".to_owned()
+                    }
+                    _ => {
+                        this.written += 1;
+                        items.insert(id, Element::vertex("item", id).with("stock", stock).with("note", note.as_str()));
+                        stock.to_string()
+                    }
+                };
+                writeln!(text, "{id},{stock},{note}").unwrap();
+            }
+            case.write(&name, text);
+        }
+
+        let ids: Vec<usize> = items.keys().copied().collect();
+        let mut edges = BTreeMap::new();
+        for file in (0..FILES).filter(|_| is_graph) {
+            // `link` has a key, so its later row wins. `visit` has none, so it keeps every row.
+            let label = ["link", "visit"][file % 2];
+            let (name, mut text) = (format!("{label}-{file:02}.csv"), "src,dst,slot,weight\n".to_owned());
+            for row in 0..rows_per_file {
+                let (from, slot) = (ids[shape.usize(..40) * (ids.len() / 40)], shape.i32(0..3));
+                let weight = if label == "link" { values.i32(0..1000) } else { shape.i32(0..2) };
+                let to = if shape.u32(..100) == 0 {
+                    this.rejected.push(format!("{name}:{}", row + 2));
+                    usize::MAX >> 8
+                } else {
+                    this.written += 1;
+                    let to = ids[shape.usize(..40)];
+                    let edge =
+                        Element::edge(label, ("item", from), ("item", to)).with("slot", slot).with("weight", weight);
+                    edges.insert((from, to, slot, (label == "visit").then_some((file, row))), edge);
+                    to
+                };
+                writeln!(text, "{from},{to},{slot},{weight}").unwrap();
+            }
+            case.write(&name, text);
+        }
+
+        let edge = |label: &str| {
+            let end = |id| json!({"label": "item", "id": id});
+            json!({"label": label, "table": format!("{label}-*.csv"), "from": end("src"), "to": end("dst")})
+        };
+        let mut link = edge("link");
+        link["key"] = "slot".into();
+        let item = json!({"label": "item", "table": "item-*.csv", "id": "id", "types": {"stock": "int"}, "where": "stock >= 0"});
+        case.job(json!({"vertices": [item], "edges": [link, edge("visit")]}));
+        this.rejected.sort();
+        this.expected = items.into_values().chain(edges.into_values()).collect();
+        this
+    }
+
+    /// The rows of all files.
+    pub fn rows(&self) -> usize {
+        self.written + self.filtered + self.rejected.len()
+    }
+
+    /// Panics unless a run has done exactly this load.
+    #[track_caller]
+    pub fn check(&self, case: &Case<impl Target>, outcome: Outcome) -> Outcome {
+        let outcome = outcome.finished(self.written, self.rejected.len(), self.filtered);
+        let mut rejected = outcome.rejected_lines();
+        rejected.sort();
+        assert_eq!(rejected, self.rejected);
+        case.assert_holds(&self.expected);
+        outcome
+    }
+}

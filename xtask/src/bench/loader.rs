@@ -1,0 +1,75 @@
+//! hugegraph-loader, the peer for HugeGraph.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use graphferry_testkit::servers;
+use serde_json::{Value, json};
+
+use super::data::Table;
+use super::graph::{EDGES, ID, Ids, VERTICES};
+
+pub const VERSION: &str = "1.5.0";
+
+/// What can be tuned. Batches stay at 500, which is both the server's limit and the cheapest size.
+pub struct Settings {
+    threads: usize,
+    jvm: &'static str,
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "--batch-insert-threads {} and java {}", self.threads, self.jvm)
+    }
+}
+
+/// The settings that can be the fastest, depending on the machine and the size of the input.
+pub fn candidates() -> Result<Vec<Settings>> {
+    let cores = std::thread::available_parallelism()?.get();
+    // With more writers the server answers that it is busy, and the loader then waits for seconds.
+    let most = (cores * 2 * 80 / 100).max(1);
+    let jvms = ["-Xms1g -XX:+UseParallelGC", "-Xms1g -XX:+UseParallelGC -XX:TieredStopAtLevel=1"];
+    Ok([cores, most].into_iter().flat_map(|threads| jvms.map(|jvm| Settings { threads, jvm })).collect())
+}
+
+pub struct Loader {
+    jars: String,
+    folder: PathBuf,
+    port: u16,
+}
+
+impl Loader {
+    /// Installs the loader, and writes its mapping file for the graph's files in `folder`.
+    pub fn new(folder: &Path, port: u16, ids: Ids) -> Result<Self> {
+        let jars = servers::jars("hugegraph-loader", VERSION).context("hugegraph-loader cannot be installed")?;
+        let mapping = |table: &Table, mut keys: Value| {
+            keys["label"] = table.name.into();
+            keys["input"] = json!({"type": "file", "format": "CSV", "path": folder.join(table.file())});
+            keys
+        };
+        let vertices =
+            VERTICES.map(|table| mapping(&table, if ids == Ids::PrimaryKey { json!({}) } else { json!({"id": ID}) }));
+        let edges = EDGES.map(|table| {
+            let (from, to) = (table.keys[0], table.keys[1]);
+            let renamed = if ids == Ids::PrimaryKey { json!({from: ID, to: ID}) } else { json!({}) };
+            mapping(&table, json!({"source": [from], "target": [to], "field_mapping": renamed}))
+        });
+        std::fs::write(folder.join("struct.json"), json!({"vertices": vertices, "edges": edges}).to_string())?;
+        Ok(Self { jars, folder: folder.to_owned(), port })
+    }
+
+    pub fn command(&self, settings: &Settings) -> Command {
+        let java = std::env::var_os("JAVA_HOME").map_or("java".into(), |home| Path::new(&home).join("bin/java"));
+        let mut command = Command::new(java);
+        command
+            .current_dir(&self.folder)
+            .args(settings.jvm.split(' '))
+            .args(["-cp", &format!("{}/*", self.jars), "org.apache.hugegraph.loader.HugeGraphLoader"])
+            .args(["-f", "struct.json", "-g", "hugegraph", "-h", "127.0.0.1", "-p", &self.port.to_string()])
+            .args(["--batch-insert-threads", &settings.threads.to_string()])
+            .args(["--retry-interval", "1", "--print-progress", "false"]);
+        command
+    }
+}

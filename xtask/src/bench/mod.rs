@@ -1,0 +1,114 @@
+//! The benchmarks. A run whose result is wrong ends them: there is no figure for it.
+
+mod data;
+mod duckdb;
+mod graph;
+mod hugegraph;
+mod loader;
+mod measure;
+mod parquet;
+mod scale;
+mod startup;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use graph::Ids;
+use serde_json::Value;
+
+#[derive(Args)]
+pub struct Options {
+    /// The benchmarks to run.
+    #[arg(default_values = ["startup", "parquet", "hugegraph"])]
+    benchmarks: Vec<Benchmark>,
+    /// The size of the input [default: 1M edges for hugegraph, 2M rows for parquet, 100M edges for scale].
+    #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
+    edges: Option<u64>,
+    /// The measured runs of each program [default: 3 for hugegraph, 5 for parquet, 21 for startup, 1 for scale].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// The seed of the data.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// The kind of vertex ids, for hugegraph.
+    #[arg(long, default_value = "number")]
+    ids: Ids,
+    /// The graphferry to measure [default: a release build of this checkout].
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Vertices and edges into HugeGraph, beside hugegraph-loader.
+    Hugegraph,
+    /// CSV to Parquet, beside DuckDB.
+    Parquet,
+    /// A job of one row.
+    Startup,
+    /// Edges into a bundle, at a tenth of the size and at full size.
+    Scale,
+}
+
+/// What a benchmark works with.
+struct Bench<'a> {
+    options: &'a Options,
+    binary: &'a Path,
+    /// Its inputs and outputs. Programs run here.
+    folder: &'a Path,
+}
+
+impl Bench<'_> {
+    fn graphferry(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.binary);
+        command.args(arguments).current_dir(self.folder);
+        command
+    }
+
+    /// Removes an earlier run's output, so that each run does the same work.
+    fn remove(&self, name: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        if path.is_dir() {
+            std::fs::remove_dir_all(path)?;
+        } else if path.exists() {
+            std::fs::remove_file(path)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let binary = match &options.binary {
+        Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
+        None => build()?,
+    };
+    println!("{} cores, seed {}", std::thread::available_parallelism()?, options.seed);
+    for benchmark in &options.benchmarks {
+        let folder = tempfile::Builder::new().prefix("graphferry-bench-").tempdir()?;
+        let bench = Bench { options: &options, binary: &binary, folder: folder.path() };
+        match benchmark {
+            Benchmark::Hugegraph => hugegraph::run(&bench),
+            Benchmark::Parquet => parquet::run(&bench),
+            Benchmark::Startup => startup::run(&bench),
+            Benchmark::Scale => scale::run(&bench),
+        }?;
+    }
+    Ok(())
+}
+
+/// Builds the release binary, and asks Cargo where it is.
+fn build() -> Result<PathBuf> {
+    let output = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--package", "graphferry", "--message-format", "json-render-diagnostics"])
+        .current_dir(graphferry_testkit::repository())
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "the release build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .last()
+        .context("Cargo built no binary")
+}

@@ -158,6 +158,9 @@ impl<'a> Cells<'a> {
 
     #[inline(always)]
     pub fn iter(self) -> impl Iterator<Item = Option<Cell<'a>>> {
-        (0..self.len()).map(move |row| self.get(row))
+        (0..self.len()).map(
+            #[inline(always)]
+            move |row| self.get(row),
+        )
     }
 }

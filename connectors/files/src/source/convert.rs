@@ -114,7 +114,7 @@ pub fn texts(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Res
         Form::Constant(value) => {
             let mut bytes = Vec::new();
             value.iter().for_each(|value| respell(value.as_bytes(), &mut bytes));
-            let value = (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes));
+            let value = (value.is_some() && (keep_empty || !bytes.is_empty())).then(|| String::from_utf8_lossy(&bytes));
             Ok(std::iter::repeat_n(value.as_deref(), cells.len()).collect())
         }
         Form::Json if *ty == Type::Json => build(cells, true, |cell, bytes| match cell.quoted {

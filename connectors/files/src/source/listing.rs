@@ -101,7 +101,7 @@ impl Lister<'_> {
             }
             inputs.extend(self.unpack(input, named)?);
         }
-        let folder = std::path::absolute(&absolute).map_or_else(|_| String::new(), |path| file_name(&path));
+        let folder = store::folder_name(&absolute);
         self.finish(inputs, folder, path, !is_folder)
     }
 
@@ -122,7 +122,7 @@ impl Lister<'_> {
         for folder in below.parent().into_iter().flatten().map(|folder| folder.to_string_lossy()) {
             let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
             match folder.split_once('=').filter(|(key, _)| !key.is_empty()) {
-                Some((key, "__HIVE_DEFAULT_PARTITION__")) => partitions.push((decode(key), None)),
+                Some((key, "__HIVE_DEFAULT_PARTITION__" | "NULL")) => partitions.push((decode(key), None)),
                 Some((key, value)) => partitions.push((decode(key), Some(decode(value)))),
                 None => folders.push(folder.into_owned()),
             }

@@ -99,6 +99,13 @@ pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     paths.map(|path| path.map_err(|cause| Error::usage(cause.to_string()))).collect()
 }
 
+/// A folder's own name, also where its path ends in `..`.
+pub fn folder_name(folder: &Path) -> String {
+    let name =
+        folder.file_name().map(ToOwned::to_owned).or_else(|| Some(folder.canonicalize().ok()?.file_name()?.into()));
+    name.map_or_else(|| "files".to_owned(), |name| name.to_string_lossy().into_owned())
+}
+
 /// The names in a folder, for suggestions.
 pub fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

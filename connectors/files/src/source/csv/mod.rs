@@ -129,11 +129,19 @@ fn find_header(rows: &[Row], settings: &Settings) -> usize {
         let (above, row) = (&rows[..index], &rows[index]);
         let is_preface = row.after_gap && above.iter().all(|other| other.filled() < row.filled());
         let full = row.cells.len() == width && row.filled() > 1 && (index == 0 || row.could_be_header());
-        full && (is_preface || above.iter().all(is_title)) && is_table(index)
+        // In a file of one column, a late value with a delimiter in it is no header.
+        let few_titles = above.iter().filter(|other| !other.cells[0].starts_with('#')).count() < rows.len() - index;
+        full && (is_preface || (few_titles && above.iter().all(is_title))) && is_table(index)
     };
     let fitting: Vec<usize> = (0..rows.len()).filter(|index| fits(*index)).collect();
-    // A comment is the header only if no other row can be.
-    fitting.iter().find(|index| !is_title(&rows[**index])).or(fitting.last()).copied().unwrap_or(0)
+    // A comment, or `Exported,2024-05-01,,` from a spreadsheet, is the header only if no other row can be.
+    let is_detail = |row: &Row| row.filled() == 2 && row.cells.len() > 2 && row.cells[2..].iter().all(String::is_empty);
+    fitting
+        .iter()
+        .find(|index| !is_title(&rows[**index]) && !is_detail(&rows[**index]))
+        .or(fitting.last())
+        .copied()
+        .unwrap_or(0)
 }
 
 /// The delimiter under which the header has several fields and the most rows agree with it.
@@ -153,6 +161,12 @@ fn find_delimiter(window: &Window, line: u64, tabs: bool, settings: &Settings) -
     };
     let scored = present.into_iter().rev().filter_map(|delimiter| Some((score(delimiter)?, delimiter)));
     scored.max_by_key(|(score, _)| *score).map_or(candidates[0], |(_, delimiter)| delimiter)
+}
+
+/// Whether a word above rows of text, such as `tags` above `a;b`, may name them all.
+fn could_be_one_column(rows: &[Row]) -> bool {
+    let is_word = matches!(rows[0].cells.as_slice(), [name] if !name.contains([' ', '#']));
+    is_word && !rows[1].after_gap && rows.iter().all(Row::could_be_header)
 }
 
 /// Refuses a first row that is likely data, or only one of several header rows.
@@ -230,6 +244,11 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
 
     let has_header = known.is_none() && settings.header.unwrap_or(settings.columns.is_none());
     let skipped = if has_header { find_header(&rows, settings) } else { 0 };
+    if skipped == 1 && settings.delimiter.is_none() && delimiter != "," && could_be_one_column(&rows) {
+        let error = Error::usage("this line could be a title, or the header of a single column")
+            .help("for a title, set the option `skip=1`; for a single column, `delimiter=,`");
+        return Err(error.at(&*text.input.name, rows[0].line, None));
+    }
     let rows = rows.split_off(skipped);
     let (top, data) = (&rows[0], &rows[usize::from(has_header)..]);
     let at_top = |error: Error| error.at(&*text.input.name, top.line, None);

@@ -32,6 +32,7 @@ fn files_as_people_save_them_equal_a_clean_one() {
         format!("Cities,,,\n,,,\n{CLEAN}"),
         format!("# Cities, with their areas\n# Second line\n{CLEAN}"),
         format!("Report,Cities\nExported,2024-05-01\n\n{CLEAN}"),
+        format!("Report,Cities,,\nExported,2024-05-01,,\n,,,\n{CLEAN}"),
         format!("# {CLEAN}"),
         semicolons.replace('.', ","),
         semicolons.replace('.', ",").replace("1454", "1.454"),
@@ -166,6 +167,9 @@ fn headers_are_named_apart_and_never_guessed() {
     let units = "city,area,height\n,km2,m\nOslo,454,23\nRome,1285,21\n";
     refused(try_read("a.csv", units), "skip_after_header=1");
     assert_eq!(read("a.csv?skip_after_header=1", units).lines, [3, 4]);
+    assert_eq!(read("a.csv", "tags\na\nb;c\n").rows, ["a", "b;c"]);
+    refused(try_read("a.csv", "tags\na;b\nc;d\n"), "a title, or the header of a single column");
+    assert_eq!(read("a.csv?delimiter=,", "tags\na;b\nc;d\n").rows, ["a;b", "c;d"]);
     // A header that is too short is no title.
     assert_eq!(read("a.csv", "id,name\na,b,c\nd,e,f\ng,h,i\n").bad_lines(), [2, 3, 4]);
     assert_eq!(read("a.csv", "id,name\n").columns(), "id:string name:string");

@@ -9,8 +9,8 @@ fn neptune_headers() {
     let text = "~ID,~label,name:String(single),tags:string[],sizes:Int(set)[],a\\:b:Bool,born:Date,\"price:decimal(18,2)\",ids:list<int>,age\n\
                 v1,city;port,Oslo,a;b\\;c,1;2,true,2024-01-02T10:00:00Z,1.5,\"[1,2]\",7\n\
                 v2,city,\"\",,,,2024-01-03,,,\n\
-                v3,city;port,,,1;x,,,,,\n";
-    let found = Folder::new(&[("a.csv", text.replace("v3,city;port", "v3,city"))]).read("a.csv").unwrap().remove(0);
+                v3,city,,,1;x,,,,,\n";
+    let found = read("a.csv", text);
     assert_eq!((found.table.role, found.table.ids), (Role::Vertices, IdRule::Global));
     let columns = "~id:string ~label:string name:string tags:list<string> sizes:set<int> a:b:boolean born:timestamp \
                    price:decimal(18,2) ids:list<int> age:long";

@@ -5,6 +5,7 @@ mod swap;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use arrow::array::RecordBatch;
 use graphferry_connector::{
     Address, Batch, Batches, Context, Delivery, Load, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
@@ -135,10 +136,7 @@ impl Sink for BundleSink {
         let (stored, name) = (self.stored()?, &self.location.name);
         let mut plan = plan_types(loads, "a bundle", holds)?;
         if stored.version.is_none() {
-            if let Some(file) = self.location.path.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir())
-            {
-                return Err(Error::usage(format!("cannot write {name}: {} is not a folder", file.display())));
-            }
+            disk::check_folder(&self.location.path)?;
             plan.notes.insert(0, format!("creates the bundle {name}"));
         }
         if let Some(Load { table, .. }) = loads.iter().find(|load| load.table.role == Role::Rows) {
@@ -188,9 +186,11 @@ impl Sink for BundleSink {
     }
 
     fn write(&self, batch: &Batch) -> Result<Written, WriteError> {
-        // After the swap, the bundle holds every batch already.
         if let Some(Loading { shape, spool, .. }) = self.loads.get(batch.load) {
             spool.write(batch.number, || Ok(vec![(String::new(), shape.apply(&batch.rows)?)]))?;
+        } else if !self.settle_swap()? {
+            // Only after its swap does the bundle hold every batch already.
+            return Err(Error::failed("the bundle is not open").into());
         }
         Ok(Written::default())
     }
@@ -198,7 +198,7 @@ impl Sink for BundleSink {
     fn scan(&self, role: Role, label: &str, columns: &[&str]) -> Result<Batches<'_>> {
         fn flatten<'a, I>(batches: Result<I>) -> Batches<'a>
         where
-            I: Iterator<Item = Result<arrow::array::RecordBatch>> + Send + 'a,
+            I: Iterator<Item = Result<RecordBatch>> + Send + 'a,
         {
             batches.map_or_else(|error| Box::new(std::iter::once(Err(error))) as Batches, |rows| Box::new(rows))
         }

@@ -4,6 +4,8 @@ mod guard;
 mod nanos;
 mod orc;
 mod parquet;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::fs::File;

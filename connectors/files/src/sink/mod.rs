@@ -10,6 +10,8 @@ mod staged;
 pub mod staging;
 mod stream;
 mod style;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 use std::fs;

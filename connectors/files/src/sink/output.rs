@@ -10,7 +10,7 @@ use graphferry_model::{Error, Mode, Result, Role};
 use super::partition::Partitioning;
 use super::several_tables;
 use super::shape::Shape;
-use super::staging::SafeNames;
+use super::staging::{SafeNames, disk};
 use super::style::Style;
 
 /// A file, or a folder with a file for each table.
@@ -72,10 +72,7 @@ impl Target {
 
     /// The output's files from earlier runs. Fails if it may not or cannot replace them.
     pub fn existing(&self, output: &Output) -> Result<Vec<PathBuf>> {
-        let home = self.root().join(&output.folder);
-        if let Some(file) = home.ancestors().find(|path| path.exists()).filter(|path| !path.is_dir()) {
-            return Err(Error::usage(format!("cannot write {}: {} is not a folder", self.name, file.display())));
-        }
+        disk::check_folder(&self.root().join(&output.folder))?;
         let mut folders = vec![output.folder.clone()];
         for prefix in output.partitioning.prefixes() {
             folders = folders.iter().flat_map(|folder| self.partitions_in(folder, prefix)).collect();

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use graphferry_connector::{Batch, Context, Delivery, Load, Sink, SinkPlan, Start, Traits, WriteError, Written};
-use graphferry_model::{Mode, Result};
+use graphferry_model::{Error, Mode, Result};
 
 use super::output::{Output, Target};
 use super::staging::{Finished, Spool, Staging, disk};
@@ -28,6 +28,11 @@ impl StagedSink {
     pub fn new(target: Target, context: &Context) -> Self {
         let staging = Staging::new(&target.path, target.root(), context);
         Self { target, context: context.clone(), staging, outputs: Vec::new() }
+    }
+
+    /// Whether the files are whole, and so hold every batch already.
+    fn is_sealed(&self) -> Result<bool> {
+        Ok(self.staging.is_committed() || self.staging.kept(SEALED)?.is_some())
     }
 
     /// Builds the tree, and returns the files of earlier runs that must go.
@@ -78,7 +83,7 @@ impl Sink for StagedSink {
     fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()> {
         self.outputs.clear();
         self.staging.begin(start)?;
-        if self.staging.is_committed() || self.staging.kept(SEALED)?.is_some() {
+        if self.is_sealed()? {
             return Ok(());
         }
         for (load, output) in self.target.outputs(loads)?.into_iter().enumerate() {
@@ -91,12 +96,13 @@ impl Sink for StagedSink {
 
     fn write(&self, batch: &Batch) -> Result<Written, WriteError> {
         let mut written = Written::default();
-        // Sealed files hold every batch already.
         if let Some((output, spool)) = self.outputs.get(batch.load) {
             spool.write(batch.number, || {
                 let rows = output.shape.apply(&batch.rows)?;
                 output.partitioning.split(&rows, |rows| self.target.style.refusals(rows), &mut written.rejected)
             })?;
+        } else if !self.is_sealed()? {
+            return Err(Error::failed("the output is not open").into());
         }
         Ok(written)
     }

@@ -48,7 +48,9 @@ impl Style {
             (Some(text), Format::Csv | Format::Tsv) => match *text.as_bytes() {
                 [byte] if !matches!(byte, b'"' | b'\n' | b'\r') => byte,
                 _ => {
-                    return Err(Error::usage("option `delimiter` must be one ASCII character, not a quote or line end"));
+                    return Err(Error::usage(
+                        "option `delimiter` must be one ASCII character, not a quote or line end",
+                    ));
                 }
             },
             (Some(_), _) => return Err(Error::usage("option `delimiter` is only for CSV and TSV")),

@@ -53,6 +53,9 @@ impl CsvEncoder {
                 if texts.is_valid(row) {
                     let value = texts.value(row).as_bytes();
                     push(out, value, if *risky { self.needs_quotes(value) } else { is_blank_at_an_end(value) });
+                } else if self.columns.len() == 1 {
+                    // Readers skip an empty line.
+                    push(out, b"", true);
                 }
                 out.push(self.delimiter);
             }

@@ -9,6 +9,7 @@ mod names;
 mod spool;
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -59,7 +60,12 @@ impl Staging {
             return Ok(());
         }
         let home = self.dir.parent().unwrap_or(&self.dir);
-        fs::create_dir_all(&self.dir).map_err(|cause| Error::io("write in", home, cause))
+        // Private, since the output may replace a private file.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.dir)
+            .map_err(|cause| Error::io("write in", home, cause))
     }
 
     /// The files of a load, cut back to where `start` says. A file is full at about `limit` bytes.

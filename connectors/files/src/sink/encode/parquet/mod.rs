@@ -1,5 +1,9 @@
 //! Parquet, a row group for each piece. The tail joins their footers, with the offsets moved.
 
+mod bits;
+mod chunk;
+mod flat;
+
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
@@ -55,16 +59,27 @@ impl ParquetEncoder {
     /// A whole file of one row group.
     fn file(&self, rows: &[RecordBatch]) -> Result<Vec<u8>, ParquetError> {
         let mut file = SerializedFileWriter::new(Vec::new(), self.leaves.root_schema_ptr(), self.properties.clone())?;
-        let mut writers = ArrowRowGroupWriterFactory::new(&file, self.schema.clone()).create_column_writers(0)?;
+        let factory = ArrowRowGroupWriterFactory::new(&file, self.schema.clone());
+        let all_flat = self.schema.fields().iter().all(|field| flat::takes(field.data_type()));
+        let mut spare = if all_flat { Vec::new() } else { factory.create_column_writers(0)? }.into_iter();
         let mut group = file.next_row_group()?;
+        let mut first_leaf = 0;
         for (index, field) in self.schema.fields().iter().enumerate() {
-            let leaves = (0..self.leaves.num_columns()).filter(|&leaf| self.leaves.get_column_root_idx(leaf) == index);
-            let mut writers: Vec<_> = writers.drain(..leaves.count()).collect();
-            for rows in rows {
-                let leaves = compute_leaves(field, rows.column(index))?;
-                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+            let later = first_leaf..self.leaves.num_columns();
+            let leaves = later.take_while(|&leaf| self.leaves.get_column_root_idx(leaf) == index).count();
+            let mut writers: Vec<_> = spare.by_ref().take(leaves).collect();
+            if flat::takes(field.data_type()) {
+                let arrays: Vec<_> = rows.iter().map(|rows| rows.column(index).as_ref()).collect();
+                let (bytes, chunk) = flat::encode(&arrays, self.leaves.column(first_leaf))?;
+                group.append_column(&bytes, chunk)?;
+            } else {
+                for rows in rows {
+                    let leaves = compute_leaves(field, rows.column(index))?;
+                    writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+                }
+                writers.into_iter().try_for_each(|writer| writer.close()?.append_to_row_group(&mut group))?;
             }
-            writers.into_iter().try_for_each(|writer| writer.close()?.append_to_row_group(&mut group))?;
+            first_leaf += leaves;
         }
         group.close()?;
         file.into_inner()

@@ -3,7 +3,7 @@
 use graphferry_connector::Load;
 use graphferry_model::{Error, Index, IndexKind, Result, Type};
 
-use super::design::check_name;
+use super::checks::check_name;
 use crate::schema::{IndexLabel, Label, Schema};
 
 /// The load's indexes on each of its labels, less those that the server would refuse as needless.

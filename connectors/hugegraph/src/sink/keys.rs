@@ -4,7 +4,7 @@ use graphferry_connector::Load;
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Result, Type, column};
 use indexmap::IndexMap;
 
-use super::design::check_name;
+use super::checks::check_name;
 use crate::schema::{PropertyKey, Schema, stored_type};
 
 /// The properties that a load sets: those that it maps, and the keys that come from its ids.

@@ -6,6 +6,7 @@
 //! `merge` works out the result here, because the server's own batch update misses the stored
 //! element for several kinds of id and gives wrong results for several types.
 
+mod checks;
 mod design;
 mod indexes;
 mod keys;
@@ -99,6 +100,9 @@ impl Sink for HugeGraph {
         let current = self.fetch_schema()?;
         let design = Design::new(&current, loads)?;
         replace::doomed(&self.client, &current, loads)?;
+        if loads.iter().any(|load| scripts::are_needed(&current, load)) {
+            self.client.check_gremlin()?;
+        }
         // Values are converted here and not by the engine, so that `prepare` sees their own types
         // and can store those with the label.
         let table = |load| TablePlan { repeatable: target::is_repeatable(load), ..TablePlan::unchanged(load) };

@@ -3,10 +3,12 @@
 //! REST shows a time in the server's own zone and calendar, which does not say which instant it
 //! is. And it deletes or changes one element per request, and none whose id holds a `/`.
 
-use graphferry_connector::WriteError;
-use graphferry_model::Role;
+use graphferry_connector::{Load, WriteError};
+use graphferry_model::{Mode, Role, Type};
 use serde_json::{Value, json};
 
+use super::target::Target;
+use crate::schema::{Property, Schema};
 use crate::wire::{Client, MAX_ARGUMENTS, of_read, runs};
 
 /// Defines `find`, which gives the element with an address, or null.
@@ -41,17 +43,30 @@ const DELETE: &str = "
         ''
     }";
 
-// The copy keeps a refused change out of the server's cache. A collection is removed first,
-// because setting one adds to it.
+// This steers round three traps. A refused change would stay in the server's cache, so it is made
+// on a copy. Setting a collection adds to it, so the old one is removed first. And each change
+// exempts the element's values at that moment from unique indexes, so each is announced against the
+// stored values, undone, and made again at the end.
 const PATCH: &str = "
     items.collect { address, changes ->
-        def element = find(address)
+        def element = find(address)?.copy()
         if (element == null) return 'it was deleted during the write'
-        element = element.copy()
         try {
-            changes.each { name, value ->
-                if (value == null || value instanceof Collection) element.property(name).remove()
+            def outcomes = changes.collect { name, value ->
+                def key = graph.propertyKey(name)
+                def old = element.getProperty(key.id())
+                if (old != null && (value == null || value instanceof Collection)) {
+                    element.removeProperty(key.id())
+                    def own = element.addProperty(key, old.value())
+                    areEdges ? graph.removeEdgeProperty(own) : graph.removeVertexProperty(own)
+                }
                 if (value != null) element.property(name, value)
+                def outcome = element.removeProperty(key.id())
+                if (old != null) element.setProperty(old)
+                [key, outcome]
+            }
+            outcomes.each { key, outcome ->
+                outcome == null ? element.removeProperty(key.id()) : element.setProperty(outcome)
             }
             graph.tx().commit()
             ''
@@ -60,6 +75,19 @@ const PATCH: &str = "
             'HugeGraph says: ' + refusal.getMessage()
         }
     }";
+
+/// Whether a load can come to need any of these scripts.
+pub fn are_needed(schema: &Schema, load: &Load) -> bool {
+    let changes_stored = |target: Target| {
+        let is_read = |time: &Property| {
+            !load.update.is_empty() || load.table.column(&time.name).is_none() && !target.is_key(&time.name)
+        };
+        let mut times = target.properties.iter().filter(|property| *property.stored_item() == Type::Timestamp);
+        target.posts_once || times.any(is_read)
+    };
+    let meets_stored = !load.fresh && matches!(load.mode, Mode::Upsert | Mode::Update);
+    load.deletes || load.mode == Mode::Delete || meets_stored && Target::new(schema, load).is_some_and(changes_stored)
+}
 
 /// Runs a script over items, in as many requests as it takes, and gives one result for each.
 fn over(client: &Client, script: &str, role: Role, items: &[Value], detail: Value) -> Result<Vec<Value>, WriteError> {

@@ -101,7 +101,9 @@ impl Way<'_> {
         };
         let terms: Vec<String> = addresses.iter().map(|address| self.term(address)).collect();
         let mut holdings = Holdings::new();
-        for run in runs(&terms, MAX_QUERY, String::len) {
+        // A predicate takes 100 values at most.
+        let least = if matches!(self, Self::KeyProperty(_)) { MAX_QUERY / 100 } else { 0 };
+        for run in runs(&terms, MAX_QUERY, |term| term.len().max(least)) {
             for Element { id, label, properties } in client.get::<Elements>(&self.path(&run.concat()))?.vertices {
                 let id = match self {
                     Self::EdgeId => {

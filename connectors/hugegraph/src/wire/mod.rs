@@ -128,8 +128,18 @@ impl Client {
         self.send(Method::GET, path, &[]).and_then(|body| parse(&body)).map_err(of_read)
     }
 
+    /// Fails if the login is one that the Gremlin server cannot take.
+    pub fn check_gremlin(&self) -> Result<()> {
+        if self.login.as_ref().is_some_and(|login| login.as_bytes().starts_with(b"Bearer")) {
+            return Err(Error::usage("this job needs HugeGraph's Gremlin server, which does not take a `token`")
+                .help("put user:password@ before the host instead"));
+        }
+        Ok(())
+    }
+
     /// Runs a script with `g` and `graph` bound, and gives its results.
     pub fn gremlin(&self, script: &str, bindings: Value) -> Result<Vec<Value>, WriteError> {
+        self.check_gremlin()?;
         let aliases = json!({"graph": self.alias, "g": format!("__g_{}", self.alias)});
         let body = json!({"gremlin": script, "language": "gremlin-groovy", "bindings": bindings, "aliases": aliases});
         let reply = self.request(Method::POST, &format!("{}/gremlin", self.root), body.to_string().as_bytes())?;

@@ -13,15 +13,16 @@ use super::graph::{EDGES, ID, Ids, VERTICES};
 
 pub const VERSION: &str = "1.5.0";
 
-/// What can be tuned. Batches stay at 500, which is both the server's limit and the cheapest size.
+/// What can be tuned.
 pub struct Settings {
     threads: usize,
+    batch: usize,
     jvm: &'static str,
 }
 
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "--batch-insert-threads {} and java {}", self.threads, self.jvm)
+        write!(f, "--batch-insert-threads {} --batch-size {} and java {}", self.threads, self.batch, self.jvm)
     }
 }
 
@@ -30,8 +31,18 @@ pub fn candidates() -> Result<Vec<Settings>> {
     let cores = std::thread::available_parallelism()?.get();
     // With more writers the server answers that it is busy, and the loader then waits for seconds.
     let most = (cores * 2 * 80 / 100).max(1);
-    let jvms = ["-Xms1g -XX:+UseParallelGC", "-Xms1g -XX:+UseParallelGC -XX:TieredStopAtLevel=1"];
-    Ok([cores, most].into_iter().flat_map(|threads| jvms.map(|jvm| Settings { threads, jvm })).collect())
+    // Where it shares cores with the server, the quick compiler alone can be the better one.
+    let (full, quick) = ("-Xms1g -XX:+UseParallelGC", "-Xms1g -XX:+UseParallelGC -XX:TieredStopAtLevel=1");
+    // 500 is the default and the server's limit, but on loopback each such batch waits about 40 ms.
+    let all = [
+        (most, 500, full),
+        (cores, 250, full),
+        (most, 350, full),
+        (most, 250, full),
+        (most, 350, quick),
+        (most, 250, quick),
+    ];
+    Ok(all.map(|(threads, batch, jvm)| Settings { threads, batch, jvm }).into())
 }
 
 pub struct Loader {
@@ -68,7 +79,12 @@ impl Loader {
             .args(settings.jvm.split(' '))
             .args(["-cp", &format!("{}/*", self.jars), "org.apache.hugegraph.loader.HugeGraphLoader"])
             .args(["-f", "struct.json", "-g", "hugegraph", "-h", "127.0.0.1", "-p", &self.port.to_string()])
-            .args(["--batch-insert-threads", &settings.threads.to_string()])
+            .args([
+                "--batch-insert-threads",
+                &settings.threads.to_string(),
+                "--batch-size",
+                &settings.batch.to_string(),
+            ])
             .args(["--retry-interval", "1", "--print-progress", "false"]);
         command
     }

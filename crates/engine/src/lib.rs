@@ -1,9 +1,38 @@
 //! Plans and runs jobs.
+//!
+//! A program hands the engine a [`Host`], which opens connectors and hears of progress. [`plan`],
+//! [`draft`] and [`inspect`] only read. A [`Run`] writes, and ends with a [`Report`].
+//!
+//! Inside, a phase goes through these modules in order: `input` opens the sources, `flow` binds the
+//! mappings to their tables, `graph` surveys ids and keys, `plan` agrees the loads with the sink, and
+//! `load` writes them. `read` drives every pass over the input, and `state` keeps the account.
 
-mod api;
+mod census;
+mod env;
+mod flow;
+mod graph;
+mod hash;
 mod host;
+mod input;
+mod key_index;
+mod load;
+mod plan;
+mod preview;
+mod read;
+mod replay;
 mod report;
+mod rows;
+mod run;
+mod sort;
+mod state;
 
-pub use api::{Run, draft, inspect, plan};
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
+pub use preview::{draft, inspect, plan};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};
+pub use run::Run;
+
+/// A file under `dir` that has no name, so that not even a crash leaves it behind.
+fn scratch_file(dir: &std::path::Path) -> std::io::Result<std::fs::File> {
+    std::fs::create_dir_all(dir)?;
+    tempfile::tempfile_in(dir)
+}

@@ -1,0 +1,127 @@
+//! Flows: mappings bound to tables. A flow turns rows as read into rows with the target's columns.
+
+mod apply;
+mod bind;
+pub mod conventions;
+
+use std::collections::BTreeMap;
+
+pub use apply::{DELETE, identity};
+pub use bind::bind;
+use graphferry_job::Mapping;
+use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Role, Table, Type, column};
+use graphferry_sql::Expression;
+
+/// The flows of a phase.
+pub struct Flows {
+    /// The flows, in the job's order.
+    pub all: Vec<Flow>,
+    /// What to ask the sources for, by input and table.
+    pub wanted: BTreeMap<(usize, usize), Table>,
+    /// What was inferred.
+    pub notes: Vec<String>,
+}
+
+/// A mapping, checked against its table.
+pub struct Flow {
+    /// Its index among the phase's flows.
+    pub index: usize,
+    /// Its path in the job, if it is written there.
+    pub path: Option<String>,
+    /// Its input, and its table there.
+    pub source: (usize, usize),
+    /// That table.
+    pub table: Table,
+    /// What its rows become.
+    pub role: Role,
+    /// The mapping, with nothing left out.
+    pub mapping: Mapping,
+    /// What its writes do.
+    pub mode: Mode,
+    /// The rule of the vertex ids as they are read.
+    pub ids: IdRule,
+    /// What identifies an edge, if the job or the source says.
+    pub key: Option<EdgeKey>,
+    /// The columns that it gives.
+    pub outputs: Vec<Output>,
+    /// The label of the rows that carry none.
+    pub label: String,
+    /// The column that holds each row's label.
+    pub label_column: Option<String>,
+    /// The only labels to keep, if there are any.
+    only: Vec<String>,
+    /// Labels stay in their column: the target holds plain rows.
+    keeps_labels: bool,
+    filter: Option<Expression>,
+    /// What to derive before the rows are split by label, before they are filtered, and after that.
+    /// A row that is left out is thus never rejected for a value that did not decide so.
+    derived: [Vec<Derived>; 3],
+}
+
+/// A column that a flow gives.
+pub struct Output {
+    /// Its name and type.
+    pub column: Column,
+    value: Value,
+}
+
+enum Value {
+    Column(String),
+    /// An id or key: never null, and joined if it has several parts.
+    Identity(Vec<String>),
+    Constant(String),
+    Op(String),
+}
+
+/// A column that is converted or computed.
+struct Derived {
+    name: String,
+    ty: Type,
+    expression: Option<Expression>,
+}
+
+impl Flow {
+    /// Whether it gives a column of this name.
+    pub fn gives(&self, name: &str) -> bool {
+        self.outputs.iter().any(|output| output.column.name == name)
+    }
+
+    /// Whether its rows are split among labels by a column.
+    pub fn mixes_labels(&self) -> bool {
+        self.label_column.is_some() && !self.keeps_labels
+    }
+
+    /// Whether it leaves no row out.
+    pub fn keeps_every_row(&self) -> bool {
+        self.filter.is_none() && self.only.is_empty()
+    }
+
+    /// The properties that make up its `~id`, if all the parts are properties.
+    pub fn id_properties(&self) -> Option<Vec<String>> {
+        let sources = match self.mapping.id.as_ref()?.0.as_slice() {
+            [only] if only == column::ID => &self.table.primary_key[..],
+            sources => sources,
+        };
+        property_names(&self.mapping, sources).filter(|properties| !properties.is_empty())
+    }
+
+    /// Points an error at this flow's mapping, or at one of its keys such as `.id`.
+    pub fn blame(&self, error: Error, key: &str) -> Error {
+        blame(self.path.as_deref(), error, key)
+    }
+}
+
+fn blame(path: Option<&str>, error: Error, key: &str) -> Error {
+    match path {
+        Some(path) => error.in_job(format!("{path}{key}")),
+        None => error,
+    }
+}
+
+/// The property that each of some source columns becomes, if all become one.
+fn property_names(mapping: &Mapping, sources: &[String]) -> Option<Vec<String>> {
+    let properties = &mapping.properties.as_ref()?.0;
+    let property =
+        |source: &String| properties.iter().find(|(_, from)| *from == source && !mapping.exclude.contains(source));
+    sources.iter().map(|source| property(source).map(|(name, _)| name.clone())).collect()
+}

@@ -1,0 +1,204 @@
+//! Identity in a graph: which vertex an id names, and which edge a row is.
+//!
+//! A [`survey`] reads the input before anything is written. It fills a [`Graph`] with every vertex
+//! id, settles the id and edge [`rules`], and finds the rows that repeat. The load then passes its
+//! rows through the same functions, which by then have all the answers.
+
+mod edges;
+mod ends;
+mod ids;
+mod repeats;
+mod rules;
+mod survey;
+mod vertices;
+
+use std::collections::BTreeMap;
+
+use arrow::array::{AsArray, Int64Array, RecordBatch};
+use graphferry_connector::{Delivery, Sink, Traits};
+use graphferry_job::Dangling;
+use graphferry_model::{EdgeKey, Error, Mode, Result, Role, RowError, Table, cast, column};
+use parking_lot::{Mutex, RwLock};
+pub use rules::Rules;
+pub use survey::{Surveyed, survey};
+
+use self::vertices::{Standing, Vertices};
+use crate::env::Env;
+use crate::flow::{DELETE, Flows};
+use crate::hash::{self, Hash};
+use crate::key_index::KeyIndex;
+use crate::rows::{Name, Piece, SetAside};
+
+/// What is known of the graph that a phase writes.
+pub struct Graph<'a> {
+    env: &'a Env<'a>,
+    flows: &'a Flows,
+    traits: Traits,
+    /// The id and edge rules of each label.
+    pub rules: Rules,
+    vertices: RwLock<Vertices>,
+    /// For a row that repeats an earlier one, how many such came before it.
+    repeats: KeyIndex<1>,
+    /// The rows that their mode refuses, where the engine and not the sink applies it.
+    refused: KeyIndex<1>,
+    /// How converting each property to its stored type has gone.
+    conversions: Mutex<BTreeMap<(Name, String), Conversion>>,
+}
+
+#[derive(Default)]
+struct Conversion {
+    values: usize,
+    failures: usize,
+    example: Option<String>,
+}
+
+impl<'a> Graph<'a> {
+    fn new(env: &'a Env<'a>, flows: &'a Flows, traits: Traits, rules: Rules) -> Self {
+        let small_index = || KeyIndex::new(env.memory() / 16, &env.dir);
+        let (vertices, repeats, refused) = (RwLock::new(Vertices::new(env)), small_index(), small_index());
+        Self { env, flows, traits, rules, vertices, repeats, refused, conversions: Mutex::default() }
+    }
+
+    /// The bytes that its indexes hold in memory.
+    pub fn memory(&self) -> usize {
+        self.vertices.read().memory() + self.repeats.memory() + self.refused.memory()
+    }
+
+    /// Gives rows their final ids, ends and keys, and sets aside those that have none. Stub vertices
+    /// come as pieces of their own.
+    pub fn identify(&self, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) -> Result<Vec<Piece>> {
+        let mut stubs = Vec::new();
+        if piece.name.role == Role::Vertices {
+            self.name_vertices(&mut piece, aside)?;
+            self.reject_taken_ids(&mut piece, aside)?;
+        } else {
+            stubs = self.join_edges(sink, &mut piece, aside)?.stubs;
+            self.number_edges(&mut piece, aside)?;
+            self.add_assigned_ends(sink, &mut piece)?;
+        }
+        if !self.refused.is_empty() {
+            let reason = match self.flows.all[piece.flow].mode {
+                Mode::Insert => "it exists already, and the mode is `insert`",
+                _ => "it does not exist, and the mode is `update`",
+            };
+            let refused = self.refused.get_all(&row_keys(&piece))?.into_iter().enumerate();
+            piece.reject(
+                refused.filter_map(|(row, refused)| refused.map(|_| RowError::new(row, reason))).collect(),
+                aside,
+            )?;
+        }
+        stubs.push(piece);
+        Ok(stubs)
+    }
+
+    /// The columns that say which element a row is.
+    pub fn identity(&self, role: Role, key: Option<&EdgeKey>) -> Vec<&'static str> {
+        let mut columns = vec![column::FROM, column::TO];
+        if self.rules.any_per_label() {
+            columns.extend([column::FROM_LABEL, column::TO_LABEL]);
+        }
+        match (role, key) {
+            (Role::Edges, Some(EdgeKey::Row | EdgeKey::Columns(_))) => columns.push(column::KEY),
+            (Role::Edges, Some(EdgeKey::Ends | EdgeKey::LastWins) | None) => {}
+            _ => columns = vec![column::ID],
+        }
+        columns
+    }
+
+    /// The key by which [`Graph::doubt`] knows each of these vertices.
+    pub fn vertex_keys(&self, label: &str, rows: &RecordBatch) -> Vec<Hash> {
+        let label = hash::string(label);
+        hash::columns(rows, &[column::ID]).into_iter().map(|id| hash::pair(id, label)).collect()
+    }
+
+    /// Notes that the target refused these vertices, so that only it can say whether they exist.
+    pub fn doubt(&self, keys: &[Hash]) -> Result<()> {
+        let standing = if self.traits.delivery == Delivery::Direct { Standing::Doubted } else { Standing::Deleted };
+        let mut vertices = self.vertices.write();
+        keys.iter().try_for_each(|&key| vertices.set_standing(key, standing))
+    }
+
+    /// Notes the ids that the target gave to these vertices.
+    pub fn assign(&self, keys: &[Hash], ids: &Int64Array) -> Result<()> {
+        let mut vertices = self.vertices.write();
+        keys.iter().zip(ids).try_for_each(|(&key, id)| id.map_or(Ok(()), |id| vertices.assign(key, id)))
+    }
+
+    /// Whether the run deletes any vertex.
+    pub fn deletes_vertices(&self) -> bool {
+        self.vertices.read().any_deleted()
+    }
+
+    /// For each stored edge, whether the run leaves both of its ends alone.
+    pub fn survivors(&self, edges: &RecordBatch) -> Result<Vec<bool>> {
+        let vertices = self.vertices.read();
+        let mut survives = vec![true; edges.num_rows()];
+        for (id, label) in [(column::FROM, column::FROM_LABEL), (column::TO, column::TO_LABEL)] {
+            for (survives, key) in survives.iter_mut().zip(hash::columns(edges, &[id, label])) {
+                *survives &= !matches!(vertices.standing(key)?, Some(Standing::Deleted | Standing::Recreated));
+            }
+        }
+        Ok(survives)
+    }
+
+    fn dangling(&self) -> Dangling {
+        self.env.settings().dangling.unwrap_or(if self.traits.dangling_is_legal {
+            Dangling::Allow
+        } else {
+            Dangling::Reject
+        })
+    }
+
+    /// For each row, whether it is a delete.
+    fn deletes(&self, piece: &Piece) -> Vec<bool> {
+        let all = self.flows.all[piece.flow].mode == Mode::Delete;
+        match piece.get(column::OP).filter(|_| !all) {
+            Some((ops, _)) => ops.as_string::<i32>().iter().map(|op| op == Some(DELETE)).collect(),
+            None => vec![all; piece.len()],
+        }
+    }
+
+    /// Converts properties to the types that their label already has. A store that is rewritten
+    /// anyway can take a wider type instead.
+    fn convert_to_stored(&self, piece: &mut Piece, aside: &mut SetAside) -> Result<()> {
+        let Some(stored) = self.rules.stored(&piece.name) else { return Ok(()) };
+        for property in stored.properties() {
+            let Some((array, from)) = piece.get(&property.name) else { continue };
+            let widened = from.widen(&property.ty).filter(|_| self.traits.delivery == Delivery::Staged);
+            let to = widened.unwrap_or_else(|| property.ty.clone());
+            if from == to {
+                continue;
+            }
+            if !cast::is_possible(&from, &to) && array.null_count() < array.len() {
+                return Err(self.mismatch(piece.flow, stored, &property.name, &format!("the input has a {from}")));
+            }
+            let converted = cast::exact(&array, &from, &to);
+            let mut conversions = self.conversions.lock();
+            let conversion = conversions.entry((piece.name.clone(), property.name.clone())).or_default();
+            conversion.values += array.len() - array.null_count();
+            conversion.failures += converted.errors.len();
+            let example = converted.errors.first().filter(|_| conversion.example.is_none());
+            conversion.example =
+                example.map(|error| piece.rejection(error.clone()).summary()).or(conversion.example.take());
+            drop(conversions);
+            piece.set_converted(&property.name, &to, converted, aside)?;
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, flow: usize, stored: &Table, property: &str, but: &str) -> Error {
+        let ty = stored.column(property).map(|column| column.ty.to_string()).unwrap_or_default();
+        let error = Error::usage(format!("`{property}` of `{}` is a {ty} at the target, but {but}", stored.name))
+            .help("load the column as another property, convert it under `compute:`, or leave it out with `exclude:`");
+        self.flows.all[flow].blame(error, ".properties")
+    }
+}
+
+/// For each row, the key of its place in the input.
+fn row_keys(piece: &Piece) -> Vec<Hash> {
+    (0..piece.len()).map(|row| row_key(piece.flow, piece.sequence(row))).collect()
+}
+
+fn row_key(flow: usize, sequence: u64) -> Hash {
+    hash::pair(flow as Hash, sequence.into())
+}

@@ -1,0 +1,247 @@
+//! The id rule of each vertex label and the key of each edge label.
+//!
+//! What the target has stored comes first, so that today's load agrees with yesterday's. A new label
+//! takes its rule from the job, then from the source, and last from what the survey finds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, Type, column};
+use indexmap::IndexMap;
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use crate::census::{MAX_LABELS, common, too_many_labels};
+use crate::flow::{Flow, Flows};
+use crate::hash::{self, Hash};
+use crate::rows::Name;
+
+/// A vertex label's index among those that are known.
+pub type LabelId = u32;
+
+/// What is known of a vertex label.
+#[derive(Debug, Clone)]
+pub struct VertexLabel {
+    /// Its name.
+    pub name: Arc<str>,
+    /// The hash of its name.
+    pub hash: Hash,
+    /// How its ids are stored.
+    pub rule: IdRule,
+    /// The job asks for the prefix, even on ids that their source calls global.
+    pub always_prefix: bool,
+    /// Nothing has settled its rule, so it can still take a prefix.
+    pub undecided: bool,
+    /// The type of its ids, if the target or the run has the label.
+    pub id_type: Option<Type>,
+    /// The target has the label, with ids of that type.
+    pub stored: bool,
+    /// The target holds vertices of it that the run does not remove first.
+    pub occupied: bool,
+}
+
+impl VertexLabel {
+    /// Whether ids that were read under `rule` need this label's prefix.
+    pub fn prefixes(&self, rule: IdRule) -> bool {
+        self.rule == IdRule::Prefixed && rule != IdRule::Prefixed && (rule != IdRule::Global || self.always_prefix)
+    }
+}
+
+/// The vertex labels, by [`LabelId`].
+pub type VertexLabels = IndexMap<Arc<str>, VertexLabel>;
+
+/// The rules of a graph's labels.
+pub struct Rules {
+    stored: HashMap<Name, Table>,
+    /// Labels share ids, so those that are undecided take a prefix.
+    pub prefix_undecided: bool,
+    vertices: RwLock<VertexLabels>,
+    edges: RwLock<HashMap<Arc<str>, EdgeKey>>,
+}
+
+impl Rules {
+    /// The rules that the target and the job state. `replaced` are the labels that are emptied first.
+    pub fn new(
+        stored: &[Table],
+        flows: &Flows,
+        replaced: &[Name],
+        rewritten: bool,
+        prefix_undecided: bool,
+    ) -> Result<Self> {
+        let mut rules =
+            Self { stored: HashMap::new(), prefix_undecided, vertices: RwLock::default(), edges: RwLock::default() };
+        for table in stored {
+            let name = Name::new(table.role, &table.name);
+            let mut table = table.clone();
+            if replaced.contains(&name) {
+                table.rows = Some(0);
+                if rewritten {
+                    table.columns.clear();
+                    table.links.clear();
+                }
+            }
+            if table.role == Role::Vertices {
+                let id_type = table.column(column::ID).map(|id| id.ty.clone());
+                let rule = if table.ids == IdRule::Auto { IdRule::Global } else { table.ids };
+                let (stored, occupied) = (id_type.is_some(), table.rows != Some(0));
+                let label = VertexLabel { rule, id_type, stored, occupied, ..unknown_label(&name.label) };
+                rules.vertices.get_mut().insert(name.label.clone(), label);
+            } else {
+                rules.edges.get_mut().insert(name.label.clone(), table.key.clone().unwrap_or(EdgeKey::Ends));
+            }
+            rules.stored.insert(name, table);
+        }
+        // Fixed labels are settled in the job's order, before threads can race to be the first.
+        for flow in flows.all.iter().filter(|flow| !flow.mixes_labels()) {
+            match flow.role {
+                Role::Edges => drop(rules.edge_key(flow, &flow.name())?),
+                _ => drop(rules.vertex_label(flow, &flow.name().label)?),
+            }
+        }
+        Ok(rules)
+    }
+
+    /// A label as the target has it. One that is replaced has no rows.
+    pub fn stored(&self, name: &Name) -> Option<&Table> {
+        self.stored.get(name)
+    }
+
+    /// The vertex labels that are known so far.
+    pub fn vertex_labels(&self) -> RwLockReadGuard<'_, VertexLabels> {
+        self.vertices.read_recursive()
+    }
+
+    /// Whether some label's ids are unique only within it.
+    pub fn any_per_label(&self) -> bool {
+        self.vertex_labels().values().any(|label| label.rule.is_per_label())
+    }
+
+    /// The label that a flow's vertices go to.
+    pub fn vertex_label(&self, flow: &Flow, name: &Arc<str>) -> Result<(LabelId, VertexLabel)> {
+        let asked = flow.mapping.ids.filter(|rule| *rule != IdRule::Auto);
+        let rule = match asked.unwrap_or(flow.ids) {
+            IdRule::Auto if !self.prefix_undecided => IdRule::Global,
+            IdRule::Auto | IdRule::PerLabel => IdRule::Prefixed,
+            rule => rule,
+        };
+        let id_type =
+            flow.outputs.iter().find(|output| output.column.name == column::ID).map(|id| id.column.ty.clone());
+        let mut labels = self.vertices.write();
+        let undecided = asked.unwrap_or(flow.ids) == IdRule::Auto;
+        let id = add(&mut labels, name, || VertexLabel { rule, undecided, ..unknown_label(name) })?;
+        let label = &mut labels[id as usize];
+        if asked.is_some() && label.rule != rule {
+            if flow.mode != Mode::Replace {
+                let error = Error::usage(format!(
+                    "the ids of `{name}` are {}, which the job cannot change",
+                    id_words(label.rule)
+                ));
+                return Err(
+                    flow.blame(error.help("leave `ids` out, or load the label anew with `--mode replace`"), ".ids")
+                );
+            }
+            (label.rule, label.stored, label.id_type) = (rule, false, None);
+        }
+        label.always_prefix |= asked.is_some();
+        if !label.stored {
+            let new = if label.prefixes(flow.ids) { Some(Type::Text) } else { id_type };
+            label.id_type = label.id_type.iter().chain(&new).cloned().reduce(|a, b| common(&a, &b));
+        }
+        Ok((id, label.clone()))
+    }
+
+    /// The label that an edge names for an end, which may have no vertices at all.
+    pub fn end_label(&self, name: &str) -> Result<LabelId> {
+        let known = self.vertex_labels().get_index_of(name);
+        known.map_or_else(
+            || add(&mut self.vertices.write(), &name.into(), || unknown_label(&name.into())),
+            |id| Ok(id as LabelId),
+        )
+    }
+
+    /// What identifies the edges that a flow gives to a label; `None` until the survey has decided.
+    pub fn edge_key(&self, flow: &Flow, name: &Name) -> Result<Option<EdgeKey>> {
+        use EdgeKey::{Columns, Ends, Id, LastWins};
+        let asked = flow.mapping.key.is_some();
+        let mut edges = self.edges.write();
+        if let Some(key) =
+            flow.key.as_ref().filter(|_| !edges.contains_key(&name.label) || asked && flow.mode == Mode::Replace)
+        {
+            edges.insert(name.label.clone(), key.clone());
+        }
+        let Some(settled) = edges.get(&name.label) else { return Ok(None) };
+        let conflict = |problem: &str| {
+            let error =
+                Error::usage(format!("edges of `{}` are identified by {}, {problem}", name.label, key_words(settled)));
+            flow.blame(error.help("give all its edges the same `key`; to change it, load the label anew with `key` and `--mode replace`"), ".key")
+        };
+        let key = match (settled, &flow.key) {
+            (Ends | LastWins, Some(LastWins)) => LastWins,
+            (_, Some(own)) if own != settled && asked => return Err(conflict(&format!("not by {}", key_words(own)))),
+            // The source tells these edges apart, so they must not overwrite each other unseen.
+            (LastWins, Some(own)) if *own != Ends => Ends,
+            _ => settled.clone(),
+        };
+        let needed = match &key {
+            Id => vec![column::ID],
+            Columns(properties) if properties.is_empty() => vec![column::KEY],
+            Columns(properties) => properties.iter().map(String::as_str).collect(),
+            _ => Vec::new(),
+        };
+        match needed.into_iter().find(|column| !flow.gives(column)) {
+            Some(missing) => Err(conflict(&format!("but `{}` gives no `{missing}`", flow.table.name))),
+            None => Ok(Some(key)),
+        }
+    }
+
+    /// The key that is stored with an edge label, if it is settled.
+    pub fn settled_key(&self, label: &str) -> Option<EdgeKey> {
+        self.edges.read().get(label).cloned()
+    }
+
+    /// Settles the key of an edge label that has none.
+    pub fn settle_key(&self, label: &str, key: EdgeKey) {
+        self.edges.write().entry(label.into()).or_insert(key);
+    }
+}
+
+fn unknown_label(name: &Arc<str>) -> VertexLabel {
+    VertexLabel {
+        name: name.clone(),
+        hash: hash::string(name),
+        rule: IdRule::Global,
+        always_prefix: false,
+        undecided: false,
+        id_type: None,
+        stored: false,
+        occupied: false,
+    }
+}
+
+fn add(labels: &mut VertexLabels, name: &Arc<str>, new: impl FnOnce() -> VertexLabel) -> Result<LabelId> {
+    if labels.len() >= MAX_LABELS && !labels.contains_key(name) {
+        return Err(too_many_labels(name));
+    }
+    let entry = labels.entry(name.clone());
+    let id = entry.index() as LabelId;
+    entry.or_insert_with(new);
+    Ok(id)
+}
+
+fn id_words(rule: IdRule) -> &'static str {
+    match rule {
+        IdRule::Auto | IdRule::Global => "stored as they are",
+        IdRule::PerLabel | IdRule::Prefixed => "stored as `label:id`",
+        IdRule::PrimaryKey => "derived from its primary key",
+        IdRule::Assigned => "assigned by the target",
+    }
+}
+
+fn key_words(key: &EdgeKey) -> String {
+    match key {
+        EdgeKey::Ends | EdgeKey::LastWins => "their ends".into(),
+        EdgeKey::Row => "their values (`key: ~row`)".into(),
+        EdgeKey::Columns(properties) if properties.is_empty() => "their ends and `~key`".into(),
+        EdgeKey::Columns(properties) => format!("their ends and `{}`", properties.join("`, `")),
+        EdgeKey::Id => "their own id".into(),
+    }
+}

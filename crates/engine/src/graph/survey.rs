@@ -1,0 +1,392 @@
+//! Reads a graph's input before anything is written, to learn its labels, ids and repeats.
+
+use std::collections::{BTreeSet, HashMap};
+
+use graphferry_connector::{Delivery, Sink};
+use graphferry_job::{Dangling, Label};
+use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, column, text};
+
+use super::Graph;
+use super::ends::Ends;
+use super::repeats::Records;
+use super::rules::{LabelId, Rules, VertexLabel};
+use super::vertices::{Added, Standing, scoped};
+use crate::census::{Census, empty_pieces};
+use crate::env::Env;
+use crate::flow::{Flow, Flows};
+use crate::hash::{self, Hash};
+use crate::input::Inputs;
+use crate::read::{Mapped, Pass, Position};
+use crate::rows::{Name, Piece, SetAside};
+use crate::{Activity, Counts, Progress};
+
+/// What a survey found.
+pub struct Surveyed<'a> {
+    /// What the load needs to identify its rows.
+    pub graph: Graph<'a>,
+    /// The labels and their columns.
+    pub census: Census,
+    /// What was decided.
+    pub notes: Vec<String>,
+}
+
+struct Survey<'a, 'b> {
+    inputs: &'b Inputs,
+    sink: &'b dyn Sink,
+    graph: Graph<'a>,
+    census: Census,
+    rows_done: u64,
+}
+
+/// An id that two labels have.
+struct Shared {
+    labels: [String; 2],
+    id: String,
+}
+
+/// Surveys the input of a phase whose target holds the `stored` labels.
+pub fn survey<'a>(
+    env: &'a Env<'a>,
+    inputs: &Inputs,
+    flows: &'a Flows,
+    sink: &dyn Sink,
+    stored: &[Table],
+) -> Result<Surveyed<'a>> {
+    let traits = sink.traits();
+    let mut notes = Vec::new();
+    let mut replaced: Vec<Name> =
+        flows.all.iter().filter(|flow| flow.mode == Mode::Replace && !flow.mixes_labels()).map(Flow::name).collect();
+    if flows.all.iter().any(|flow| flow.mode == Mode::Replace && flow.mixes_labels()) && !stored.is_empty() {
+        let pass = Pass::new(env, inputs, flows, |flow| flow.mode == Mode::Replace && flow.mixes_labels());
+        let mut names = BTreeSet::new();
+        pass.run(Position::default(), Ok, |item| {
+            names.extend(item.value.pieces.into_iter().map(|piece| piece.name));
+            Ok(())
+        })?;
+        replaced.extend(names);
+    }
+    let start = |prefix| -> Result<Survey> {
+        let rules = Rules::new(stored, flows, &replaced, traits.delivery == Delivery::Staged, prefix)?;
+        Ok(Survey {
+            inputs,
+            sink,
+            graph: Graph::new(env, flows, traits.clone(), rules),
+            census: Census::default(),
+            rows_done: 0,
+        })
+    };
+
+    let mut survey = start(false)?;
+    if let Some(Shared { labels: [first, second], id }) = survey.vertices()? {
+        let shared = format!("`{first}` and `{second}` both have the id {id}");
+        let unlabelled = |flow: &&Flow| {
+            flow.role == Role::Edges && !(flow.gives(column::FROM_LABEL) && flow.gives(column::TO_LABEL))
+        };
+        if let Some(flow) = flows.all.iter().find(unlabelled) {
+            let error = Error::usage(format!("{shared}, and the edges in `{}` do not say which label they mean", flow.table.name)).help(
+                "in a job file (`graphferry init` drafts one) name the label of each end, as in `from: {label: LABEL, id: COLUMN}`; \
+                 or, if these are one vertex, give both labels `ids: global`",
+            );
+            return Err(flow.blame(error, ".from"));
+        }
+        notes.push(format!("{shared}, so the ids of new labels are stored as `label:id`"));
+        survey = start(true)?;
+        survey.vertices()?;
+    }
+    survey.edges()?;
+    survey.check_conversions()?;
+    if traits.delivery == Delivery::Staged {
+        survey.modes()?;
+    }
+    Ok(Surveyed { graph: survey.graph, census: survey.census, notes })
+}
+
+/// Vertices, ready to be added to the index in order.
+struct Named {
+    piece: Piece,
+    label: (LabelId, VertexLabel),
+    ids: Vec<Hash>,
+    /// The ids that the target holds under another label.
+    taken: Vec<(Hash, LabelId)>,
+}
+
+impl Survey<'_, '_> {
+    fn progress(graph: &Graph, done: &mut u64, rows: u64) {
+        *done += rows;
+        let total = graph.flows.all.iter().map(|flow| flow.table.rows).sum();
+        graph.env.host.monitor.progress(Progress {
+            activity: Activity::Checking,
+            done: *done,
+            total,
+            counts: Counts::default(),
+        });
+    }
+
+    /// Indexes the vertices, and gives an id that two labels share if a prefix could part them.
+    fn vertices(&mut self) -> Result<Option<Shared>> {
+        let Self { inputs, sink, graph, census, rows_done } = self;
+        let is_vertices = |flow: &Flow| flow.role == Role::Vertices;
+        if graph.traits.delivery == Delivery::Staged {
+            index_stored(graph, *sink)?;
+        }
+        for mut piece in empty_pieces(graph.flows, is_vertices)? {
+            graph.name_vertices(&mut piece, &mut SetAside::default())?;
+            census.observe(&piece)?;
+        }
+        let work = |Mapped { pieces, mut aside }| {
+            let named =
+                pieces.into_iter().map(|piece| name(graph, *sink, piece, &mut aside)).collect::<Result<Vec<_>>>()?;
+            Ok((named, aside))
+        };
+        let mut shared = None;
+        Pass::new(graph.env, inputs, graph.flows, is_vertices).run(Position::default(), work, |item| {
+            let (named, aside) = item.value;
+            census.set_aside(&aside);
+            for named in named {
+                census.observe(&named.piece)?;
+                census.of(&named.piece.name)?.repeats |= index(graph, &named, &mut shared)?;
+            }
+            Self::progress(graph, rows_done, item.rows);
+            Ok(())
+        })?;
+        Ok(shared)
+    }
+
+    /// Finds the labels that edges join and the pairs that repeat, and settles the undecided keys.
+    fn edges(&mut self) -> Result<()> {
+        let Self { inputs, sink, graph, census, rows_done } = self;
+        let is_edges = |flow: &Flow| flow.role == Role::Edges;
+        check_end_labels(graph, census)?;
+        for mut piece in empty_pieces(graph.flows, is_edges)? {
+            graph.join_edges(*sink, &mut piece, &mut SetAside::default())?;
+            census.observe(&piece)?;
+        }
+        let records = Records::new(graph.env, graph.env.spare_memory(graph.memory()));
+        let work = |Mapped { pieces, mut aside }| {
+            let mut joined = Vec::new();
+            for mut piece in pieces {
+                let ends = graph.join_edges(*sink, &mut piece, &mut aside)?;
+                let key = graph.rules.edge_key(&graph.flows.all[piece.flow], &piece.name)?;
+                let numbered = is_numbered(key.as_ref(), piece.get(column::KEY).is_some());
+                // A direct target lets a repeated key overwrite; a staged one is given each element once.
+                if numbered || key == Some(EdgeKey::Ends) || graph.traits.delivery == Delivery::Staged {
+                    let elements = hash::columns(&piece.rows, &graph.identity(Role::Edges, key.as_ref()));
+                    records.add(&piece, &elements, numbered.then(|| hash::properties(&piece.rows)).as_deref())?;
+                }
+                joined.push((piece, ends));
+            }
+            Ok((joined, aside))
+        };
+        Pass::new(graph.env, inputs, graph.flows, is_edges).run(Position::default(), work, |item| {
+            let (joined, aside) = item.value;
+            census.set_aside(&aside);
+            for (piece, mut ends) in joined {
+                ends.stubs.iter().chain([&piece]).try_for_each(|piece| census.observe(piece))?;
+                let seen = census.of(&piece.name)?;
+                seen.links.append(&mut ends.links);
+                seen.dangling += ends.dangling;
+            }
+            Self::progress(graph, rows_done, item.rows);
+            Ok(())
+        })?;
+
+        let mut keys = HashMap::new();
+        records.visit(graph.env, false, |repeat| {
+            let flow = &graph.flows.all[repeat.flow];
+            let key = match keys.get(&(repeat.flow, repeat.name.clone())) {
+                Some(key) => key,
+                None => {
+                    graph.rules.settle_key(&repeat.name.label, EdgeKey::Row);
+                    &*keys.entry((repeat.flow, repeat.name.clone())).or_insert(graph.rules.edge_key(flow, repeat.name)?)
+                }
+            };
+            let seen = census.of(repeat.name)?;
+            if is_numbered(key.as_ref(), flow.key == Some(EdgeKey::Row) && flow.gives(column::KEY)) {
+                if repeat.identical > 0 {
+                    graph.repeats.set(repeat.row, [repeat.identical])?;
+                }
+            } else if *key == Some(EdgeKey::Ends) && flow.mode != Mode::Delete {
+                graph.repeats.set(repeat.row, [1])?;
+                seen.rows -= 1;
+                census.rejected += 1;
+            } else {
+                seen.repeats = true;
+            }
+            Ok(())
+        })?;
+        census
+            .labels
+            .keys()
+            .filter(|name| name.role == Role::Edges)
+            .for_each(|name| graph.rules.settle_key(&name.label, EdgeKey::Ends));
+        Ok(())
+    }
+
+    /// Fails if no value of some column fits its stored type: then the column is wrong, not its rows.
+    fn check_conversions(&self) -> Result<()> {
+        let is_replay =
+            self.graph.env.job.phases[self.graph.env.phase].source.as_ref().is_some_and(crate::replay::is_rejects);
+        for ((name, property), conversion) in self.graph.conversions.lock().iter().filter(|_| !is_replay) {
+            if let (Some(stored), Some(example)) = (self.graph.rules.stored(name), &conversion.example)
+                && conversion.failures == conversion.values
+                && conversion.values > 1
+            {
+                let flow = self.census.labels.get(name).and_then(|seen| seen.flows.keys().next()).copied().unwrap_or(0);
+                return Err(self.graph.mismatch(
+                    flow,
+                    stored,
+                    property,
+                    &format!("no value in the input is one ({example})"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the rows that `insert` and `update` refuse, for a target that cannot say so itself.
+    fn modes(&mut self) -> Result<()> {
+        let Self { inputs, sink, graph, census, .. } = self;
+        let is_strict = |flow: &Flow| matches!(flow.mode, Mode::Insert | Mode::Update);
+        let identity =
+            |graph: &Graph, name: &Name| graph.identity(name.role, graph.rules.settled_key(&name.label).as_ref());
+        let records = Records::new(graph.env, graph.env.spare_memory(graph.memory()));
+        for (name, seen) in &census.labels {
+            if seen.flows.keys().any(|&flow| is_strict(&graph.flows.all[flow])) && graph.rules.stored(name).is_some() {
+                let columns = identity(graph, name);
+                for rows in sink.scan(name.role, &name.label, &columns)? {
+                    graph.env.check_stop()?;
+                    records.add_stored(name, &hash::columns(&rows?, &columns))?;
+                }
+            }
+        }
+        let work = |Mapped { pieces, mut aside }| {
+            for piece in pieces {
+                for mut piece in graph.identify(*sink, piece, &mut aside)?.into_iter().filter(|piece| !piece.stubs) {
+                    piece.retain(&graph.deletes(&piece).into_iter().map(|delete| Some(!delete)).collect())?;
+                    records.add(&piece, &hash::columns(&piece.rows, &identity(graph, &piece.name)), None)?;
+                }
+            }
+            Ok(())
+        };
+        Pass::new(graph.env, inputs, graph.flows, is_strict).run(Position::default(), work, |_| Ok(()))?;
+        records.visit(graph.env, true, |row| {
+            let refused = if graph.flows.all[row.flow].mode == Mode::Insert { row.earlier > 0 } else { !row.stored };
+            if refused {
+                graph.refused.set(row.row, [1])?;
+                census.of(row.name)?.rows -= 1;
+                census.rejected += 1;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Whether edges get their key from their values and their number among identical rows.
+fn is_numbered(key: Option<&EdgeKey>, has_key: bool) -> bool {
+    key.is_none() || key == Some(&EdgeKey::Row) && !has_key
+}
+
+/// Indexes the vertices that a staged target holds, since it cannot be asked for single ones.
+fn index_stored(graph: &Graph, sink: &dyn Sink) -> Result<()> {
+    let labels = graph.rules.vertex_labels().clone();
+    let mut vertices = graph.vertices.write();
+    for (label_id, label) in labels.values().enumerate().filter(|(_, label)| label.occupied) {
+        for rows in sink.scan(Role::Vertices, &label.name, &[column::ID])? {
+            graph.env.check_stop()?;
+            for ids in hash::values(rows?.column(0)).chunks(64) {
+                vertices.warm(ids);
+                ids.iter().try_for_each(|&id| vertices.add(id, label_id as LabelId, label, true).map(drop))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Names vertices, and asks the target whether writing them would overwrite others.
+fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) -> Result<Named> {
+    let (label_id, label) = graph.name_vertices(&mut piece, aside)?;
+    let (ids, ty) = piece.column(column::ID)?;
+    let ends = Ends { hashes: hash::values(&ids), ids, ty, named: Vec::new() };
+    let labels = graph.rules.vertex_labels().clone();
+    let can_clash = |other: &VertexLabel| {
+        let rules = [label.rule, other.rule];
+        other.name != label.name
+            && other.occupied
+            && rules.contains(&IdRule::Global)
+            && !rules.iter().any(|rule| rule.is_per_label())
+    };
+    let creates = !matches!(graph.flows.all[piece.flow].mode, Mode::Update | Mode::Delete);
+    let mut taken = Vec::new();
+    if creates
+        && graph.traits.delivery == Delivery::Direct
+        && !graph.traits.multi_label
+        && labels.values().any(can_clash)
+    {
+        for (row, found) in graph.ask(sink, &ends, (0..piece.len()).map(|row| (row, None)))? {
+            let holder = found
+                .and_then(|found| labels.get_index_of(found.label.as_str()))
+                .filter(|&holder| can_clash(&labels[holder]));
+            taken.extend(holder.map(|holder| (ends.hashes[row], holder as LabelId)));
+        }
+    }
+    Ok(Named { piece, label: (label_id, label), ids: ends.hashes, taken })
+}
+
+/// Adds vertices to the index, and says whether any came before.
+fn index(graph: &Graph, named: &Named, shared: &mut Option<Shared>) -> Result<bool> {
+    let Named { piece, label: (label_id, label), ids, taken } = named;
+    let deletes = graph.deletes(piece);
+    let only_updates = graph.flows.all[piece.flow].mode == Mode::Update;
+    let mut vertices = graph.vertices.write();
+    for &(id, holder) in taken {
+        vertices.remember(id, None, Some(holder))?;
+    }
+    let mut repeats = false;
+    for (row, &id) in ids.iter().enumerate() {
+        if row % 64 == 0 {
+            vertices.warm(&ids[row..ids.len().min(row + 64)]);
+        }
+        if deletes[row] {
+            vertices.set_standing(scoped(id, label), Standing::Deleted)?;
+        } else if !only_updates {
+            match vertices.add(id, *label_id, label, graph.traits.multi_label)? {
+                Added::Repeat => repeats = true,
+                Added::Shared(other) if shared.is_none() => {
+                    let other = &graph.rules.vertex_labels()[other as usize];
+                    let (values, ty) = piece.column(column::ID)?;
+                    let id = text::to_json(&values, &ty, row).to_string();
+                    let labels = [other.name.to_string(), label.name.to_string()];
+                    *shared = (label.undecided || other.undecided).then_some(Shared { labels, id });
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(repeats)
+}
+
+/// Fails where every edge of a flow would be rejected for want of vertices.
+fn check_end_labels(graph: &Graph, census: &Census) -> Result<()> {
+    if matches!(graph.dangling(), Dangling::Allow | Dangling::Stub) {
+        return Ok(());
+    }
+    let labels = graph.rules.vertex_labels();
+    for flow in graph.flows.all.iter().filter(|flow| flow.role == Role::Edges && flow.table.rows != Some(0)) {
+        if labels.is_empty() && census.rejected == 0 && graph.env.settings().dangling.is_none() {
+            let error = Error::usage(format!(
+                "`{}` holds edges, but neither the input nor the target has vertices",
+                flow.table.name
+            ));
+            return Err(flow
+                .blame(error.help("load the vertices too, or create them from the edges with `--dangling stub`"), ""));
+        }
+        for (end, key) in [(&flow.mapping.from, ".from.label"), (&flow.mapping.to, ".to.label")] {
+            if let Some(Label::Fixed(label)) = end.as_ref().and_then(|end| end.label.as_ref())
+                && !labels.contains_key(label.as_str())
+            {
+                return Err(flow.blame(Error::unknown("vertex label", label, labels.keys()), key));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! Opens a phase's sources, and finds the table of each mapping.
+
+use graphferry_connector::{Catalog, Selection, Source};
+use graphferry_job::{Endpoint, Label, Mapping, Phase};
+use graphferry_model::{Error, Result, Role, Table};
+
+use crate::env::Env;
+use crate::replay;
+
+/// An open source, and what it holds.
+pub struct Input {
+    /// The source.
+    pub source: Box<dyn Source>,
+    /// Its tables and splits.
+    pub catalog: Catalog,
+}
+
+/// One table, and what the job says about it.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// The index of its input.
+    pub input: usize,
+    /// Its index in that input's catalog.
+    pub table: usize,
+    /// The list of the job that it is in, and its path there; `None` in a phase without mappings.
+    pub listed: Option<(Role, String)>,
+    /// Its mapping.
+    pub mapping: Mapping,
+}
+
+/// The open sources of a phase.
+pub struct Inputs {
+    /// The sources, in the order that the job first names them.
+    pub all: Vec<Input>,
+    /// The tables to read, in the job's order.
+    pub requests: Vec<Request>,
+}
+
+impl Inputs {
+    /// Opens the sources, which also infers their types.
+    pub fn open(env: &Env, phase: &Phase) -> Result<Self> {
+        let mut inputs = Self { all: Vec::new(), requests: Vec::new() };
+        let mappings: Vec<_> = phase.mappings().collect();
+        if mappings.is_empty() {
+            let source = phase.source.as_ref().ok_or_else(|| {
+                Error::usage("the job reads nothing").help("give it a `source`, or `vertices`, `edges` or `tables`")
+            })?;
+            let input = Input::open(env, 0, source, &[]).map_err(|error| error.in_job(env.job_path("source")))?;
+            let request = |table| Request { input: 0, table, listed: None, mapping: Mapping::default() };
+            inputs.requests = (0..input.catalog.tables.len()).map(request).collect();
+            inputs.all.push(input);
+            return Ok(inputs);
+        }
+
+        let mut by_source: Vec<(Option<&Endpoint>, Vec<usize>)> = Vec::new();
+        for (index, (_, _, mapping)) in mappings.iter().enumerate() {
+            let source = mapping.source.as_ref().or(phase.source.as_ref());
+            match by_source.iter_mut().find(|(known, _)| *known == source) {
+                Some((_, users)) => users.push(index),
+                None => by_source.push((source, vec![index])),
+            }
+        }
+        let mut requests = Vec::new();
+        for (source, users) in by_source {
+            let listed: Vec<_> =
+                users.iter().map(|&user| (env.job_path(&mappings[user].1), mappings[user].2)).collect();
+            let input = inputs.all.len();
+            for (user, tables) in users.into_iter().zip(inputs.open_for(env, source, &listed)?) {
+                let (role, path, mapping) = &mappings[user];
+                let listed = Some((*role, env.job_path(path)));
+                let request =
+                    |table| Request { input, table, listed: listed.clone(), mapping: Mapping::clone(mapping) };
+                requests.extend(tables.into_iter().map(|table| (user, request(table))));
+            }
+        }
+        requests.sort_by_key(|(user, _)| *user);
+        inputs.requests = requests.into_iter().map(|(_, request)| request).collect();
+        Ok(inputs)
+    }
+
+    /// Opens one source, and gives the tables of each of the mappings that use it.
+    fn open_for(
+        &mut self,
+        env: &Env,
+        source: Option<&Endpoint>,
+        mappings: &[(String, &Mapping)],
+    ) -> Result<Vec<Vec<usize>>> {
+        let whole =
+            source.is_some() && mappings.iter().all(|(_, mapping)| mapping.table.is_none() && mapping.query.is_none());
+        let mut selections = Vec::new();
+        let mut chosen = Vec::new();
+        for (path, mapping) in mappings.iter().filter(|_| !whole) {
+            let selection = selection(mapping).ok_or_else(|| no_table().in_job(path))?;
+            chosen.push(selections.iter().position(|known| *known == selection).unwrap_or_else(|| {
+                selections.push(selection);
+                selections.len() - 1
+            }));
+        }
+        let beside_the_job = Endpoint::new(".");
+        let input = Input::open(env, self.all.len(), source.unwrap_or(&beside_the_job), &selections)
+            .map_err(|error| locate(env, error, mappings))?;
+        let tables = if whole {
+            mappings
+                .iter()
+                .map(|(path, mapping)| by_label(&input.catalog.tables, mapping).map_err(|error| error.in_job(path)))
+                .collect()
+        } else {
+            Ok(chosen.into_iter().map(|selection| input.catalog.selected[selection].clone()).collect())
+        };
+        self.all.push(input);
+        tables
+    }
+
+    /// The table of a request.
+    pub fn table(&self, request: &Request) -> &Table {
+        &self.all[request.input].catalog.tables[request.table]
+    }
+
+    /// What the sources inferred.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.all.iter().flat_map(|input| input.catalog.notes.iter().cloned())
+    }
+}
+
+impl Input {
+    fn open(env: &Env, index: usize, endpoint: &Endpoint, selections: &[Selection]) -> Result<Self> {
+        let context = env.context(&format!("source-{index}"));
+        let mut source = match replay::source(endpoint, env)? {
+            Some(source) => source,
+            None => graphferry_sql::with_queries(env.host.connectors.source(endpoint, &context)?, &context),
+        };
+        let catalog = source.discover(selections)?;
+        Ok(Self { source, catalog })
+    }
+}
+
+fn fixed_label(mapping: &Mapping) -> Option<&String> {
+    if let Some(Label::Fixed(label)) = &mapping.label { Some(label) } else { None }
+}
+
+fn selection(mapping: &Mapping) -> Option<Selection> {
+    let table = || mapping.table.as_ref().or(fixed_label(mapping)).cloned().map(Selection::Table);
+    mapping.query.clone().map(Selection::Query).or_else(table)
+}
+
+/// The tables of a mapping that names none: those with its label, or the only one.
+fn by_label(tables: &[Table], mapping: &Mapping) -> Result<Vec<usize>> {
+    if tables.len() == 1 {
+        return Ok(vec![0]);
+    }
+    let label = fixed_label(mapping).ok_or_else(no_table)?;
+    let matching: Vec<usize> = (0..tables.len()).filter(|&index| tables[index].label() == label).collect();
+    if matching.is_empty() {
+        return Err(Error::unknown("table", label, tables.iter().map(|table| &table.name)));
+    }
+    Ok(matching)
+}
+
+fn no_table() -> Error {
+    Error::usage("this mapping does not say what to read").help("add `table:` or `query:`")
+}
+
+/// Points an error of a source at the key of the job that most likely caused it.
+fn locate(env: &Env, error: Error, mappings: &[(String, &Mapping)]) -> Error {
+    let named = mappings.iter().find_map(|(path, mapping)| {
+        mapping.table.as_ref().filter(|table| error.message.contains(*table)).map(|_| format!("{path}.table"))
+    });
+    let mut queries = mappings.iter().filter(|(_, mapping)| mapping.query.is_some());
+    let only_query = queries.next().filter(|_| queries.next().is_none()).map(|(path, _)| format!("{path}.query"));
+    let own_source =
+        mappings.first().filter(|(_, mapping)| mapping.source.is_some()).map(|(path, _)| format!("{path}.source"));
+    error.in_job(named.or(only_query).or(own_source).unwrap_or_else(|| env.job_path("source")))
+}

@@ -1,0 +1,251 @@
+//! Writes the rows of a phase, one window at a time.
+//!
+//! Reading threads map rows and convert them for the sink. One thread gathers them, in input order,
+//! into a [`Window`], and sorts it. Lanes then write that window while the next one fills. A window
+//! starts only when the one before it is written, so the later of two rows always wins.
+
+mod direct;
+mod flow_control;
+mod lanes;
+mod merge;
+mod staged;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::mpsc;
+
+use arrow::array::BinaryArray;
+use graphferry_connector::{Delivery, Sink, Traits};
+use graphferry_model::{Error, ErrorKind, Mode, Result, Role, column};
+use parking_lot::Mutex;
+
+use self::flow_control::{Limiter, Pacer};
+use self::window::{Ready, Window};
+use crate::env::Env;
+use crate::flow::{Flow, Flows};
+use crate::graph::Graph;
+use crate::hash;
+use crate::input::Inputs;
+use crate::plan::Plan;
+use crate::read::{Mapped, Pass};
+use crate::rows::{Name, Piece, SetAside};
+use crate::state::{Ledger, Stage};
+
+/// The steps of a graph, as a role and whether it deletes. Vertices come before their edges and go after them.
+const GRAPH_STEPS: [(Role, bool); 4] =
+    [(Role::Vertices, false), (Role::Edges, false), (Role::Edges, true), (Role::Vertices, true)];
+
+/// Larger windows sort no better, and keep the target waiting for the first one.
+const MAX_WINDOW_BYTES: usize = 256 << 20;
+
+/// Everything that writing a phase needs.
+pub struct Loader<'a, 'l> {
+    env: &'a Env<'a>,
+    sink: &'a dyn Sink,
+    traits: Traits,
+    plan: &'a Plan,
+    graph: Option<&'a Graph<'a>>,
+    ledger: Mutex<&'a mut Ledger<'l>>,
+    loads: HashMap<Name, usize>,
+    limiter: Limiter,
+    pacer: Pacer,
+    /// The files of rows to merge that no checkpoint has covered yet.
+    unsynced: Mutex<Vec<std::path::PathBuf>>,
+}
+
+impl<'a, 'l> Loader<'a, 'l> {
+    /// A loader for a sink that is prepared.
+    pub fn new(
+        env: &'a Env<'a>,
+        sink: &'a dyn Sink,
+        plan: &'a Plan,
+        graph: Option<&'a Graph<'a>>,
+        ledger: &'a mut Ledger<'l>,
+    ) -> Self {
+        let traits = sink.traits();
+        let loads = plan.names().zip(0..).collect();
+        let (limiter, pacer) = (Limiter::new(&traits, env.settings().parallel), Pacer::new(env.settings().rate));
+        Self {
+            env,
+            sink,
+            traits,
+            plan,
+            graph,
+            ledger: Mutex::new(ledger),
+            loads,
+            limiter,
+            pacer,
+            unsynced: Mutex::default(),
+        }
+    }
+
+    /// Writes all that the checkpoint has not covered, up to the commit.
+    pub fn run(&self, inputs: &Inputs, flows: &Flows) -> Result<()> {
+        let outcome = self.steps(inputs, flows).and_then(|()| self.merge());
+        // Staged batches count only as whole windows, so a window that failed leaves the last checkpoint.
+        let is_whole = || self.ledger.lock().checkpoint.window.is_none();
+        match &outcome {
+            Err(error) if self.is_direct() || error.kind == ErrorKind::Interrupted && is_whole() => {
+                // The error at hand says more than a checkpoint's would, and the one before still holds.
+                let _ = self.checkpoint();
+                outcome
+            }
+            Err(_) => outcome,
+            Ok(()) => self.checkpoint(),
+        }
+    }
+
+    fn is_direct(&self) -> bool {
+        self.traits.delivery == Delivery::Direct
+    }
+
+    fn steps(&self, inputs: &Inputs, flows: &Flows) -> Result<()> {
+        let step_of = |flow: &Flow| {
+            GRAPH_STEPS.iter().position(|step| self.traits.graph && *step == (flow.role, flow.mode == Mode::Delete))
+        };
+        loop {
+            let Stage::Load(step) = self.ledger.lock().checkpoint.stage else { return Ok(()) };
+            if step == GRAPH_STEPS.len() {
+                let mut ledger = self.ledger.lock();
+                ledger.close_budget()?;
+                ledger.advance(Stage::Merge);
+                return Ok(());
+            }
+            self.step(&Pass::new(self.env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step))?;
+            self.ledger.lock().advance(Stage::Load(step + 1));
+        }
+    }
+
+    fn step(&self, pass: &Pass) -> Result<()> {
+        let (start, mut known_rows) = {
+            let ledger = self.ledger.lock();
+            (
+                ledger.checkpoint.position.clone(),
+                ledger.checkpoint.window.as_ref().map(|window| window.rows_read).filter(|rows| *rows > 0),
+            )
+        };
+        let (sender, windows) = mpsc::sync_channel::<Window>(0);
+        let fill = move || -> Result<()> {
+            let send = |window: Window| sender.send(window.sealed(self.is_direct())).map_err(|_| Error::interrupted());
+            let mut window = Window::default();
+            let end = pass.run(
+                start,
+                |mapped| self.make_ready(mapped),
+                |item| {
+                    let (ready, aside) = item.value;
+                    window.add(ready, aside, item.rows, item.bytes);
+                    // The window that a checkpoint has partly written must end where it did then.
+                    let is_full =
+                        known_rows.map_or(window.bytes >= self.window_bytes(), |rows| window.rows_read >= rows);
+                    let is_idle = item.rows == 0 && window.rows_read > 0 && known_rows.is_none();
+                    if is_full || is_idle {
+                        known_rows = None;
+                        send(Window { position: item.position.clone(), ..std::mem::take(&mut window) })?;
+                    }
+                    Ok(())
+                },
+            )?;
+            if window.rows_read > 0 || known_rows.is_some() { send(Window { position: end, ..window }) } else { Ok(()) }
+        };
+        std::thread::scope(|scope| {
+            let filler = scope.spawn(fill);
+            windows.into_iter().try_for_each(|window| self.write(pass, window))?;
+            filler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Two windows exist at once, and one of them also what it takes to sort it.
+    fn window_bytes(&self) -> usize {
+        let most = if self.is_direct() {
+            MAX_WINDOW_BYTES
+        } else {
+            self.traits.max_bytes.saturating_mul(self.staging_lanes())
+        };
+        (self.env.spare_memory(self.graph.map_or(0, Graph::memory)) / 3).min(most)
+    }
+
+    fn write(&self, pass: &Pass, mut window: Window) -> Result<()> {
+        self.env.check_stop()?;
+        let aside = std::mem::take(&mut window.aside);
+        let (done, in_flight) =
+            self.ledger.lock().begin(window.rows_read, window.fingerprint, window.rows() as u64, aside)?;
+        if self.is_direct() {
+            self.write_direct(&window, &done, &in_flight)?
+        } else {
+            self.write_staged(&window)?
+        }
+        self.ledger.lock().end(window.position.clone());
+        if self.ledger.lock().is_due() {
+            self.checkpoint()?;
+            // Staged rows are not at the target yet.
+            if self.is_direct() {
+                pass.acknowledge(&window.position)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&self) -> Result<()> {
+        if self.traits.delivery == Delivery::Staged {
+            self.sync_merge_files()?;
+            self.env.retry(|| self.sink.sync())?;
+        }
+        self.ledger.lock().save()
+    }
+
+    fn make_ready(&self, Mapped { pieces, mut aside }: Mapped) -> Result<(Vec<Ready>, SetAside)> {
+        let mut ready = Vec::new();
+        for piece in pieces {
+            let identified = match self.graph {
+                Some(graph) => graph.identify(self.sink, piece, &mut aside)?,
+                None => vec![piece],
+            };
+            for mut piece in identified.into_iter().filter(|piece| piece.len() > 0) {
+                let load = *self.loads.get(&piece.name).ok_or_else(|| {
+                    Error::failed(format!(
+                        "the source has gained the label `{}` since it was surveyed",
+                        piece.name.label
+                    ))
+                })?;
+                self.conform(&mut piece, load, &mut aside)?;
+                let keys = self.keys(load, &piece);
+                ready.extend((piece.len() > 0).then_some(Ready { load, piece, keys }));
+            }
+        }
+        Ok((ready, aside))
+    }
+
+    /// Gives rows the columns of their load that they have, in its order and its types.
+    fn conform(&self, piece: &mut Piece, load: usize, aside: &mut SetAside) -> Result<()> {
+        let table = &self.plan.loads[load].table;
+        let rejected_before = aside.rejects.len();
+        let before = piece.clone();
+        table.columns.iter().try_for_each(|column| piece.convert(&column.name, &column.ty, aside))?;
+        if aside.rejects.len() > rejected_before {
+            let gone = (0..before.len() as u32)
+                .filter(|&row| piece.raw_rows.binary_search(&before.raw_rows[row as usize]).is_err());
+            self.doubt(&before.name, &before.take(gone.collect())?.rows)?;
+        }
+        let extras = [column::FROM_ASSIGNED, column::TO_ASSIGNED, column::OP].into_iter().filter(|_| self.traits.graph);
+        let names = table.columns.iter().map(|column| column.name.as_str()).chain(extras);
+        piece.set_columns(names.filter_map(|name| piece.get(name).map(|(array, ty)| (ty.field(name), array))).collect())
+    }
+
+    /// What a direct sink's rows are sorted by. Rows of one element have the same key.
+    fn keys(&self, load: usize, piece: &Piece) -> Option<BinaryArray> {
+        let table = &self.plan.loads[load].table;
+        let by_identity = || {
+            let elements = hash::columns(&piece.rows, &self.graph?.identity(table.role, table.key.as_ref()));
+            Some(BinaryArray::from_iter_values(elements.into_iter().map(u128::to_be_bytes)))
+        };
+        self.is_direct().then(|| self.sink.order(load, &piece.rows).or_else(by_identity)).flatten()
+    }
+
+    /// Notes vertices that the survey counted on and that were not written, for the sake of their edges.
+    fn doubt(&self, name: &Name, rows: &arrow::array::RecordBatch) -> Result<()> {
+        let Some(graph) = self.graph.filter(|_| name.role == Role::Vertices) else { return Ok(()) };
+        let keys = graph.vertex_keys(&name.label, rows);
+        self.ledger.lock().doubt(&keys);
+        graph.doubt(&keys)
+    }
+}

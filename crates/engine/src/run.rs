@@ -1,0 +1,287 @@
+//! A run: the phases of a job from start to end, each stage of which a resume can take up.
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use graphferry_connector::{Delivery, Sink, Start};
+use graphferry_job::{Job, Phase};
+use graphferry_model::{Error, ErrorKind, Result};
+
+use crate::env::Env;
+use crate::flow::bind;
+use crate::graph::survey;
+use crate::input::Inputs;
+use crate::load::Loader;
+use crate::plan::{Plan, Planned, check_target, plan};
+use crate::state::{Checkpoint, Ledger, RunDir, Stage};
+use crate::{Activity, Host, Report, preview, replay};
+
+/// How many finished runs keep their report, besides those with rejects to replay.
+const KEPT_RUNS: usize = 20;
+
+/// One run of a job, with its state on disk.
+pub struct Run {
+    /// The job. After `resume` or `replay` it has no secrets; the caller can put them back, and
+    /// change the settings that do not decide what is written.
+    pub job: Job,
+    dir: RunDir,
+    resumed: bool,
+}
+
+/// A run under way.
+struct Execution<'a> {
+    run: &'a Run,
+    host: &'a Host<'a>,
+    ledger: Ledger<'a>,
+    work_dir: PathBuf,
+    /// This process may have changed a target.
+    wrote: bool,
+}
+
+impl Run {
+    /// A new run.
+    pub fn new(job: Job, host: &Host) -> Self {
+        Self { job, dir: RunDir::new(&host.state_dir), resumed: false }
+    }
+
+    /// The run of this name, or else the latest one that is unfinished, or else the latest. One that
+    /// has finished only gives its report again.
+    pub fn resume(name: Option<&str>, host: &Host) -> Result<Self> {
+        let dir = match name {
+            Some(name) => RunDir::find(&host.state_dir, name)?,
+            None => {
+                let runs = RunDir::list(&host.state_dir);
+                let latest = runs.iter().find(|run| !run.is_finished()).or(runs.first()).cloned();
+                latest.ok_or_else(|| {
+                    Error::usage(format!("there is no run to resume in {}", host.state_dir.display()))
+                        .help("go to the folder where it ran, or name its `--state-dir`; a run that left no state has written nothing")
+                })?
+            }
+        };
+        Ok(Self { job: dir.job()?, dir, resumed: true })
+    }
+
+    /// A new run that loads the rows of a rejects file as the job that rejected them would.
+    pub fn replay(rejects: &Path, host: &Host) -> Result<Self> {
+        Ok(Self::new(replay::job(rejects, host)?, host))
+    }
+
+    /// Runs until the end, a failure or a request to stop.
+    pub fn execute(self, host: &Host) -> Report {
+        let ledger = Ledger::new(host, &self.dir, &self.job, Checkpoint::default());
+        let mut execution = Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), wrote: false };
+        let mut lock = None;
+        let mut error = execution.start(&mut lock).err();
+        let Execution { mut ledger, work_dir, wrote, .. } = execution;
+
+        let is_refused = !wrote && error.as_ref().is_some_and(|error| error.kind == ErrorKind::Usage);
+        if let Some(error) = error.as_mut().filter(|error| wrote && error.kind == ErrorKind::Usage) {
+            error.kind = ErrorKind::Failed;
+        }
+        let keeps_state = ledger.resumable && lock.is_some() && (self.resumed || !is_refused);
+        ledger.resumable = keeps_state && !is_refused;
+        let report = ledger.report(error);
+        let is_ours = lock.is_some() || !self.resumed;
+        if is_ours && (!keeps_state || report.error.is_none()) {
+            let _ = fs::remove_dir_all(work_dir);
+        }
+        if !keeps_state && !self.resumed && report.rejects_file.is_none() {
+            self.dir.remove();
+        } else if keeps_state && report.error.is_none() {
+            self.clear_earlier_runs(host);
+        }
+        report
+    }
+
+    /// Removes old reports, and the unfinished runs of this job, whose work this one has done.
+    fn clear_earlier_runs(&self, host: &Host) {
+        let job = self.job.redacted();
+        let earlier = RunDir::list(&host.state_dir).into_iter().filter(|run| run.name < self.dir.name);
+        for (age, run) in earlier.enumerate() {
+            let Ok(checkpoint) = run.checkpoint() else { continue };
+            if checkpoint.stage == Stage::Finished {
+                if age >= KEPT_RUNS && checkpoint.account.rejects_bytes == 0 {
+                    run.remove();
+                }
+            } else if run.job().is_ok_and(|other| is_same_work(&other, &job))
+                && let Ok(_lock) = run.lock()
+            {
+                let env = Env {
+                    host,
+                    job: &self.job,
+                    run: &run.name,
+                    phase: checkpoint.phase,
+                    dir: run.work_dir().join(checkpoint.phase.to_string()),
+                };
+                if checkpoint.phase >= job.phases.len() || env.sink().and_then(|sink| sink.abort()).is_ok() {
+                    run.remove();
+                }
+            }
+        }
+    }
+}
+
+fn is_same_work(a: &Job, b: &Job) -> bool {
+    let work = |job: &Job| (job.base_dir.clone(), job.phases.clone(), job.settings.mode, job.settings.labels.clone());
+    work(a) == work(b)
+}
+
+impl<'a> Execution<'a> {
+    fn env(&self, phase: usize) -> Env<'a> {
+        Env {
+            host: self.host,
+            job: &self.run.job,
+            run: &self.run.dir.name,
+            phase,
+            dir: self.work_dir.join(phase.to_string()),
+        }
+    }
+
+    fn start(&mut self, lock: &mut Option<fs::File>) -> Result<()> {
+        let Run { job, dir, resumed } = self.run;
+        let mut first_sink = None;
+        if *resumed {
+            *lock = Some(dir.lock()?);
+            self.ledger = Ledger::new(self.host, dir, job, dir.checkpoint()?);
+            if self.ledger.checkpoint.stage == Stage::Finished {
+                self.host.monitor.note(&format!("run {} has finished already", dir.name));
+                return Ok(());
+            }
+        } else {
+            job.phases.first().ok_or_else(|| Error::usage("the job has no phases"))?;
+            let sink = self.env(0).sink();
+            if sink.as_ref().is_ok_and(|sink| sink.traits().delivery == Delivery::Streamed) && job.phases.len() == 1 {
+                // A query must work in a folder that cannot be written.
+                self.work_dir = std::env::temp_dir().join(format!("graphferry-{}", dir.name));
+                self.ledger.resumable = false;
+                let private = fs::DirBuilder::new().mode(0o700).create(&self.work_dir);
+                private.map_err(|cause| Error::io("create", &self.work_dir, cause))?;
+            } else {
+                *lock = Some(dir.lock()?);
+                dir.save_job(job)?;
+            }
+            first_sink = Some(sink?);
+            (1..job.phases.len()).try_for_each(|phase| preview::check(&self.env(phase)))?;
+        }
+        while self.ledger.checkpoint.phase < job.phases.len() {
+            let env = self.env(self.ledger.checkpoint.phase);
+            let sink = first_sink.take().map_or_else(|| env.sink(), Ok)?;
+            self.phase(&env, &job.phases[env.phase], sink)?;
+            self.ledger.next_phase();
+            if env.phase + 1 < job.phases.len() {
+                self.ledger.save()?;
+            }
+        }
+        self.ledger.advance(Stage::Finished);
+        self.ledger.save()
+    }
+
+    fn phase(&mut self, env: &Env, phase: &Phase, mut sink: Box<dyn Sink>) -> Result<()> {
+        check_target(env, phase, &*sink)?;
+        if self.ledger.checkpoint.stage < Stage::Commit {
+            self.load(env, phase, &mut *sink)?;
+        } else if self.ledger.checkpoint.stage == Stage::Commit {
+            self.prepare(env, &self.run.dir.plan(env.phase)?, &mut *sink)?;
+        }
+        if self.ledger.checkpoint.stage == Stage::Commit {
+            self.ledger.show(Activity::Finishing);
+            env.retry(|| sink.commit(&self.ledger.checkpoint.unchanged))?;
+            self.ledger.advance(Stage::After(0));
+        }
+        self.statements(env, &*sink, "after", &phase.after, Stage::After)
+    }
+
+    /// Runs the statements that the checkpoint has not passed. One that a crash cuts short runs again.
+    fn statements(
+        &mut self,
+        env: &Env,
+        sink: &dyn Sink,
+        key: &str,
+        statements: &[String],
+        stage: fn(usize) -> Stage,
+    ) -> Result<()> {
+        for (index, statement) in statements.iter().enumerate() {
+            if self.ledger.checkpoint.stage == stage(index) {
+                env.check_stop()?;
+                self.wrote = true;
+                sink.execute(statement).map_err(|error| error.in_job(env.job_path(&format!("{key}[{index}]"))))?;
+                self.ledger.advance(stage(index + 1));
+                self.ledger.save()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a phase from its start, or its checkpoint, up to the commit.
+    fn load(&mut self, env: &Env, phase: &Phase, sink: &mut dyn Sink) -> Result<()> {
+        self.ledger.show(Activity::Opening);
+        let is_graph = sink.traits().graph;
+        let mut inputs = Inputs::open(env, phase)?;
+        let earlier =
+            (self.ledger.checkpoint.stage >= Stage::Prepare).then(|| self.run.dir.plan(env.phase)).transpose()?;
+        let stored = match &earlier {
+            Some(plan) => plan.adopt(&mut inputs).map(|()| plan.stored.clone())?,
+            None => {
+                if !phase.before.is_empty() {
+                    bind(&inputs, env.settings(), is_graph.then_some(&[]))?;
+                    self.statements(env, sink, "before", &phase.before, Stage::Before)?;
+                }
+                env.retry(|| sink.describe())?
+            }
+        };
+        let flows = bind(&inputs, env.settings(), is_graph.then_some(&stored))?;
+
+        let (plan, graph) = match earlier {
+            Some(plan) => {
+                self.ledger.open_rejects(env.settings().rejects.is_some())?;
+                self.prepare(env, &plan, sink)?;
+                let graph = is_graph
+                    .then(|| survey(env, &inputs, &flows, sink, &stored))
+                    .transpose()?
+                    .map(|surveyed| surveyed.graph);
+                graph.iter().try_for_each(|graph| graph.doubt(&self.ledger.saved_doubts()))?;
+                (plan, graph)
+            }
+            None => {
+                replay::check(env, sink)?;
+                let Planned { plan, graph, summary } = plan(env, &inputs, &flows, sink, stored)?;
+                summary.notes.iter().for_each(|note| self.host.monitor.note(note));
+                let unwritable = |error: Error| Error { kind: ErrorKind::Usage, ..error };
+                self.ledger.open_rejects(env.settings().rejects.is_some()).map_err(unwritable)?;
+                self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
+                if self.ledger.resumable {
+                    self.run.dir.save_plan(env.phase, &plan)?;
+                }
+                self.ledger.checkpoint.staged = vec![0; plan.loads.len()];
+                self.ledger.advance(Stage::Prepare);
+                self.ledger.save()?;
+                self.prepare(env, &plan, sink)?;
+                (plan, graph)
+            }
+        };
+        let rows = flows.all.iter().map(|flow| flow.table.rows).sum();
+        self.ledger.expect(plan.names(), rows, env.phase + 1 == env.job.phases.len());
+        self.ledger.show(Activity::Loading);
+        Loader::new(env, sink, &plan, graph.as_ref(), &mut self.ledger).run(&inputs, &flows)
+    }
+
+    fn prepare(&mut self, env: &Env, plan: &Plan, sink: &mut dyn Sink) -> Result<()> {
+        let checkpoint = &self.ledger.checkpoint;
+        // Until the merge is done, the batches of a merged load are the engine's and not the sink's.
+        let with_sink = |(batches, method): (&u64, &crate::plan::Method)| {
+            if method.merged && checkpoint.stage < Stage::Commit { 0 } else { *batches }
+        };
+        let start = match checkpoint.stage {
+            Stage::Prepare => Start::Fresh,
+            _ => Start::Resumed { staged: checkpoint.staged.iter().zip(&plan.methods).map(with_sink).collect() },
+        };
+        env.retry(|| sink.prepare(&plan.loads, &start))
+            .inspect_err(|error| self.wrote |= error.kind != ErrorKind::Usage)?;
+        self.wrote = true;
+        if start == Start::Fresh {
+            self.ledger.advance(Stage::Load(0));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Sorting rows by byte keys: [`order`] in memory, and [`Sorter`] for more than fits there.
+
+mod external;
+mod merge;
+
+use arrow::array::{Array, BinaryArray, RecordBatch};
+use arrow::compute::interleave_record_batch;
+pub use external::Sorter;
+use graphferry_model::Result;
+
+/// A row among several batches: the batch's index, then the row's.
+pub type RowRef = (u32, u32);
+
+/// The bytes that [`order`] needs for each row while it works.
+pub const BYTES_PER_ROW: usize = size_of::<Entry>();
+
+type Entry = (Prefix, RowRef);
+
+/// Sixteen bytes of a key, padded with zeros. Comparing these needs no visit to the key.
+type Prefix = (u64, u64);
+const PREFIX_BYTES: usize = 16;
+
+fn prefix(key: &[u8]) -> Prefix {
+    let bytes = key.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; PREFIX_BYTES];
+        padded[..key.len()].copy_from_slice(key);
+        padded
+    });
+    let number = u128::from_be_bytes(bytes);
+    ((number >> 64) as u64, number as u64)
+}
+
+/// The rows in the order of their keys. Rows with equal keys keep their order.
+pub fn order(keys: &[&BinaryArray]) -> Vec<RowRef> {
+    sorted_entries(keys).iter().map(|&(_, row)| row).collect()
+}
+
+/// Like [`order`], and for each row in that order whether it has the key of the one before.
+pub fn order_with_repeats(keys: &[&BinaryArray]) -> (Vec<RowRef>, Vec<bool>) {
+    let entries = sorted_entries(keys);
+    let key = |(batch, row): RowRef| keys[batch as usize].value(row as usize);
+    // Equal keys went through the same rounds of sorting, so their prefixes are equal too.
+    let repeats = entries.windows(2).map(|pair| pair[0].0 == pair[1].0 && key(pair[0].1) == key(pair[1].1));
+    let repeats = entries.first().map(|_| false).into_iter().chain(repeats).collect();
+    (entries.iter().map(|&(_, row)| row).collect(), repeats)
+}
+
+fn sorted_entries(keys: &[&BinaryArray]) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::with_capacity(keys.iter().map(|array| array.len()).sum());
+    for (batch, array) in keys.iter().enumerate() {
+        entries.extend((0..array.len()).map(|row| (prefix(array.value(row)), (batch as u32, row as u32))));
+    }
+    sort_from(&mut entries, 0, &|(batch, row)| keys[batch as usize].value(row as usize));
+    entries
+}
+
+/// Sorts entries whose keys agree on the first `depth` bytes, and whose prefixes hold the next ones.
+fn sort_from<'a>(entries: &mut [Entry], depth: usize, key: &impl Fn(RowRef) -> &'a [u8]) {
+    const MAX_DEPTH: usize = 8 * PREFIX_BYTES;
+    entries.sort_unstable_by_key(|&((high, low), _)| u128::from(high) << 64 | u128::from(low));
+    let depth = depth + PREFIX_BYTES;
+    for ties in entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {
+        // Ids with a long common start, and the edges of a hub, tie in bulk.
+        if ties.len() > 8 && depth < MAX_DEPTH && ties.iter().any(|&(_, row)| key(row).len() > depth) {
+            for (next, row) in ties.iter_mut() {
+                *next = prefix(key(*row).get(depth..).unwrap_or_default());
+            }
+            sort_from(ties, depth, key);
+        } else {
+            ties.sort_unstable_by_key(|&(_, row)| (key(row), row));
+        }
+    }
+}
+
+/// The given rows of `batches`, as one batch.
+pub fn gather(batches: &[&RecordBatch], rows: impl IntoIterator<Item = RowRef>) -> Result<RecordBatch> {
+    let rows: Vec<_> = rows.into_iter().map(|(batch, row)| (batch as usize, row as usize)).collect();
+    Ok(interleave_record_batch(batches, &rows)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, AsArray, UInt32Array};
+    use arrow::datatypes::UInt32Type;
+
+    use super::*;
+
+    /// Keys of few letters and many lengths, so that prefixes tie and padding matters.
+    fn keys(count: usize) -> Vec<Vec<u8>> {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut key = || {
+            let start = vec![0; [0, 15, 16, 40, 200][random.usize(..5)]];
+            [start, (0..random.usize(..6)).map(|_| random.u8(..3)).collect()].concat()
+        };
+        (0..count).map(|_| key()).collect()
+    }
+
+    #[test]
+    fn order_is_that_of_a_stable_sort() {
+        let keys = keys(5000);
+        let arrays: Vec<_> = keys.chunks(1000).map(BinaryArray::from_iter_values).collect();
+        let mut expected: Vec<u32> = (0..5000).collect();
+        expected.sort_by_key(|&row| &keys[row as usize]);
+        let (sorted, repeats) = order_with_repeats(&arrays.iter().collect::<Vec<_>>());
+        let key = |place: usize| &keys[expected[place] as usize];
+        assert!((0..5000).all(|place| repeats[place] == (place > 0 && key(place) == key(place - 1))));
+        assert_eq!(sorted.iter().map(|(batch, row)| batch * 1000 + row).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn the_external_sort_keeps_every_row_with_its_key() {
+        let keys = keys(20_000);
+        for budget in [1, 300_000, usize::MAX] {
+            let dir = tempfile::tempdir().unwrap();
+            let sorter = Sorter::new(budget, dir.path());
+            for (number, chunk) in keys.chunks(500).enumerate() {
+                let key: ArrayRef = Arc::new(BinaryArray::from_iter_values(chunk));
+                let row: ArrayRef =
+                    Arc::new(UInt32Array::from_iter_values((0..500).map(|row| number as u32 * 500 + row)));
+                sorter.push(RecordBatch::try_from_iter([("key", key), ("row", row)]).unwrap()).unwrap();
+            }
+            let mut sorted = Vec::new();
+            for batch in sorter.finish().unwrap().map(Result::unwrap) {
+                let rows = batch.column(1).as_primitive::<UInt32Type>();
+                for (key, &row) in batch.column(0).as_binary::<i32>().iter().flatten().zip(rows.values()) {
+                    assert_eq!(key, keys[row as usize]);
+                    sorted.push(row);
+                }
+            }
+            assert!(sorted.is_sorted_by_key(|&row| &keys[row as usize]));
+            sorted.sort_unstable();
+            assert!(sorted.into_iter().eq(0..20_000));
+        }
+    }
+}

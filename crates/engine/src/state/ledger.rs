@@ -1,0 +1,329 @@
+//! The one place where rows are counted, rejects written and checkpoints saved.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use graphferry_job::{Job, RejectBudget};
+use graphferry_model::{Error, Result};
+
+use super::rejects::{RejectLine, RejectsFile};
+use super::{Account, Checkpoint, FORMAT, Partial, RowSet, RunDir, Stage};
+use crate::census::SHOWN_REJECTS;
+use crate::hash::Hash;
+use crate::read::Position;
+use crate::rows::{Name, Reject, SetAside};
+use crate::{Activity, Counts, Host, Progress, Report, Status};
+
+/// With no budget, a run stops once it has this many rejects and they are nearly all of its rows.
+const HOPELESS_REJECTS: u64 = 1000;
+
+/// The account of a run.
+pub struct Ledger<'a> {
+    host: &'a Host<'a>,
+    dir: &'a RunDir,
+    /// Where the run is. Its own account is that of the last whole window.
+    pub checkpoint: Checkpoint,
+    /// Checkpoints are saved. They are not once output has gone where it cannot be taken back.
+    pub resumable: bool,
+    account: Account,
+    rejects: RejectsFile,
+    /// A reject could not be written, so the account must not be saved any more.
+    broken: bool,
+    doubts: Vec<Hash>,
+    budget: Option<RejectBudget>,
+    /// The rows that the run will have read at the end of this phase, and whether it is the last.
+    expected: (Option<u64>, bool),
+    /// What the target has said since this process began.
+    answers: Counts,
+    interval: Duration,
+    saved: Instant,
+    started: Instant,
+    earlier_seconds: f64,
+}
+
+impl<'a> Ledger<'a> {
+    /// Takes up the account at a checkpoint.
+    pub fn new(host: &'a Host<'a>, dir: &'a RunDir, job: &Job, checkpoint: Checkpoint) -> Self {
+        Self {
+            host,
+            dir,
+            resumable: true,
+            account: checkpoint.window.as_ref().map_or(&checkpoint.account, |window| &window.account).clone(),
+            rejects: RejectsFile::new(dir.rejects_file(job)),
+            broken: false,
+            doubts: Vec::new(),
+            budget: job.settings.max_rejects,
+            expected: (None, false),
+            answers: Counts::default(),
+            interval: job.settings.checkpoint_every.unwrap_or(Duration::from_secs(2)),
+            saved: Instant::now(),
+            started: Instant::now(),
+            earlier_seconds: checkpoint.seconds,
+            checkpoint,
+        }
+    }
+
+    /// Drops the rejects that the checkpoint does not cover. A file that the user named is created
+    /// now, so that it never shows an earlier run's rows.
+    pub fn open_rejects(&mut self, named: bool) -> Result<()> {
+        let needed = named || self.account.rejects_bytes > 0 || self.rejects.path().exists();
+        if needed { self.rejects.cut(self.account.rejects_bytes) } else { Ok(()) }
+    }
+
+    /// Says which tables a phase writes, and how many rows it reads if that is known.
+    pub fn expect(&mut self, names: impl Iterator<Item = Name>, rows: Option<u64>, is_last: bool) {
+        names.for_each(|name| self.account.add(&name, Counts::default()));
+        self.expected = (rows.map(|rows| rows + self.checkpoint.read_before), is_last);
+    }
+
+    /// Tells the monitor what the run is busy with.
+    pub fn show(&self, activity: Activity) {
+        let counts = self.account.total();
+        let total = self.expected.0.filter(|_| activity == Activity::Loading);
+        self.host.monitor.progress(Progress { activity, done: counts.read, total, counts });
+    }
+
+    /// Starts a window of `pending` rows for the target, and counts those that it set aside.
+    ///
+    /// Gives the rows that are done and those that were in flight, if the checkpoint knows the window.
+    /// If the source gave other rows this time, any of them may have been sent.
+    pub fn begin(
+        &mut self,
+        rows_read: u64,
+        fingerprint: u64,
+        pending: u64,
+        aside: SetAside,
+    ) -> Result<(RowSet, RowSet)> {
+        self.settle();
+        let is_known = |window: &Partial| (window.rows_read, window.fingerprint) == (rows_read, fingerprint);
+        if !self.checkpoint.window.as_ref().is_some_and(is_known) {
+            let mut window = Partial::default();
+            if self.checkpoint.window.is_some() {
+                window.in_flight.insert(0..usize::MAX);
+                (self.account, self.checkpoint.window) = (self.checkpoint.account.clone(), Some(window.clone()));
+                // Saved before the cut, which removes rejects that the old checkpoint counts.
+                self.save()?;
+                self.open_rejects(false)?;
+            }
+            aside.filtered.iter().for_each(|(name, rows)| self.account.add(name, Counts::filtered(*rows)));
+            aside.done.iter().for_each(|(name, rows)| self.account.add(name, Counts::written(*rows)));
+            aside.rejects.iter().try_for_each(|reject| self.reject(reject, false))?;
+            self.checkpoint.window = Some(Partial { rows_read, fingerprint, ..window });
+        }
+        self.check_budget(pending)?;
+        Ok(self
+            .checkpoint
+            .window
+            .as_ref()
+            .map(|window| (window.done.clone(), window.in_flight.clone()))
+            .unwrap_or_default())
+    }
+
+    /// Notes, on disk, that rows which are not safe to repeat are about to be sent.
+    pub fn sending(&mut self, rows: &[Range<usize>]) -> Result<()> {
+        if let Some(window) = &mut self.checkpoint.window {
+            rows.iter().for_each(|rows| window.in_flight.insert(rows.clone()));
+        }
+        self.save()
+    }
+
+    /// Notes that rows were not written after all.
+    pub fn not_sent(&mut self, rows: &[Range<usize>]) {
+        if let Some(window) = &mut self.checkpoint.window {
+            rows.iter().for_each(|rows| window.in_flight.remove(rows.clone()));
+        }
+    }
+
+    /// Counts the target's answer to some rows of the window: all are written but `rejects`.
+    pub fn answered(&mut self, name: &Name, rows: &[Range<usize>], rejects: &[Reject], unknown: bool) -> Result<()> {
+        rejects.iter().try_for_each(|reject| self.reject(reject, unknown))?;
+        let written = Counts::written((rows.iter().map(Range::len).sum::<usize>() - rejects.len()) as u64);
+        self.account.add(name, written);
+        self.answers += written;
+        self.answers += Counts::rejected(if unknown { 0 } else { rejects.len() as u64 });
+        self.not_sent(rows);
+        if let Some(window) = &mut self.checkpoint.window {
+            rows.iter().for_each(|rows| window.done.insert(rows.clone()));
+        }
+        self.show(Activity::Loading);
+        if rejects.is_empty() { Ok(()) } else { self.check_budget(u64::MAX / 100) }
+    }
+
+    fn reject(&mut self, reject: &Reject, unknown: bool) -> Result<()> {
+        let line = RejectLine {
+            table: reject.name.label.to_string(),
+            kind: reject.name.role,
+            origin: reject.origin(),
+            column: reject.column.clone(),
+            reason: reject.reason.clone(),
+            unknown,
+            row: reject.row(),
+            run: self.dir.name.clone(),
+            phase: self.checkpoint.phase,
+            flow: reject.flow,
+            format: FORMAT,
+        };
+        let length = self.rejects.append(self.account.rejects_bytes, &line);
+        self.broken |= length.is_err();
+        self.account.rejects_bytes = length?;
+        self.account.add(&reject.name, if unknown { Counts::unknown(1) } else { Counts::rejected(1) });
+        if self.account.first_rejects.len() < SHOWN_REJECTS {
+            self.account.first_rejects.push(reject.summary());
+        }
+        Ok(())
+    }
+
+    /// Counts a write that is sent again.
+    pub fn retried(&mut self) {
+        self.checkpoint.retries += 1;
+    }
+
+    /// Ends a window, all of whose rows are accounted for.
+    pub fn end(&mut self, position: Position) {
+        self.checkpoint.position = position;
+        self.checkpoint.window = None;
+        self.show(Activity::Loading);
+    }
+
+    /// Moves on to a stage. That is saved with the next checkpoint.
+    pub fn advance(&mut self, stage: Stage) {
+        (self.checkpoint.stage, self.checkpoint.position) = (stage, Position::default());
+    }
+
+    /// Moves on to the next phase.
+    pub fn next_phase(&mut self) {
+        let Checkpoint { phase, seconds, retries, .. } = self.checkpoint;
+        self.checkpoint = Checkpoint {
+            phase: phase + 1,
+            read_before: self.account.total().read,
+            seconds,
+            retries,
+            ..Checkpoint::default()
+        };
+    }
+
+    /// Whether it is time for a checkpoint.
+    pub fn is_due(&self) -> bool {
+        self.saved.elapsed() >= self.interval
+    }
+
+    /// Keeps the account of the last whole window, before the next one changes it.
+    fn settle(&mut self) {
+        if self.checkpoint.window.is_none() {
+            self.checkpoint.account = self.account.clone();
+        }
+    }
+
+    /// Saves a checkpoint.
+    pub fn save(&mut self) -> Result<()> {
+        if self.broken {
+            return Err(Error::failed(format!("cannot write the rejects to {}", self.rejects.path().display())));
+        }
+        self.rejects.sync()?;
+        if self.resumable {
+            self.save_doubts()?;
+            self.settle();
+            if let Some(window) = &mut self.checkpoint.window {
+                window.account = self.account.clone();
+            }
+            self.checkpoint.seconds = self.seconds();
+            self.dir.save_checkpoint(&self.checkpoint)?;
+        }
+        self.saved = Instant::now();
+        Ok(())
+    }
+
+    /// Notes vertices that the target refused. One too many only costs a look-up, so the list is never cut.
+    pub fn doubt(&mut self, keys: &[Hash]) {
+        self.doubts.extend(keys);
+    }
+
+    /// The vertices of this phase that the target refused before the checkpoint.
+    pub fn saved_doubts(&self) -> Vec<Hash> {
+        let bytes = fs::read(self.doubts_file()).unwrap_or_default();
+        bytes.as_chunks().0.iter().map(|&key| Hash::from_le_bytes(key)).collect()
+    }
+
+    fn doubts_file(&self) -> PathBuf {
+        self.dir.work_dir().join(format!("refused-{}", self.checkpoint.phase))
+    }
+
+    fn save_doubts(&mut self) -> Result<()> {
+        if self.doubts.is_empty() {
+            return Ok(());
+        }
+        let path = self.doubts_file();
+        let bytes: Vec<u8> = self.doubts.iter().flat_map(|key| key.to_le_bytes()).collect();
+        let append = || {
+            fs::create_dir_all(self.dir.work_dir())?;
+            let mut file = File::options().create(true).append(true).open(&path)?;
+            let length = file.metadata()?.len();
+            file.set_len(length - length % size_of::<Hash>() as u64)?;
+            file.write_all(&bytes)?;
+            file.sync_data()
+        };
+        append().map_err(|cause| Error::io("write", &path, cause))?;
+        self.doubts.clear();
+        Ok(())
+    }
+
+    /// Fails if the rejects are over the budget, now that all rows of the phase are counted.
+    pub fn close_budget(&mut self) -> Result<()> {
+        self.expected.0 = Some(self.account.total().read);
+        if self.budget.is_some() { self.check_budget(0) } else { Ok(()) }
+    }
+
+    /// Fails if the rejects are over the budget, or hopeless, even if `pending` more rows arrive.
+    fn check_budget(&self, pending: u64) -> Result<()> {
+        let total = self.account.total();
+        let is_hopeless =
+            |rejected: u64, written: u64| rejected >= HOPELESS_REJECTS && rejected >= written.saturating_mul(19);
+        let rejected = total.rejected;
+        let problem = match (self.budget, self.expected) {
+            (Some(RejectBudget::Rows(most)), _) if rejected > most => format!("more than the budget of {most}"),
+            (Some(RejectBudget::Percent(most)), (Some(rows), true)) if rejected as f64 * 100.0 > most * rows as f64 => {
+                format!("more than the budget of {most}% of {rows}")
+            }
+            (None, _)
+                if is_hopeless(rejected, total.written + pending)
+                    || is_hopeless(self.answers.rejected, self.answers.written) =>
+            {
+                "nearly all so far".to_owned()
+            }
+            _ => return Ok(()),
+        };
+        let help = "fix the cause and run the job again, or resume with a larger `--max-rejects`, such as 100%";
+        Err(Error::failed(format!("stopped after {rejected} rejected rows, {problem}")).help(help))
+    }
+
+    fn seconds(&self) -> f64 {
+        self.earlier_seconds + self.started.elapsed().as_secs_f64()
+    }
+
+    /// The report of a run that has ended, with `error` if it failed.
+    pub fn report(mut self, error: Option<Error>) -> Report {
+        // The rejects of a run that failed are worth reading, whether or not a checkpoint covers them.
+        let _ = self.rejects.sync();
+        let counts = self.account.total();
+        let status = match (&error, counts) {
+            (Some(_), _) => Status::Failed,
+            (None, Counts { unknown: 0, rejected, .. }) if rejected == 0 || self.budget.is_some() => Status::Succeeded,
+            (None, _) => Status::Rejects,
+        };
+        Report {
+            status,
+            counts,
+            seconds: self.seconds(),
+            run: self.dir.name.clone(),
+            retries: self.checkpoint.retries,
+            rejects_file: (self.account.rejects_bytes > 0).then(|| self.rejects.path().to_owned()),
+            tables: self.account.tables,
+            first_rejects: self.account.first_rejects,
+            resumable: self.resumable && error.is_some(),
+            error,
+        }
+    }
+}

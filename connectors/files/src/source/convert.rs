@@ -18,9 +18,9 @@ use graphferry_model::{Result, RowError, Type, parse};
 use super::block::{Cell, Cells};
 use super::field::{self, Field, Form};
 use super::options::Settings;
-use super::spelling::Spelling;
+use super::spelling::{Spelling, UNCLEAR_MARK};
 
-/// A field's values as `ty`.
+/// A field's values as `ty`. Of several errors for one row, the first says most.
 pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Result<Converted> {
     let is_plain = matches!(field.form, Form::Text | Form::Json) && field.spelling == Spelling::Plain;
     if let Some(array) = is_plain.then(|| parse_directly(cells, ty)).flatten() {
@@ -33,7 +33,13 @@ pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> R
             bad.map(|(row, op)| RowError::new(row, format!("`{}` is neither `+` nor `-`", op.unwrap_or_default())));
         return Ok(Converted { errors: errors.collect(), array: Arc::new(texts) });
     }
-    Ok(cast::exact(&(Arc::new(texts) as ArrayRef), &Type::Text, ty))
+    let mut converted = cast::exact(&(Arc::new(texts) as ArrayRef), &Type::Text, ty);
+    if field.spelling == Spelling::Unclear {
+        let texts = cells.iter().enumerate().filter_map(|(row, cell)| Some((row, String::from_utf8_lossy(cell?.text))));
+        let unclear = texts.filter(|(_, text)| text.contains(['.', ',']));
+        converted.errors.splice(..0, unclear.map(|(row, text)| RowError::new(row, format!("`{text}` {UNCLEAR_MARK}"))));
+    }
+    Ok(converted)
 }
 
 /// Gives up at the first value that does not parse.

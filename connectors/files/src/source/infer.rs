@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::block::Cell;
 use super::options::Settings;
-use super::spelling::{DateFormat, Spelling};
+use super::spelling::{DateFormat, Spelling, UNCLEAR_MARK};
 
 /// A set of readings.
 type Readings = u16;
@@ -57,6 +57,8 @@ pub struct Guess {
     readings: Readings,
     /// For a declared type, its readings. A value that fits none is a bad row, and says nothing.
     declared: Readings,
+    /// The declared type holds whole numbers.
+    whole: bool,
     seen: Seen,
     /// The last value that ruled out every reading, or else the first that needs a local spelling.
     telling: Option<String>,
@@ -99,15 +101,13 @@ impl Guess {
     pub fn declared(ty: &Type, settings: &Settings) -> Self {
         let family = match ty {
             Type::List(item) | Type::Set(item) => return Self::declared(item, settings),
-            // Without the option, `1.234` is more likely a mistake than a thousand.
-            _ if ty.is_integer() && settings.decimal.is_none() => LONG | LONG_POINT,
-            _ if ty.is_integer() => LONGS,
+            _ if ty.is_integer() => NUMBERS,
             Type::Float32 | Type::Float64 | Type::Decimal(..) => NUMBERS,
             Type::Date | Type::DateTime | Type::Timestamp => DATES | PATTERN,
             _ => 0,
         };
         let readings = Self::open(settings).readings & family;
-        Self { readings, declared: readings, ..Self::default() }
+        Self { readings, declared: readings, whole: ty.is_integer(), ..Self::default() }
     }
 
     pub fn has_values(&self) -> bool {
@@ -210,18 +210,23 @@ impl Guess {
             _ if self.seen & DELIMITED != 0 => {}
             JSON_ARRAY => return verdict(self.list_type(), Spelling::Plain),
             0 | JSON_STRING | JSON_NUMBER | JSON_BOOL => {}
-            _ => return verdict(Type::Json, Spelling::Plain),
+            kinds => {
+                let remark =
+                    (kinds != JSON_OBJECT).then(|| "is json because its values are of several kinds".to_owned());
+                return Verdict { remark, ..verdict(Type::Json, Spelling::Plain) };
+            }
         }
         if self.seen & TYPED == 0 {
             return text(None);
         }
         let has = |readings: Readings, wanted: Readings| readings & wanted != 0;
         let doubt = |readings: Readings| {
-            let points = has(readings, POINT) && (!has(readings, DOUBLE) || self.seen & EUROPEAN != 0);
+            // Elsewhere, `1.234` is a fraction, unless it must be whole: then `1,234` is the clear one.
+            let points = has(readings, POINT) && (self.seen & EUROPEAN != 0 || has(readings, DOUBLE) == self.whole);
             if has(readings, PATTERN | LONG | NAMED | ISO) {
                 None
             } else if points && has(readings, COMMA) {
-                Some("could have a decimal mark or a thousands mark; set the option `decimal` to `.` or `,`")
+                Some(UNCLEAR_MARK)
             } else if has(readings, DAY_FIRST) && has(readings, MONTH_FIRST) {
                 Some("could start with the day or the month; set the option `date_format` to `dmy` or `mdy`")
             } else {
@@ -231,7 +236,10 @@ impl Guess {
         let readings = match (doubt(self.readings), self.readings & !ruled_out) {
             (None, _) => self.readings,
             (Some(_), left) if left != 0 && doubt(left).is_none() => left,
-            (Some(doubt), _) => return text(Some(format!("is ambiguous: `{value}` {doubt}"))),
+            (Some(doubt), _) => {
+                let spelling = if self.declared & NUMBERS != 0 { Spelling::Unclear } else { Spelling::Plain };
+                return Verdict { spelling, ..text(Some(format!("is ambiguous: `{value}` {doubt}"))) };
+            }
         };
         let moment = match self.seen & (DAY | LOCAL_TIME | ZONED_TIME) {
             DAY => Type::Date,

@@ -45,7 +45,12 @@ pub enum Spelling {
     MonthFirst,
     /// As the option `date_format` says.
     Pattern,
+    /// Declared numbers, of which only those without a point or comma can be trusted.
+    Unclear,
 }
+
+/// What is wrong with a number such as `1,234`.
+pub const UNCLEAR_MARK: &str = "could have a decimal mark or a thousands mark; set the option `decimal` to `.` or `,`";
 
 impl Spelling {
     /// Puts the plain form of `text` in `plain`, if it is spelled this way. A date may still not exist.

@@ -121,7 +121,7 @@ fn find_header(rows: &[Row], settings: &Settings) -> usize {
     let is_title = |row: &Row| {
         let comment = row.cells[0].starts_with('#') && (row.cells.len() != width || row.cells[0].starts_with("# "));
         // `,name` is the header of a table with an unnamed index.
-        comment || (row.filled() == 1 && !row.cells[0].is_empty() && (width > 2 || row.cells.len() == 1))
+        comment || (row.filled() == 1 && !row.cells[0].is_empty())
     };
     let is_table =
         |from: usize| 4 * rows[from..].iter().filter(|row| row.cells.len() == width).count() >= 3 * (rows.len() - from);
@@ -130,7 +130,8 @@ fn find_header(rows: &[Row], settings: &Settings) -> usize {
         let is_preface = row.after_gap && above.iter().all(|other| other.filled() < row.filled());
         let full = row.cells.len() == width && row.filled() > 1 && (index == 0 || row.could_be_header());
         // In a file of one column, a late value with a delimiter in it is no header.
-        let few_titles = above.iter().filter(|other| !other.cells[0].starts_with('#')).count() < rows.len() - index;
+        let narrow = rows.iter().filter(|other| other.filled() == 1 && !other.cells[0].starts_with('#')).count();
+        let few_titles = index == 0 || narrow < rows[index..].iter().filter(|other| other.filled() > 1).count();
         full && (is_preface || (few_titles && above.iter().all(is_title))) && is_table(index)
     };
     let fitting: Vec<usize> = (0..rows.len()).filter(|index| fits(*index)).collect();

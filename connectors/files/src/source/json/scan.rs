@@ -74,7 +74,10 @@ impl<'a> Objects<'a> {
         parser.deserialize_map(members).and_then(|()| parser.end()).map_err(|cause| {
             let message = cause.to_string();
             let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+            let rest = record.get(cause.column().saturating_sub(1)..).unwrap_or_default();
+            let is_float = rest.starts_with(b"NaN") || rest.starts_with(b"Infinity");
             match cause.line() {
+                1 if is_float => "invalid JSON: `NaN` and `Infinity` are not JSON numbers; write null".to_owned(),
                 1 => format!("invalid JSON: {what}, at byte {}", cause.column()),
                 line => format!("invalid JSON: {what}, on line {line} of the record"),
             }

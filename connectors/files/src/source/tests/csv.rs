@@ -112,6 +112,15 @@ fn ambiguous_values_stay_text_until_an_option_or_another_column_decides() {
 }
 
 #[test]
+fn an_ambiguous_number_of_a_declared_type_is_a_bad_row() {
+    let found = read("a.csv", "a:int,b\n4.000,x\n5,y\n");
+    assert!(found.rows == ["5|y"] && found.bad[0].reason.contains("`4.000` could have"));
+    assert_eq!(read("a.csv", "a:double;b\n4,000;x\n").bad_lines(), [2]);
+    assert_eq!(read("a.csv", "a:int;b:double\n4.000;0,5\n").rows, ["4000|0.5"]);
+    assert_eq!(read("a.csv", "a:int,b:double\n\"4,000\",1.234\n").rows, ["4000|1.234"]);
+}
+
+#[test]
 fn quotes_keep_what_is_in_them() {
     let found = read("a.csv", "a,b\n\"x,\"\"y\"\"\r\nz\",1\n\"\",\"\"\n,3\n\" s \",4\n5\" pipe,5\n");
     assert_eq!(found.rows, ["x,\"y\"\r\nz|1", "|∅", "∅|3", " s |4", "5\" pipe|5"]);
@@ -170,6 +179,8 @@ fn headers_are_named_apart_and_never_guessed() {
     assert_eq!(read("a.csv", "tags\na\nb;c\n").rows, ["a", "b;c"]);
     refused(try_read("a.csv", "tags\na;b\nc;d\n"), "a title, or the header of a single column");
     assert_eq!(read("a.csv?delimiter=,", "tags\na;b\nc;d\n").rows, ["a;b", "c;d"]);
+    assert_eq!(read("a.csv", "Routes,\nfrom,to\nOSL,FCO\n").rows, ["OSL|FCO"]);
+    assert_eq!(read("a.csv", "name,\na,x\nb,\n").rows, ["a|x", "b|∅"]);
     // A header that is too short is no title.
     assert_eq!(read("a.csv", "id,name\na,b,c\nd,e,f\ng,h,i\n").bad_lines(), [2, 3, 4]);
     assert_eq!(read("a.csv", "id,name\n").columns(), "id:string name:string");

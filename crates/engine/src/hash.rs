@@ -134,6 +134,6 @@ mod tests {
         let a = RecordBatch::try_from_iter([("weight", weight.clone()), ("note", note.clone())]).unwrap();
         let b = RecordBatch::try_from_iter([("note", note), ("later", null), ("weight", weight)]).unwrap();
         assert_eq!(properties(&a), properties(&b));
-        assert_eq!(properties(&a), [0]);
+        assert_eq!(properties(&a), [6_298_146_290_540_131_232]);
     }
 }

@@ -52,6 +52,8 @@ pub struct Item<'a, T> {
     pub rows: u64,
     /// The memory that its rows take as read.
     pub bytes: usize,
+    /// The index of its split, and the cursor there after it.
+    pub reached: (usize, Cursor),
     /// How far the pass is, with this event.
     pub position: &'a Position,
 }
@@ -150,8 +152,9 @@ impl<'a> Pass<'a> {
                 let (message, index, bytes) = channel.receive()?;
                 match message? {
                     Message::Rows { value, rows, bookmark } => {
+                        let reached = (index, bookmark.cursor.clone());
                         position.started.insert(index, bookmark);
-                        consume(Item { value, rows, bytes, position: &position })?;
+                        consume(Item { value, rows, bytes, reached, position: &position })?;
                     }
                     Message::Found { input, split, bookmark } => {
                         position.started.insert(index, bookmark);
@@ -169,11 +172,11 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// Tells the sources how far the target and the checkpoint have come.
-    pub fn acknowledge(&self, position: &Position) -> Result<()> {
-        position.started.iter().try_for_each(|(&index, bookmark)| {
+    /// Tells the sources that the target holds their rows up to these cursors, by split.
+    pub fn acknowledge(&self, cursors: &BTreeMap<usize, Cursor>, position: &Position) -> Result<()> {
+        cursors.iter().try_for_each(|(&index, cursor)| {
             let (input, split) = self.splits.get(index).unwrap_or_else(|| &position.found[index - self.splits.len()]);
-            self.env.retry(|| self.inputs.all[*input].source.acknowledge(split, &bookmark.cursor))
+            self.env.retry(|| self.inputs.all[*input].source.acknowledge(split, cursor))
         })
     }
 

@@ -134,6 +134,7 @@ impl<'a, 'l> Loader<'a, 'l> {
                 |item| {
                     let (ready, aside) = item.value;
                     window.add(ready, aside, item.rows, item.bytes);
+                    window.cursors.extend([item.reached]);
                     // The window that a checkpoint has partly written must end where it did then.
                     let is_full =
                         known_rows.map_or(window.bytes >= self.window_bytes(), |rows| window.rows_read >= rows);
@@ -175,14 +176,14 @@ impl<'a, 'l> Loader<'a, 'l> {
             self.write_staged(&window)?
         }
         self.ledger.lock().end(window.position.clone());
-        if self.ledger.lock().is_due() {
+        if self.is_direct() {
             self.checkpoint()?;
-            // Staged rows are not at the target yet.
-            if self.is_direct() {
-                pass.acknowledge(&window.position)?;
-            }
+            pass.acknowledge(&window.cursors, &window.position)
+        } else if self.ledger.lock().is_due() {
+            self.checkpoint()
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     fn checkpoint(&self) -> Result<()> {

@@ -1,6 +1,9 @@
 //! A stretch of the input, held in memory so that it can be written in the target's best order.
 
+use std::collections::BTreeMap;
+
 use arrow::array::{Array, BinaryArray};
+use graphferry_connector::Cursor;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::read::Position;
@@ -30,6 +33,8 @@ pub struct Window {
     pub bytes: usize,
     /// Where it ends.
     pub position: Position,
+    /// The last cursor of each split that it has rows of.
+    pub cursors: BTreeMap<usize, Cursor>,
     /// Identifies its rows and their order.
     pub fingerprint: u64,
 }

@@ -8,7 +8,7 @@ use graphferry_model::Type;
 
 use super::stored::Way;
 use crate::ids::VertexIds;
-use crate::schema::{Label, Schema};
+use crate::schema::Schema;
 use crate::wire::Client;
 
 /// Each label reads an id in its own way, and a vertex counts only for the label whose reading
@@ -20,13 +20,8 @@ pub fn run(
     ids: &StringArray,
 ) -> Result<Vec<Option<Found>>, WriteError> {
     let ours: ArrayRef = Arc::new(ids.clone());
-    let mut labels: Vec<&Label> =
-        schema.vertices.iter().filter(|label| wanted.is_none_or(|name| name == label.name)).collect();
-    // An id that is unique in the whole graph is the better answer.
-    labels.sort_by_key(|label| label.id_rule().is_per_label());
-
     let mut candidates = Vec::new();
-    for label in labels {
+    for label in schema.vertices.iter().filter(|label| wanted.is_none_or(|name| name == label.name)) {
         let rule = VertexIds::new(schema, label);
         // Without an indexed key property, no vertex of this label was loaded by us.
         if rule.is_assigned() && !schema.indexes_on(label).any(|index| index.fields.first() == label.keys().first()) {
@@ -40,7 +35,7 @@ pub fn run(
 
     let direct = candidates.iter().filter(|(rule, _)| !rule.is_assigned()).flat_map(|(_, addresses)| addresses);
     let by_id = Way::VertexId.read(client, schema, direct.flatten().map(String::as_str))?;
-    let mut found = vec![None; ids.len()];
+    let mut matches: Vec<Vec<(&VertexIds, Option<i64>)>> = vec![Vec::new(); ids.len()];
     for (rule, addresses) in &candidates {
         let by_key;
         let holdings = if rule.is_assigned() {
@@ -49,13 +44,17 @@ pub fn run(
         } else {
             &by_id
         };
-        for (found, address) in found.iter_mut().zip(addresses).filter(|(found, _)| found.is_none()) {
+        for (matches, address) in matches.iter_mut().zip(addresses) {
             let vertex = address.as_ref().and_then(|address| holdings.get(address));
-            *found = vertex.filter(|vertex| vertex.label == rule.label).map(|vertex| Found {
-                label: rule.label.clone(),
-                assigned: vertex.number().filter(|_| rule.is_assigned()),
-            });
+            let vertex = vertex.filter(|vertex| vertex.label == rule.label);
+            matches.extend(vertex.map(|vertex| (rule, vertex.number().filter(|_| rule.is_assigned()))));
         }
     }
-    Ok(found)
+    let answer = |matches: &Vec<(&VertexIds, Option<i64>)>| {
+        // An id that is unique in the whole graph wins. Among the others, a guess would join wrong vertices.
+        let global = matches.iter().find(|(rule, _)| rule.keys.is_empty());
+        let (rule, assigned) = global.or(matches.first().filter(|_| matches.len() == 1))?;
+        Some(Found { label: rule.label.clone(), assigned: *assigned })
+    };
+    Ok(matches.iter().map(answer).collect())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use graphferry_connector::Load;
-use graphferry_model::{IndexKind, Mode, Role, Strategy, Type};
+use graphferry_model::{IndexKind, Mode, Role, Strategy};
 
 use super::stored::Stored;
 use crate::ids::VertexIds;
@@ -95,11 +95,6 @@ impl Member {
 
 /// Whether writing a batch twice is the same as writing it once.
 pub fn is_repeatable(load: &Load) -> bool {
-    let is_set = |name| load.table.column(name).is_some_and(|column| matches!(column.ty, Type::Set(_)));
-    let adds_up = load.update.iter().any(|(name, strategy)| match strategy {
-        Strategy::Sum => true,
-        Strategy::Append => !is_set(name),
-        _ => false,
-    });
+    let adds_up = load.update.values().any(|strategy| matches!(strategy, Strategy::Sum | Strategy::Append));
     load.mode == Mode::Delete || load.mode != Mode::Insert && !adds_up
 }

@@ -89,6 +89,18 @@ fn lookup_tells_numbers_from_text_in_bulk() {
 }
 
 #[test]
+fn lookup_does_not_guess_between_labels_that_share_a_key() {
+    on_each_server(|graph| {
+        let run =
+            graph.start(&["a", "b"].map(|label| with_ids(IdRule::PrimaryKey, &["code"], vertices(label, "~id:long"))));
+        run.write(0, json!([[1], [2]]));
+        run.write(1, json!([[2], [3]]));
+        assert_eq!(labels(&*run.sink, None, &["1", "2", "3"]), ["a", "-", "b"]);
+        assert_eq!(labels(&*run.sink, Some("b"), &["1", "2", "3"]), ["-", "b", "b"]);
+    });
+}
+
+#[test]
 fn a_primary_key_must_agree_with_the_id() {
     on_each_server(|graph| {
         let run =

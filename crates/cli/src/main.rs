@@ -1,2 +1,91 @@
 //! Moves data into, out of and between graph databases.
-fn main() {}
+//!
+//! [`args`] reads the command line, [`commands`] turns it into a job for the engine, [`connectors`]
+//! opens endpoints, and [`terminal`] prints. Data goes to standard output and all else to standard error.
+
+mod args;
+mod commands;
+mod connectors;
+mod report_file;
+mod terminal;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use graphferry_engine::Host;
+use graphferry_job::hide_secrets;
+use graphferry_model::{Error, ErrorKind, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::commands::Session;
+use crate::connectors::Opener;
+use crate::terminal::Terminal;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How the process ends.
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    Rejects = 3,
+}
+
+impl Exit {
+    fn after(error: &Error) -> Self {
+        match error.kind {
+            ErrorKind::Usage => Self::Usage,
+            ErrorKind::ClosedPipe => Self::Success,
+            ErrorKind::Transient | ErrorKind::Failed | ErrorKind::Interrupted => Self::Failed,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let exit = match args::parse() {
+        Ok(cli) => std::panic::catch_unwind(|| run(cli)).unwrap_or_else(|_| {
+            terminal::error(&Error::failed("this is a bug in graphferry").help("please report the lines above"), None);
+            Exit::Failed
+        }),
+        Err(error) => {
+            // clap quotes the argument that it did not expect, which can be a URL.
+            let text = error.to_string();
+            if !error.use_stderr() || hide_secrets(&text) == text {
+                error.exit();
+            }
+            terminal::say(hide_secrets(&text).trim_end());
+            Exit::Usage
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: args::Cli) -> Exit {
+    let stop = Arc::new(AtomicBool::new(false));
+    let terminal = Terminal::new(cli.quiet);
+    let opener = Opener::new(&terminal);
+    let outcome = watch_signals(&stop).and_then(|signalled| {
+        let state_dir = std::path::absolute(cli.state_dir.as_deref().unwrap_or(".graphferry".as_ref()))?;
+        let host = Host { connectors: &opener, monitor: &terminal, state_dir, stop };
+        let session = Session { host, terminal: &terminal, opener: &opener, state_dir: cli.state_dir, file: None };
+        Ok(terminal.while_showing_progress(&signalled, || session.execute(cli.command)))
+    });
+    outcome.unwrap_or_else(|error| {
+        terminal::error(&error, None);
+        Exit::Failed
+    })
+}
+
+/// The first Ctrl-C or SIGTERM sets `stop` and the flag that is returned. The second ends the process.
+fn watch_signals(stop: &Arc<AtomicBool>) -> Result<Arc<AtomicBool>> {
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, Exit::Failed as i32, signalled.clone())?;
+        signal_hook::flag::register(signal, signalled.clone())?;
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(signalled)
+}

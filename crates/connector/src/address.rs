@@ -1,10 +1,13 @@
 //! An endpoint, taken apart.
 
 use std::fmt;
+use std::net::Ipv6Addr;
+use std::ops::Range;
 use std::str::FromStr;
 
 use graphferry_model::{Error, Result};
 use indexmap::IndexMap;
+use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 
 /// Where a store is and how to talk to it, with variables and named connections resolved.
@@ -28,11 +31,129 @@ pub struct Address {
 
 impl Address {
     /// Takes apart a URL or a local path. Both can end in `?option=value&…`.
+    ///
+    /// Errors never quote the text, which can hold a password.
     pub fn parse(text: &str) -> Result<Self> {
-        let (path, query) = text.split_once('?').unwrap_or((text, ""));
-        let options = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        Ok(Self { path: path.to_owned(), options, ..Self::default() })
+        let parts = AddressParts::of(text);
+        let options = parts.options.map_or_else(|| Ok(Options::default()), |range| parse_options(&text[range]))?;
+        let Some(scheme) = parts.scheme else {
+            return Ok(Self { path: text[parts.location].to_owned(), options, ..Self::default() });
+        };
+        if parts.login.as_ref().is_some_and(|login| text[login.clone()].contains('/')) {
+            return Err(Error::usage("cannot tell where the password in this URL ends")
+                .help("write `/` in a password as %2F and `@` in a path as %40, or give the password as ${VARIABLE}"));
+        }
+        let scheme = text[scheme].to_ascii_lowercase();
+        let (host, path) = text[parts.location.clone()].split_once('/').unwrap_or((&text[parts.location], ""));
+        if scheme == "file" {
+            if parts.login.is_some() || !matches!(host, "" | "localhost") {
+                return Err(Error::usage("a `file://` URL cannot name a host").help("write file:///path, or the path"));
+            }
+            return Ok(Self { path: format!("/{}", decode(path)?), options, ..Self::default() });
+        }
+        if !are_hosts(host) {
+            return Err(Error::usage(format!("the host or port of this `{scheme}://` URL is not valid"))
+                .help("write HOST, HOST:PORT or [IPV6]:PORT, with commas between several"));
+        }
+        let user = parts.login.map(|login| text[login].split(':').next().unwrap_or_default());
+        Ok(Self {
+            tls: scheme.ends_with("+s"),
+            scheme: scheme.strip_suffix("+s").unwrap_or(&scheme).to_owned(),
+            user: user.filter(|user| !user.is_empty()).map(decode).transpose()?,
+            password: parts.password.map(|range| decode(&text[range])).transpose()?.map(SecretString::from),
+            host: host.to_owned(),
+            path: decode(path)?,
+            options,
+        })
     }
+}
+
+/// Where the parts of a URL or path are in its text. Parsing and hiding secrets both go by this.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AddressParts {
+    /// What comes before `://`.
+    pub scheme: Option<Range<usize>>,
+    /// `user[:password]`.
+    pub login: Option<Range<usize>>,
+    /// The password alone.
+    pub password: Option<Range<usize>>,
+    /// The hosts and the path.
+    pub location: Range<usize>,
+    /// What comes after the `?` that starts the options.
+    pub options: Option<Range<usize>>,
+}
+
+impl AddressParts {
+    /// Finds the parts. Where the end of a password is in doubt, it is taken to be the longer one.
+    pub fn of(text: &str) -> Self {
+        let is_scheme = |end: &usize| *end > 0 && text[..*end].chars().all(|c| is_name(c) || matches!(c, '+' | ':'));
+        let scheme = text.find("://").filter(is_scheme).map(|end| 0..end);
+        let login = scheme.as_ref().and_then(|scheme| {
+            let start = scheme.end + "://".len();
+            Some(start..start + login_length(&text[start..])?)
+        });
+        let password = login.as_ref().and_then(|at| Some(at.start + text[at.clone()].find(':')? + 1..at.end));
+        let start = match (&login, &scheme) {
+            (Some(login), _) => login.end + "@".len(),
+            (None, Some(scheme)) => scheme.end + "://".len(),
+            (None, None) => 0,
+        };
+        let end = start + before_options(&text[start..]).len();
+        Self { scheme, login, password, location: start..end, options: (end < text.len()).then(|| end + 1..text.len()) }
+    }
+}
+
+fn is_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-' | '.')
+}
+
+/// The text before the first `?name=`. Any other `?` is a wildcard.
+fn before_options(text: &str) -> &str {
+    let starts_options = |at: &usize| {
+        let rest = &text[at + 1..];
+        rest.starts_with(|c: char| c.is_ascii_alphabetic()) && rest.trim_start_matches(is_name).starts_with('=')
+    };
+    text.match_indices('?').map(|(at, _)| at).find(starts_options).map_or(text, |at| &text[..at])
+}
+
+/// The length of the `user[:password]` at the start of what follows `://`.
+fn login_length(rest: &str) -> Option<usize> {
+    let body = before_options(rest);
+    let authority = body.split('/').next().unwrap_or_default();
+    // Without valid hosts before them, what looked like options is part of a password.
+    let searched = if are_hosts(authority.rsplit('@').next().unwrap_or_default()) { body } else { rest };
+    let may_have_password = !authority.starts_with('[') && authority.contains(':');
+    if may_have_password { searched.rfind('@') } else { authority.rfind('@') }
+}
+
+/// Whether the text is empty, or `host[:port]` once or with commas between.
+fn are_hosts(hosts: &str) -> bool {
+    let is_port = |port: &str| port.is_empty() || port.strip_prefix(':').is_some_and(|n| n.parse::<u16>().is_ok());
+    let is_host = |host: &str| match host.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((ip, port)) => ip.parse::<Ipv6Addr>().is_ok() && is_port(port),
+        None => {
+            let port = host.trim_start_matches(|c: char| is_name(c) || c.is_alphanumeric());
+            port.len() < host.len() && is_port(port)
+        }
+    };
+    hosts.is_empty() || hosts.split(',').all(is_host)
+}
+
+/// `+` stays a plus, as in `?timezone=+08:00`.
+fn decode(text: &str) -> Result<String> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    Ok(decoded.map_err(|_| Error::usage("a %-escape in this URL is not UTF-8").help("write `%` itself as %25"))?.into())
+}
+
+fn parse_options(query: &str) -> Result<Options> {
+    let mut options = Options::default();
+    for pair in query.split('&') {
+        let Some((name, value)) = pair.split_once('=') else {
+            return Err(Error::usage("an option has no value").help("write ?NAME=VALUE&NAME=VALUE, and `&` as %26"));
+        };
+        options.add(name, decode(value)?)?;
+    }
+    Ok(options)
 }
 
 /// Whether an option of this name holds a secret, which must not be stored or printed.
@@ -51,6 +172,24 @@ impl Options {
     /// Sets an option.
     pub fn set(&mut self, name: impl Into<String>, value: impl Into<String>) {
         self.values.insert(name.into(), value.into());
+    }
+
+    /// Sets an option that must not be set yet.
+    pub fn add(&mut self, name: &str, value: String) -> Result<()> {
+        match self.values.insert(name.to_owned(), value) {
+            Some(_) => Err(Error::usage(format!("option `{name}` is given twice"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Removes an option that is not the connector's to take.
+    pub fn remove(&mut self, name: &str) -> Option<String> {
+        self.values.shift_remove(name)
+    }
+
+    /// Sets all of `other`'s options, over those of the same name.
+    pub fn merge(&mut self, other: Self) {
+        self.values.extend(other.values);
     }
 
     /// Takes an option's value, if it is set.

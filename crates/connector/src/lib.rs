@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use address::{Address, Options, is_secret_option};
+pub use address::{Address, AddressParts, Options, is_secret_option};
 use graphferry_model::{Error, Result};
 pub use sink::{
     Batch, Batches, Delivery, Fate, Found, Load, Op, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,

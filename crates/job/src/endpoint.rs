@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use graphferry_connector::is_secret_option;
+
+use crate::secrets;
 
 /// A URL, path or named connection, with `${VARIABLES}` not yet resolved.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Endpoint {
     /// The URL, path or name.
     pub url: String,
     /// The keys beside `url:`.
-    #[serde(flatten)]
     pub options: BTreeMap<String, String>,
 }
 
@@ -20,11 +21,34 @@ impl Endpoint {
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), options: BTreeMap::new() }
     }
+
+    /// Whether it names nothing.
+    pub fn is_empty(&self) -> bool {
+        self.url.is_empty()
+    }
+
+    /// The endpoint without its password, and with a variable in place of each secret option.
+    /// Opening it asks for them again.
+    pub fn redacted(&self) -> Self {
+        let option = |(name, value): (&String, &String)| {
+            let hidden = is_secret_option(name) && secrets::is_literal(value);
+            (name.clone(), if hidden { secrets::stand_in(name) } else { value.clone() })
+        };
+        Self { url: secrets::redact_url(&self.url), options: self.options.iter().map(option).collect() }
+    }
 }
 
 /// Never shows a secret.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url)
+        f.pad(&secrets::redact_url(&self.url))
+    }
+}
+
+/// Never shows a secret.
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { url, options } = self.redacted();
+        f.debug_struct("Endpoint").field("url", &url).field("options", &options).finish()
     }
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use graphferry_model::Role;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Endpoint, Mapping, Settings};
+use crate::{Columns, Endpoint, Mapping, Settings};
 
 /// Everything that a run needs to know. Its JSON form is stored with the run's state.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -23,25 +24,43 @@ pub struct Job {
 impl Job {
     /// The job without the secrets that were written into it, fit to be stored or printed.
     pub fn redacted(&self) -> Self {
-        self.clone()
+        let mut job = self.clone();
+        job.endpoints_mut().for_each(|endpoint| *endpoint = endpoint.redacted());
+        job
+    }
+
+    /// Every source and target.
+    pub fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut Endpoint> {
+        self.phases.iter_mut().flat_map(|phase| {
+            let mappings = phase.vertices.iter_mut().chain(&mut phase.edges).chain(&mut phase.tables);
+            let sources = mappings.filter_map(|mapping| mapping.source.as_mut());
+            phase.source.iter_mut().chain(sources).chain([&mut phase.target])
+        })
     }
 }
 
 /// One move of rows to one target. With no mappings, it moves everything in its source.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Phase {
     /// Where the rows are. Without it, tables are files beside the job file.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Endpoint>,
     /// Where the rows go.
+    #[serde(skip_serializing_if = "Endpoint::is_empty")]
     pub target: Endpoint,
     /// Statements that the target runs before the load.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Columns")]
     pub before: Vec<String>,
     /// Rows that become vertices.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub vertices: Vec<Mapping>,
     /// Rows that become edges.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<Mapping>,
     /// Rows that stay rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<Mapping>,
     /// Statements that the target runs after the load.
     pub after: Vec<String>,

@@ -4,36 +4,51 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use graphferry_model::Mode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How a job runs. What is `None` has a default that the engine knows.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+use crate::{Columns, Interval, Size, units};
+
+/// How a job runs. What is left out has a default that the engine knows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// What the writes do. Default: `upsert`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     /// What becomes of an edge whose end is missing. Default: `reject`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub dangling: Option<Dangling>,
     /// Move only these labels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Columns")]
     pub labels: Vec<String>,
     /// How many rejects still count as success. More than that stop the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rejects: Option<RejectBudget>,
     /// The file for rejected rows. Default: one in the state folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rejects: Option<PathBuf>,
     /// The number of reading threads, and the most writes at once. Default: self-tuning.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub parallel: Option<usize>,
     /// The most to write in a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<Rate>,
-    /// The memory budget in bytes. Default: 512 MiB.
+    /// The memory budget. Default: 512 MiB.
+    #[serde(skip_serializing_if = "Option::is_none", with = "units::size")]
+    #[schemars(with = "Option<Size>")]
     pub memory: Option<usize>,
     /// The time between checkpoints. Default: 2 s.
+    #[serde(skip_serializing_if = "Option::is_none", with = "units::interval")]
+    #[schemars(with = "Option<Interval>")]
     pub checkpoint_every: Option<Duration>,
     /// How long to keep trying a store that fails. Default: 1 min.
     pub retry_for: Option<Duration>,
 }
 
 /// What becomes of an edge whose end is neither in the run nor at the target.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Dangling {
     /// Write it anyway.
@@ -47,7 +62,7 @@ pub enum Dangling {
 }
 
 /// How many rejects a user accepts.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum RejectBudget {
     /// This many rows.
     Rows(u64),
@@ -56,7 +71,7 @@ pub enum RejectBudget {
 }
 
 /// A limit on writing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rate {
     /// Rows per second.
     Rows(u64),

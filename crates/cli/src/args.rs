@@ -1,0 +1,259 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use graphferry_job::{Dangling, Defines, Interval, Rate, RejectBudget, Settings, Size};
+use graphferry_model::{Mode, Result};
+use serde::de::DeserializeOwned;
+
+const OVERVIEW: &str = "\
+Endpoints:
+  data.csv, 'data/*.parquet', folder/   CSV, TSV, JSON, Parquet or ORC files; options follow as ?name=value
+  -                                     standard input or output, as in '-?format=csv'
+  NAME.graph                            a graph bundle: Parquet files and a manifest
+  hugegraph://user@host:8080/GRAPH      HugeGraph, as a target; hugegraph+s:// for TLS
+
+Examples:
+  graphferry copy 'data/*.csv' routes.graph
+  graphferry query routes.graph 'select count(*) from airport'
+  graphferry init 'data/*.csv' -o job.yaml && graphferry run job.yaml
+
+Exit codes:
+  0 every row arrived   1 failed   2 bad usage or job, nothing written   3 finished, with rejects";
+
+/// Moves data into, out of and between graph databases.
+#[derive(Parser)]
+#[command(name = "graphferry", version, after_help = OVERVIEW, max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Where runs keep their checkpoints and rejects [default: .graphferry]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    pub state_dir: Option<PathBuf>,
+    /// Print only errors and rejects
+    #[arg(long, short, global = true, display_order = 100)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Move everything in a source to a target, with no job file
+    #[command(
+        override_usage = "graphferry copy [OPTIONS] <SOURCE> [TARGET]",
+        after_help = "Examples:
+  graphferry copy 'data/*.csv' routes.graph
+  graphferry copy routes.graph hugegraph://localhost:8080/hugegraph
+  graphferry copy orders.csv.gz orders.parquet"
+    )]
+    Copy {
+        /// The source, then the target [default target: ./NAME.graph]. Put a pattern in quotes
+        #[arg(required = true, value_name = "ENDPOINT")]
+        endpoints: Vec<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Run a job file
+    #[command(after_help = "Example:\n  graphferry run job.yaml -D day=2024-03-01 --max-rejects 0.1%")]
+    Run {
+        /// The job file, in YAML or JSON
+        job: PathBuf,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Check a job against both ends and show what it would do; writes nothing
+    #[command(
+        override_usage = "graphferry plan [OPTIONS] <JOB>\n       graphferry plan [OPTIONS] <SOURCE> <TARGET>",
+        after_help = "Examples:\n  graphferry plan job.yaml\n  graphferry plan 'data/*.csv' routes.graph --mode replace"
+    )]
+    Plan {
+        /// A job file, or a source and a target
+        #[arg(required = true, value_name = "WHAT")]
+        arguments: Vec<String>,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Draft a job file that spells out what `copy` would infer
+    #[command(
+        override_usage = "graphferry init [OPTIONS] <SOURCE> [TARGET]",
+        after_help = "Example:\n  graphferry init 'data/*.csv' routes.graph -o job.yaml"
+    )]
+    Init {
+        /// The source, then the target [default target: ./NAME.graph]. Put a pattern in quotes
+        #[arg(required = true, value_name = "ENDPOINT")]
+        endpoints: Vec<String>,
+        /// Write the job to this new file, not to standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Go on with an interrupted run
+    #[command(mut_args = hide_what_is_fixed, after_help = "Example:\n  graphferry resume --parallel 2")]
+    Resume {
+        /// The run's name [default: the latest in the state folder]
+        run: Option<String>,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Load rejected rows after a fix
+    #[command(after_help = "Example:\n  graphferry replay rejects.jsonl --dangling stub")]
+    Replay {
+        /// The rejects file of an earlier run, with its rows corrected
+        #[arg(value_name = "REJECTS")]
+        file: PathBuf,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Show an endpoint's labels, properties, indexes and counts
+    #[command(after_help = "Example:\n  graphferry inspect routes.graph")]
+    Inspect {
+        /// What to look at. Put a pattern in quotes
+        endpoint: String,
+        /// How to print it
+        #[arg(long, default_value = "table")]
+        format: Layout,
+    },
+    /// Run SQL over any source, with its labels as tables
+    #[command(after_help = "Example:\n  graphferry query routes.graph 'select code from airport limit 5'")]
+    Query {
+        /// What to read. Put a pattern in quotes
+        endpoint: String,
+        /// The query
+        sql: String,
+        /// How to print the rows [default: table on a terminal, otherwise csv]
+        #[arg(long, value_parser = ["table", "csv", "json", "jsonl"])]
+        format: Option<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Layout {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Variables {
+    /// Give ${NAME} in the job file a value
+    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = define)]
+    defines: Vec<(String, String)>,
+}
+
+impl Variables {
+    pub fn defines(&self) -> Defines {
+        self.defines.iter().cloned().collect()
+    }
+}
+
+fn define(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// Write the report to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Write rejected rows to this file [default: one in the state folder]
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// Succeed with up to this many rejects, and stop at more
+    #[arg(long, value_name = "N|P%")]
+    max_rejects: Option<RejectBudget>,
+    /// What the writes do; `replace` first empties the job's labels [default: upsert]
+    #[arg(long, value_parser = word::<Mode>(&["upsert", "insert", "update", "delete", "replace"]))]
+    mode: Option<Mode>,
+    /// Move only this label; repeat it for more
+    #[arg(long)]
+    label: Vec<String>,
+    /// What becomes of an edge whose end is missing [default: reject]
+    #[arg(long, value_name = "RULE", value_parser = word::<Dangling>(&["allow", "reject", "stub", "fail"]))]
+    dangling: Option<Dangling>,
+    /// Reading threads, and the most writes at once [default: self-tuning]
+    #[arg(long, value_name = "N")]
+    parallel: Option<NonZeroUsize>,
+    /// The most to write in a second: rows (5000) or bytes (10MB)
+    #[arg(long)]
+    rate: Option<Rate>,
+    /// The memory budget [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// The time between checkpoints [default: 2s]
+    #[arg(long, value_name = "TIME")]
+    checkpoint_every: Option<Interval>,
+    /// How long to keep trying a store that fails [default: 1min]
+    #[arg(long, value_name = "TIME")]
+    retry_for: Option<Interval>,
+}
+
+/// One of some words, read as a job file would read it.
+fn word<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    words: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value::<T>(word.into()))
+}
+
+/// The flags that decide what is written, and so hold for the whole of a run.
+const FIXED: [&str; 4] = ["mode", "label", "dangling", "rejects"];
+
+fn hide_what_is_fixed(arg: clap::Arg) -> clap::Arg {
+    let fixed = FIXED.contains(&arg.get_id().as_str());
+    arg.hide(fixed)
+}
+
+impl Flags {
+    /// The first flag given that a resumed run cannot take.
+    pub fn fixed(&self) -> Option<&'static str> {
+        let given = [self.mode.is_some(), !self.label.is_empty(), self.dangling.is_some(), self.rejects.is_some()];
+        FIXED.into_iter().zip(given).find_map(|(name, given)| given.then_some(name))
+    }
+
+    /// Puts the flags that were given over a job's settings.
+    pub fn apply(&self, settings: &mut Settings) -> Result<()> {
+        let job = std::mem::take(settings);
+        *settings = Settings {
+            mode: self.mode.or(job.mode),
+            dangling: self.dangling.or(job.dangling),
+            labels: if self.label.is_empty() { job.labels } else { self.label.clone() },
+            max_rejects: self.max_rejects.or(job.max_rejects),
+            rejects: self.rejects.as_ref().map(std::path::absolute).transpose()?.or(job.rejects),
+            parallel: self.parallel.map(NonZeroUsize::get).or(job.parallel),
+            rate: self.rate.or(job.rate),
+            memory: self.memory.map(|size| size.0).or(job.memory),
+            checkpoint_every: self.checkpoint_every.map(|interval| interval.0).or(job.checkpoint_every),
+            retry_for: self.retry_for.map(|interval| interval.0).or(job.retry_for),
+        };
+        Ok(())
+    }
+}
+
+/// Marks `-?format=csv` as no flag while clap reads it. No real argument can hold this character.
+const NOT_A_FLAG: char = '\0';
+
+/// Reads the process's arguments.
+pub fn parse() -> Result<Cli, clap::Error> {
+    let mark = |argument: std::ffi::OsString| match argument.to_str() {
+        Some(text) if text.starts_with("-?") && text.contains('=') => format!("{NOT_A_FLAG}{text}").into(),
+        _ => argument,
+    };
+    let mut cli = Cli::try_parse_from(std::env::args_os().map(mark))?;
+    let endpoints = match &mut cli.command {
+        Command::Copy { endpoints, .. } | Command::Init { endpoints, .. } => endpoints.as_mut_slice(),
+        Command::Plan { arguments, .. } => arguments,
+        Command::Inspect { endpoint, .. } | Command::Query { endpoint, .. } => std::slice::from_mut(endpoint),
+        Command::Run { .. } | Command::Resume { .. } | Command::Replay { .. } => &mut [],
+    };
+    endpoints.iter_mut().for_each(|endpoint| endpoint.retain(|c| c != NOT_A_FLAG));
+    Ok(cli)
+}

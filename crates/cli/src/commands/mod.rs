@@ -1,0 +1,204 @@
+//! Each command, as a job for the engine.
+
+mod endpoints;
+mod init;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use graphferry_engine::{Host, Report, Run, Status};
+use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
+use graphferry_model::{Error, ErrorKind, Result};
+use serde_json::json;
+
+use crate::Exit;
+use crate::args::{Command, Flags, Layout, Variables};
+use crate::connectors::Opener;
+use crate::report_file::ReportFile;
+use crate::terminal::{self, Terminal};
+
+/// What every command works with.
+pub struct Session<'a> {
+    pub host: Host<'a>,
+    pub terminal: &'a Terminal,
+    pub opener: &'a Opener<'a>,
+    /// `--state-dir` as it was given, for the commands that we suggest.
+    pub state_dir: Option<PathBuf>,
+    /// The job file, once it has been read, for errors to point into.
+    pub file: Option<JobFile>,
+}
+
+impl Session<'_> {
+    /// Does what the command says, and prints how it went.
+    pub fn execute(mut self, command: Command) -> Exit {
+        let outcome = match command {
+            Command::Copy { endpoints, flags } => {
+                self.load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints)?, &session.host)))
+            }
+            Command::Run { job, variables, flags } => {
+                self.load(&flags, true, |session| Ok(Run::new(session.read_job(&job, &variables)?, &session.host)))
+            }
+            Command::Resume { run, variables, flags } => self.load(&flags, true, |session| {
+                if let Some(flag) = flags.fixed() {
+                    return Err(Error::usage(format!("--{flag} cannot change in the middle of a run"))
+                        .help("resume without it, or start the job again"));
+                }
+                Ok(session.with_secrets(Run::resume(run.as_deref(), &session.host)?, &variables))
+            }),
+            Command::Replay { file, variables, flags } => self
+                .load(&flags, true, |session| Ok(session.with_secrets(Run::replay(&file, &session.host)?, &variables))),
+            Command::Query { endpoint, sql, format, flags } => {
+                self.load(&flags, false, |session| Ok(Run::new(query_job(endpoint, sql, format)?, &session.host)))
+            }
+            Command::Plan { arguments, variables, flags } => self.plan(&arguments, &variables, &flags),
+            Command::Init { endpoints, output } => self.init(&endpoints, output.as_deref()),
+            Command::Inspect { endpoint, format } => self.inspect(endpoint, format),
+        };
+        outcome.unwrap_or_else(|error| {
+            self.terminal.end_progress();
+            terminal::error(&self.locate(error.clone()), self.file.as_ref());
+            Exit::after(&error)
+        })
+    }
+
+    /// Executes the run that `start` gives. A `summary` is printed even if all went well.
+    fn load(&mut self, flags: &Flags, summary: bool, start: impl FnOnce(&mut Self) -> Result<Run>) -> Result<Exit> {
+        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let run = start(self).and_then(|mut run| flags.apply(&mut run.job.settings).map(|()| run));
+        let run = run.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        if !summary {
+            self.terminal.drop_notes();
+        }
+        let mut report = run.execute(&self.host);
+        self.terminal.end_progress();
+        report.error = report.error.map(|error| self.locate(error));
+        let saved = report_file.map_or(Ok(()), |file| file.write(&report));
+        let exit = self.conclude(&report, summary && !self.terminal.quiet);
+        saved.map(|()| exit)
+    }
+
+    fn conclude(&self, report: &Report, summary: bool) -> Exit {
+        if let Some(closed) = report.error.as_ref().filter(|error| error.kind == ErrorKind::ClosedPipe) {
+            return Exit::after(closed);
+        }
+        let has_rejects = report.counts.rejected + report.counts.unknown > 0;
+        if has_rejects || summary && (report.error.is_none() || report.counts.read > 0) {
+            terminal::report(report);
+        }
+        if let Some(error) = &report.error {
+            terminal::error(error, self.file.as_ref());
+        }
+        if report.resumable {
+            terminal::say(&format!("To go on from here:\n  {}", self.command("resume", &report.run)));
+        } else if let Some(file) = report.rejects_file.as_deref().filter(|_| report.error.is_none() && summary) {
+            let command = self.command("replay", &terminal::near(file).to_string_lossy());
+            terminal::say(&format!("Correct them there, then load them with:\n  {command}"));
+        }
+        match report.status {
+            Status::Succeeded => Exit::Success,
+            Status::Rejects => Exit::Rejects,
+            Status::Failed => report.error.as_ref().map_or(Exit::Failed, Exit::after),
+        }
+    }
+
+    /// Saves a report of what failed before the engine could make one, so that no older report stays.
+    fn report_failure(&self, error: Error, file: Option<&ReportFile>) -> Error {
+        let error = self.locate(error);
+        let report = json!({
+            "status": Status::Failed, "read": 0, "written": 0, "rejected": 0, "filtered": 0, "unknown": 0,
+            "seconds": 0.0, "tables": [], "error": error.to_string(), "resumable": false,
+        });
+        if let Some(Err(unsaved)) = file.map(|file| file.write(&report)) {
+            terminal::error(&unsaved, None);
+        }
+        error
+    }
+
+    /// The error as it is shown and reported: with a line of the job file, and with no secret.
+    fn locate(&self, error: Error) -> Error {
+        let error = Error { message: hide_secrets(&error.message), ..error };
+        match &self.file {
+            Some(file) => file.locate(error),
+            // The user wrote no keys, so their paths would mean nothing.
+            None => Error { place: error.place.filter(|at| !matches!(at, graphferry_model::Place::Job(_))), ..error },
+        }
+    }
+
+    /// A command that can be pasted into a shell.
+    fn command(&self, name: &str, argument: &str) -> String {
+        let program = std::env::args_os().next().unwrap_or_else(|| "graphferry".into());
+        let mut words = vec![program.to_string_lossy(), name.into(), argument.into()];
+        if let Some(dir) = &self.state_dir {
+            words.extend(["--state-dir".into(), dir.to_string_lossy()]);
+        }
+        shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_else(|_| words.join(" "))
+    }
+
+    fn read_job(&mut self, path: &Path, variables: &Variables) -> Result<Job> {
+        self.file.insert(JobFile::read(path)?).job(&variables.defines(), &|name| std::env::var(name).ok())
+    }
+
+    /// A stored job has no secrets. Those that its file no longer gives are asked for when needed.
+    fn with_secrets(&mut self, mut run: Run, variables: &Variables) -> Run {
+        let path = run.job.file.as_deref().filter(|path| path.is_file());
+        self.file = path.and_then(|path| JobFile::read(terminal::near(path)).ok());
+        if let Some(file) = &self.file {
+            file.restore_secrets(&mut run.job, &variables.defines());
+        }
+        run
+    }
+
+    fn plan(&mut self, arguments: &[String], variables: &Variables, flags: &Flags) -> Result<Exit> {
+        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let job = match arguments {
+            [path] if [".yaml", ".yml", ".json"].iter().any(|end| path.to_lowercase().ends_with(end)) => {
+                self.read_job(path.as_ref(), variables)
+            }
+            [path] => self
+                .read_job(path.as_ref(), variables)
+                .map_err(|error| error.help("a single argument is a job file; to plan a copy, give SOURCE and TARGET")),
+            _ if !variables.defines().is_empty() => Err(Error::usage("-D needs a job file")),
+            endpoints => self.copy_job(endpoints),
+        };
+        // The plan lists its notes itself.
+        self.terminal.drop_notes();
+        let phases = job.and_then(|mut job| {
+            flags.apply(&mut job.settings)?;
+            graphferry_engine::plan(&job, &self.host)
+        });
+        let phases = phases.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        self.terminal.end_progress();
+        report_file.map_or(Ok(()), |file| file.write(&json!({ "status": "planned", "phases": phases })))?;
+        if flags.report.as_deref() != Some("-".as_ref()) {
+            terminal::print(&terminal::plan(&phases))?;
+        }
+        Ok(Exit::Success)
+    }
+
+    fn inspect(&self, endpoint: String, format: Layout) -> Result<Exit> {
+        let job = job_here(Phase { source: Some(Endpoint::new(endpoint)), ..Phase::default() })?;
+        let tables = graphferry_engine::inspect(&job, &self.host)?;
+        self.terminal.end_progress();
+        terminal::print(&match format {
+            Layout::Table => terminal::schema(&tables),
+            Layout::Json => format!("{:#}\n", json!({ "tables": tables })),
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+/// A job of one phase, whose paths start from the current folder.
+fn job_here(phase: Phase) -> Result<Job> {
+    let base_dir = std::env::current_dir().map_err(|cause| Error::io("find", "the current folder".as_ref(), cause))?;
+    Ok(Job { base_dir, phases: vec![phase], ..Job::default() })
+}
+
+fn query_job(endpoint: String, sql: String, format: Option<String>) -> Result<Job> {
+    let format = format.as_deref().unwrap_or(if std::io::stdout().is_terminal() { "table" } else { "csv" });
+    job_here(Phase {
+        source: Some(Endpoint::new(endpoint)),
+        target: Endpoint::new(format!("-?format={format}")),
+        tables: vec![Mapping { query: Some(sql), ..Mapping::default() }],
+        ..Phase::default()
+    })
+}

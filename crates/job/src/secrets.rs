@@ -1,0 +1,79 @@
+//! Keeps passwords and tokens out of whatever is stored or shown.
+
+use graphferry_connector::{AddressParts, is_secret_option};
+
+use crate::variables;
+
+/// The environment variable that gives a secret which an endpoint lacks.
+pub(crate) fn variable_for(option: &str) -> String {
+    format!("GRAPHFERRY_{}", option.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+/// What replaces the value of a secret option.
+pub(crate) fn stand_in(option: &str) -> String {
+    format!("${{{}}}", variable_for(option))
+}
+
+/// Whether a secret is written out, in whole or in part, and not only named by a variable.
+pub(crate) fn is_literal(secret: &str) -> bool {
+    let named = variables::find(secret).unwrap_or_default().into_iter();
+    let named = named.filter(|variable| variable.default.is_none_or(str::is_empty));
+    named.map(|variable| variable.range.len()).sum::<usize>() < secret.len()
+}
+
+/// The URL without a literal password, and with stand-ins for its secret options.
+pub(crate) fn redact_url(url: &str) -> String {
+    // A default can be a whole URL, with secrets of its own.
+    let mut url = url.to_owned();
+    for variable in variables::find(&url.clone()).unwrap_or_default().iter().rev() {
+        if variable.default.is_some_and(|default| redact_url(default) != default) {
+            let default = redact_url(variable.default.unwrap_or_default());
+            let default = if default.contains("${") { String::new() } else { format!(":-{default}") };
+            url.replace_range(variable.range.clone(), &format!("${{{}{default}}}", variable.name));
+        }
+    }
+    let masked = variables::masked(&url);
+    let parts = AddressParts::of(&masked);
+    if let Some(options) = parts.options {
+        let mut end = options.end;
+        for pair in masked[options].rsplit('&') {
+            let start = end - pair.len();
+            if let Some((name, value)) = pair.split_once('=')
+                && is_secret_option(name)
+                && is_literal(&url[end - value.len()..end])
+            {
+                url.replace_range(end - value.len()..end, &stand_in(name));
+            }
+            end = start - 1;
+        }
+    }
+    if let Some(password) = parts.password.filter(|password| is_literal(&url[password.clone()])) {
+        url.replace_range(password.start - 1..password.end, "");
+    }
+    url
+}
+
+/// A message without the secrets of the URLs in it.
+pub fn hide_secrets(message: &str) -> String {
+    let hide = |word: &str| {
+        let Some(mark) = word.find("://") else { return word.to_owned() };
+        let start = word[..mark].trim_end_matches(|c: char| c.is_ascii_alphanumeric()).len();
+        let end = word.trim_end().trim_end_matches(['\'', '"', '`']).len().max(mark);
+        format!("{}{}{}", &word[..start], redact_url(&word[start..end]), &word[end..])
+    };
+    message.split_inclusive(char::is_whitespace).map(hide).collect()
+}
+
+/// How much of a line of a job file can be shown. The line may be broken, so this errs on the short side.
+pub(crate) fn safe_length(line: &str) -> usize {
+    let login = line.find("://").filter(|at| line[*at..].contains('@')).map(|at| at + "://".len());
+    let mut end = 0;
+    let key = line.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').find_map(|word| {
+        end += word.len();
+        // A mistyped name is a likely cause of the error, and its value is no less secret.
+        let lower = word.to_lowercase();
+        let secret = is_secret_option(word) || ["pasw", "passw", "pwd"].iter().any(|hint| lower.contains(hint));
+        (secret || lower.trim_end_matches([':', '=', '"']) == "pass").then_some(end)
+    });
+    login.into_iter().chain(key).min().unwrap_or(line.len())
+}

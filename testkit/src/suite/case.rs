@@ -143,13 +143,13 @@ impl Running {
     pub fn wait(mut self) -> Outcome {
         self.runs_until(|| false);
         let code = self.child.wait().unwrap().code();
-        // A killed run can leave half a line.
-        let lines = if code.is_some_and(|code| code != 2) { self.read(REJECTS) } else { String::new() };
+        // A run that did not finish can leave half a line.
+        let lines = if matches!(code, Some(0 | 3)) { self.read(REJECTS) } else { String::new() };
         Outcome {
             code,
             output: self.read("output"),
             report: serde_json::from_str(&self.read(REPORT)).unwrap_or_default(),
-            rejects: if code == Some(1) { Vec::new() } else { parse_rejects(&lines) },
+            rejects: parse_rejects(&lines),
         }
     }
 
@@ -166,7 +166,7 @@ impl Drop for Running {
 }
 
 /// The rejects, by file and line.
-pub(super) fn parse_rejects(lines: &str) -> Vec<Value> {
+fn parse_rejects(lines: &str) -> Vec<Value> {
     let parse = |line| serde_json::from_str(line).unwrap_or_else(|cause| panic!("{cause} in the reject {line}"));
     let mut rejects: Vec<Value> = lines.lines().map(parse).collect();
     rejects.sort_by_key(origin);

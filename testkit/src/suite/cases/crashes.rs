@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::suite::case::{REJECTS, parse_rejects};
+use crate::suite::case::REJECTS;
 use crate::suite::element::differences;
 use crate::suite::workload::Workload;
 use crate::suite::{Case, Element, Outcome, Target, assert_same};
@@ -75,7 +75,7 @@ fn kill_until_done(case: &Case<impl Target>, workload: &Workload, clean: &Clean,
         eprintln!("seed {seed}, resuming {resuming}, {flags}: exit {:?} after {:?}", outcome.code, started.elapsed());
         match outcome.code {
             None => (resuming, kills, limit) = (true, kills + 1, limit.mul_f64(1.15)),
-            Some(2) if resuming && outcome.output.contains(NOTHING_TO_RESUME) => {
+            Some(2) if resuming && outcome.output.contains("no run to resume") => {
                 // The kill came before there was any state, and so before any write.
                 assert_same(&case.target.read(), old);
                 resuming = false;
@@ -91,24 +91,14 @@ fn kill_until_done(case: &Case<impl Target>, workload: &Workload, clean: &Clean,
     };
     eprintln!("seed {seed}: {kills} kills");
 
-    let rejects = if last.code == Some(2) && last.output.contains(ALREADY_FINISHED) {
-        // The kill came after the end, and took only the report.
-        case.assert_holds(&workload.expected);
-        parse_rejects(&std::fs::read_to_string(case.path(REJECTS)).unwrap())
-    } else {
-        let last = workload.check(case, last);
-        assert_eq!(last.report["tables"], clean.outcome.report["tables"]);
-        last.rejects
-    };
+    let last = workload.check(case, last);
+    assert_eq!(last.report["tables"], clean.outcome.report["tables"]);
     let essence = |rejects: &[serde_json::Value]| -> Vec<String> {
         let fields = ["table", "origin", "column", "reason"];
         rejects.iter().map(|reject| fields.map(|field| reject[field].to_string()).join(" ")).collect()
     };
-    assert_eq!(essence(&rejects), essence(&clean.outcome.rejects));
+    assert_eq!(essence(&last.rejects), essence(&clean.outcome.rejects));
 }
-
-const NOTHING_TO_RESUME: &str = "no run";
-const ALREADY_FINISHED: &str = "finished";
 
 pub fn sigterm_leaves_a_checkpoint(case: &mut Case<impl Target>) {
     let workload = Workload::write(case, ROWS_PER_FILE, 0);
@@ -123,8 +113,8 @@ pub fn sigterm_leaves_a_checkpoint(case: &mut Case<impl Target>) {
     }
 
     workload.check(case, case.resume("--rate 10000000 --parallel 3"));
-    let output = case.resume("").exits(2).output;
-    assert!(output.contains(ALREADY_FINISHED), "{output}");
+    let again = workload.check(case, case.resume(""));
+    assert!(again.output.contains("finished already"), "{}", again.output);
 }
 
 /// For atomic targets on a local disk.

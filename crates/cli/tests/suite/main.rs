@@ -1,0 +1,39 @@
+//! The connector suite of the test kit, on every target.
+
+mod air_routes;
+mod example;
+mod unique_index;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_graphferry");
+
+mod bundle {
+    use graphferry_testkit::suite::targets::Bundle;
+
+    graphferry_testkit::suite!(crate::BINARY, Some(Bundle::default());
+        rows, graph, a_full_disk_leaves_the_old_output_and_resumes);
+}
+
+mod hugegraph_1_7 {
+    use graphferry_testkit::servers::HugeGraph;
+
+    graphferry_testkit::suite!(crate::BINARY, HugeGraph::v1_7().shared(); rows, graph, remote);
+}
+
+mod hugegraph_1_5 {
+    use graphferry_testkit::servers::HugeGraph;
+
+    graphferry_testkit::suite!(crate::BINARY, HugeGraph::v1_5().shared(); rows, graph, remote);
+}
+
+macro_rules! files {
+    ($($extension:ident),+) => {$(
+        mod $extension {
+            use graphferry_testkit::suite::targets::File;
+
+            graphferry_testkit::suite!(crate::BINARY, Some(File::new(stringify!($extension)));
+                rows, a_full_disk_leaves_the_old_output_and_resumes);
+        }
+    )+};
+}
+
+files!(csv, tsv, json, jsonl, parquet, orc);

@@ -1,0 +1,110 @@
+//! Which edge a row is, and what becomes of one whose end is missing.
+
+use crate::Scratch;
+
+const NODES: (&str, &str) = ("in/node.csv", "id\n1\n2\n3\n");
+const LINKS: &str = r#"select "~from", "~to", weight from link order by 1, 2, 3"#;
+
+fn job(key: &str) -> String {
+    format!("source: in\ntarget: out.graph\nvertices: [{{label: node}}]\nedges: [{{label: link, key: {key}}}]\n")
+}
+
+#[test]
+fn edges_without_repeats_are_identified_by_their_ends() {
+    let scratch = Scratch::with(&[NODES, ("in/link.csv", "src,dst,weight\n1,2,5\n2,3,6\n")]);
+    assert!(scratch.run("copy in out.graph", 0).contains("identified by their ends"));
+
+    scratch.write("in/link.csv", "src,dst,weight\n1,2,7\n3,1,8\n3,1,9\n");
+    scratch.run("copy in out.graph --rejects rejects.jsonl", 3);
+    assert_eq!(scratch.query(LINKS), ["1,2,7", "2,3,6", "3,1,8"]);
+    let [reject] = &scratch.rejects()[..] else { panic!("one reject") };
+    assert_eq!(reject["origin"]["line"], 4);
+    assert!(
+        ["key: []", "key: COLUMN", "key: ~row"]
+            .iter()
+            .all(|choice| reject["reason"].as_str().unwrap().contains(choice))
+    );
+
+    scratch.write("last.yaml", &job("[]"));
+    scratch.run("run last.yaml", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,7", "2,3,6", "3,1,9"]);
+
+    scratch.write("rows.yaml", &job("~row"));
+    assert!(scratch.run("run rows.yaml", 2).contains("--mode replace"));
+    scratch.run("run rows.yaml --mode replace", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,7", "3,1,8", "3,1,9"]);
+}
+
+#[test]
+fn repeated_pairs_are_all_kept_and_a_reload_in_any_order_adds_none() {
+    let scratch = Scratch::with(&[NODES, ("in/link.csv", "src,dst,weight\n1,2,5\n1,2,5\n1,2,6\n2,3,\n")]);
+    scratch.run("copy in out.graph", 0);
+    let kept = ["1,2,5", "1,2,5", "1,2,6", "2,3,"];
+    assert_eq!(scratch.query(LINKS), kept);
+    let manifest = scratch.read("out.graph/manifest.json");
+
+    scratch.write("in/link.csv", "weight,dst,src\n,3,2\n6,2,1\n5,2,1\n5,2,1\n");
+    scratch.run("copy in out.graph --parallel 3", 0);
+    assert_eq!(scratch.read("out.graph/manifest.json"), manifest);
+
+    // The new row widens the column, which must not change the keys of the old ones.
+    scratch.write("in/link.csv", "src,dst,weight\n1,2,5\n1,2,0.5\n");
+    scratch.run("copy in out.graph", 0);
+    assert_eq!(scratch.query("select count(*) from link"), ["5"]);
+}
+
+#[test]
+fn a_key_column_tells_parallel_edges_apart_and_the_later_row_wins() {
+    let links = ("in/link.csv", "src,dst,day,weight\n1,2,1,5\n1,2,2,6\n1,2,1,7\n1,2,,8\n");
+    let scratch = Scratch::with(&[NODES, links, ("job.yaml", &job("day"))]);
+    assert!(scratch.run("run job.yaml --report report.json", 3).contains("the key is empty"));
+    assert_eq!(scratch.counts("link"), [4, 3, 1, 0]);
+    assert_eq!(scratch.query(LINKS), ["1,2,6", "1,2,7"]);
+    scratch.run("copy in out.graph", 3);
+    assert_eq!(scratch.query(LINKS), ["1,2,6", "1,2,7"]);
+}
+
+#[test]
+fn each_dangling_policy_does_what_it_says() {
+    let files = [NODES, ("in/link.csv", "src,dst,weight\n1,2,5\n2,9,6\n9,3,7\n")];
+    let load = |policy: &str, code| {
+        let scratch = Scratch::with(&files);
+        let messages = scratch.run(&format!("copy in out.graph --report report.json --dangling {policy}"), code);
+        (scratch, messages)
+    };
+    let (scratch, messages) = load("reject", 3);
+    assert!(messages.contains("link.csv:3: column `dst`: there is no vertex 9"), "{messages}");
+    assert_eq!(scratch.query(LINKS), ["1,2,5"]);
+
+    let (scratch, _) = load("allow", 0);
+    assert_eq!(scratch.query(r#"select "~to", "~to_label" from link order by 1"#), ["2,node", "3,node", "9,"]);
+
+    let (scratch, _) = load("stub", 0);
+    assert_eq!(scratch.query(r#"select "~id" from node order by 1"#), ["1", "2", "3", "9"]);
+    assert_eq!((scratch.counts("node"), scratch.counts("link")), ([3, 3, 0, 0], [3, 3, 0, 0]));
+
+    let (scratch, messages) = load("fail", 2);
+    assert!(messages.contains("link.csv:") && !scratch.0.path().join("out.graph").exists());
+}
+
+#[test]
+fn an_edge_list_alone_needs_a_choice() {
+    let scratch = Scratch::with(&[("link.csv", "Source,Target\na,b\nb,c\n")]);
+    assert!(scratch.run("copy link.csv out.graph", 2).contains("--dangling stub"));
+    scratch.run("copy link.csv out.graph --dangling stub", 0);
+    assert_eq!(scratch.query(r#"select "~id" from vertex order by 1"#), ["a", "b", "c"]);
+}
+
+#[test]
+fn edges_are_deleted_by_their_ends_and_deleting_twice_is_no_error() {
+    let scratch = Scratch::with(&[
+        NODES,
+        ("in/link.csv", "src,dst,weight\n1,2,5\n2,3,6\n"),
+        ("gone/link.csv", "src,dst\n1,2\n1,2\n8,9\n"),
+    ]);
+    scratch.run("copy in out.graph", 0);
+    for _ in 0..2 {
+        scratch.run("copy gone out.graph --mode delete --report report.json", 0);
+        assert_eq!((scratch.query(LINKS), scratch.counts("link")), (vec!["2,3,6".to_owned()], [3, 3, 0, 0]));
+    }
+}

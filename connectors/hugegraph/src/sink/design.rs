@@ -40,10 +40,10 @@ impl<'a> Design<'a> {
         let mut existing = self.schema.members(role, name).first().map(|label| (*label).clone());
         match (&existing, load.mode) {
             (None, Mode::Delete) => {
-                self.notes.push(format!("Label `{name}` does not exist, so there is nothing to delete from it."));
+                self.notes.push(format!("label `{name}` does not exist, so there is nothing to delete from it"));
                 return Ok(());
             }
-            (Some(_), Mode::Replace) => self.notes.push(format!("Deletes all {role} of label `{name}` first.")),
+            (Some(_), Mode::Replace) => self.notes.push(format!("deletes all {role} of label `{name}` first")),
             (None, Mode::Update) => {
                 let error = Error::unknown("label", name, self.schema.labels(role).iter().map(|label| &label.name));
                 return Err(Error { message: "it does not exist, and the mode is update".to_owned(), ..error });
@@ -57,7 +57,7 @@ impl<'a> Design<'a> {
                 return Err(Error::usage(conflict).help(help));
             }
             self.forget(role, name);
-            self.notes.push(format!("Makes label `{name}` anew, without its indexes, because {conflict}."));
+            self.notes.push(format!("makes label `{name}` anew, without its indexes, because {conflict}"));
             existing = None;
         }
         if load.mode == Mode::Delete {
@@ -70,7 +70,7 @@ impl<'a> Design<'a> {
         if role == Role::Edges {
             self.add_links(load, &options, model)?;
         } else if self.schema.label(role, name).is_none() {
-            self.notes.push(format!("Creates vertex label `{name}`, with {}.", ids_in_words(&model)));
+            self.notes.push(format!("creates vertex label `{name}`, with {}", ids_in_words(&model)));
             self.schema.vertices.push(model);
         }
         self.add_key_property(load, &options)?;
@@ -162,7 +162,7 @@ impl<'a> Design<'a> {
         });
         if !is_column {
             label.properties.push(name.clone());
-            self.notes.push(format!("Label `{}` keeps `{reserved}` in the property `{name}`.", label.name));
+            self.notes.push(format!("label `{}` keeps `{reserved}` in the property `{name}`", label.name));
         }
         Ok(name)
     }
@@ -202,7 +202,7 @@ impl<'a> Design<'a> {
         }
         let mut has_parent = self.schema.label(Role::Edges, name).is_some_and(Label::is_parent);
         if members.is_empty() {
-            self.notes.push(format!("Creates edge label `{name}`, identified by {}.", key_in_words(&model.edge_key())));
+            self.notes.push(format!("creates edge label `{name}`, identified by {}", key_in_words(&model.edge_key())));
             if !has_parent && (new.len() > 1 || options.sub_labels) {
                 let (name, enable_label_index) = (name.to_owned(), model.enable_label_index);
                 self.schema.edges.push(Label {
@@ -239,7 +239,7 @@ impl<'a> Design<'a> {
                 check_name("label", &label.name)?;
                 (label.kinship, label.parent_label) = (Some(Kinship::Sub), Some(name.to_owned()));
                 self.notes
-                    .push(format!("Edges of `{name}` from {from} to {to} go into its sub-label `{}`.", label.name));
+                    .push(format!("edges of `{name}` from {from} to {to} go into its sub-label `{}`", label.name));
             }
             self.schema.edges.push(label);
         }
@@ -259,7 +259,7 @@ impl<'a> Design<'a> {
                     label.nullable_keys.push(property.clone());
                 }
                 // Only a label that the server has given an id exists already.
-                notes.extend((label.id != 0).then(|| format!("Adds property `{property}` to label `{name}`.")));
+                notes.extend((label.id != 0).then(|| format!("adds property `{property}` to label `{name}`")));
                 if stored != ty {
                     label.edit_memo(|memo| drop(memo.types.insert(property.clone(), ty.clone())));
                     let form = if is_temporal(&ty) && is_temporal(&stored) {
@@ -267,7 +267,7 @@ impl<'a> Design<'a> {
                     } else {
                         stored.to_string()
                     };
-                    notes.push(format!("Property `{property}` of `{name}` is {ty}, and is stored as {form}."));
+                    notes.push(format!("property `{property}` of `{name}` is {ty}, and is stored as {form}"));
                 }
             }
             for note in notes {
@@ -285,7 +285,7 @@ impl<'a> Design<'a> {
         for index in indexes::wanted(&self.schema, load) {
             indexes::check(&self.schema, &self.schema.members(load.table.role, load.table.label()), &index)?;
             if self.schema.indexes.iter().all(|known| known.name != index.name) {
-                self.notes.push(format!("Builds index `{}` after the load.", index.name));
+                self.notes.push(format!("builds index `{}` after the load", index.name));
                 new.push(index.name.clone());
                 self.schema.indexes.push(index);
             }

@@ -141,7 +141,7 @@ impl<'a> Rows<'a> {
                 if let Some(time) = expired.filter(|_| self.member_index(row) == index) {
                     let time = chrono::DateTime::from_timestamp_millis(time).unwrap_or_default();
                     let reason =
-                        format!("already expired: {time} is over the label's TTL of {} s ago", label.ttl / 1000);
+                        format!("already expired: {time} is longer ago than the TTL of {} s", label.ttl / 1000);
                     self.faults.add(row, Some(&property.name), reason);
                 }
             }

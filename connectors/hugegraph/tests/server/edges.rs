@@ -102,6 +102,28 @@ fn a_label_with_several_links_is_queried_as_one() {
 }
 
 #[test]
+fn many_edges_with_long_ids_can_be_described_merged_and_replaced() {
+    on_each_server(|graph| {
+        let load = edges("e", &[("a", "a")], EdgeKey::Ends, "w:int kept:int");
+        let run = graph.start(&[vertices("a", "~id:string"), load.clone()]);
+        let row = |n: usize, rest: &[i32]| -> serde_json::Value {
+            let id = format!("{n:0>100}");
+            ["a", &id, "a", &id].map(Into::into).into_iter().chain(rest.iter().map(|value| json!(value))).collect()
+        };
+        for start in (0..1200).step_by(200) {
+            run.write(1, (start..start + 200).map(|n| row(n, &[1, 7])).collect());
+        }
+        run.write(1, (0..200).map(|n| row(n, &[2])).collect());
+        run.delete(1, (1000..1200).map(|n| row(n, &[])).collect());
+        let stored = graph.rest.edges();
+        let merged = stored.iter().filter(|edge| edge["properties"] == json!({"w": 2, "kept": 7})).count();
+        assert_eq!((stored.len(), merged, graph.table("e").rows), (1000, 200, None));
+        graph.start(&[in_mode(Mode::Replace, &load)]);
+        assert_eq!((graph.edges(), graph.table("e").rows), (json!([]), Some(0)));
+    });
+}
+
+#[test]
 fn a_plain_label_cannot_gain_a_link() {
     on_each_server(|graph| {
         let mut open = edges("open", &[("a", "a")], EdgeKey::Ends, "");

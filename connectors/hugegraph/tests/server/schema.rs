@@ -55,7 +55,7 @@ fn a_load_follows_and_extends_an_existing_label() {
     on_each_server(|graph| {
         make_foreign_schema(graph);
         let run = graph.start(&[vertices("port", "~id:long name:string size:int")]);
-        assert_eq!(run.notes, ["Adds property `size` to label `port`."]);
+        assert_eq!(run.notes, ["adds property `size` to label `port`"]);
         run.rejects(
             0,
             json!([[1, "a", 5], [2, null, 5], [1_i64 << 40, "c", 5]]),

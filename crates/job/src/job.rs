@@ -63,6 +63,8 @@ pub struct Phase {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<Mapping>,
     /// Statements that the target runs after the load.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Columns")]
     pub after: Vec<String>,
 }
 

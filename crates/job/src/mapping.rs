@@ -75,6 +75,8 @@ pub struct Mapping {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub indexes: Vec<Index>,
     /// Settings that only this kind of target knows.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Scalar>")]
     pub options: BTreeMap<String, String>,
 }
 

@@ -64,8 +64,8 @@ pub fn hide_secrets(message: &str) -> String {
     message.split_inclusive(char::is_whitespace).map(hide).collect()
 }
 
-/// How much of a line of a job file can be shown. The line may be broken, so this errs on the short side.
-pub(crate) fn safe_length(line: &str) -> usize {
+/// Where a secret could start in a line of a job file. The line may be broken, so this errs on the early side.
+pub(crate) fn start_in(line: &str) -> Option<usize> {
     let login = line.find("://").filter(|at| line[*at..].contains('@')).map(|at| at + "://".len());
     let mut end = 0;
     let key = line.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').find_map(|word| {
@@ -75,5 +75,5 @@ pub(crate) fn safe_length(line: &str) -> usize {
         let secret = is_secret_option(word) || ["pasw", "passw", "pwd"].iter().any(|hint| lower.contains(hint));
         (secret || lower.trim_end_matches([':', '=', '"']) == "pass").then_some(end)
     });
-    login.into_iter().chain(key).min().unwrap_or(line.len())
+    login.into_iter().chain(key).min()
 }

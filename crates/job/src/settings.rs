@@ -44,6 +44,8 @@ pub struct Settings {
     #[schemars(with = "Option<Interval>")]
     pub checkpoint_every: Option<Duration>,
     /// How long to keep trying a store that fails. Default: 1 min.
+    #[serde(skip_serializing_if = "Option::is_none", with = "units::interval")]
+    #[schemars(with = "Option<Interval>")]
     pub retry_for: Option<Duration>,
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use graphferry_engine::{Host, Report, Run, Status};
 use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
-use graphferry_model::{Error, ErrorKind, Result};
+use graphferry_model::{Error, ErrorKind, Place, Result};
 use serde_json::json;
 
 use crate::Exit;
@@ -120,7 +120,7 @@ impl Session<'_> {
         match &self.file {
             Some(file) => file.locate(error),
             // The user wrote no keys, so their paths would mean nothing.
-            None => Error { place: error.place.filter(|at| !matches!(at, graphferry_model::Place::Job(_))), ..error },
+            None => Error { place: error.place.filter(|at| !matches!(at, Place::Job(_))), ..error },
         }
     }
 

@@ -176,10 +176,10 @@ impl JobFile {
         let indentation = |line: &str| line.len() - line.trim_start().len();
         let above = self.text.lines().take(*number as usize - 1).filter(|line| !line.trim().is_empty());
         let parent = above.filter(|line| indentation(line) < indentation(shown)).last().unwrap_or_default();
-        if secrets::safe_length(parent) < parent.len() && !parent.contains("://") {
+        if secrets::start_in(parent).is_some() && !parent.contains("://") {
             return None;
         }
-        let (safe, rest) = shown.split_at(secrets::safe_length(shown));
+        let (safe, rest) = shown.split_at(secrets::start_in(shown).unwrap_or(shown.len()));
         Some(format!("{safe}{}", if rest.is_empty() { "" } else { "…" }))
     }
 }

@@ -241,12 +241,20 @@ fn check_plain(text: &str, at: Position) -> Result<(), Error> {
 
 fn syntax_error(error: &ScanError, text: &str) -> Error {
     let at = Position::of(error.marker());
+    // With a special space after its colon a key is mere text, and the parser only fails further down.
+    for (number, line) in (1..=at.0).zip(text.lines()) {
+        if let Some(colon) = [":\u{a0}", ":\u{3000}"].into_iter().find_map(|mark| line.find(mark)) {
+            let error = Error::usage("a special space follows this `:`").help("retype it as an ordinary space");
+            return Position(number, line[..colon].chars().count() as u64 + 1).mark(error);
+        }
+    }
     let line = super::line(text, at.0).unwrap_or_default();
     let indentation = &line[..line.len() - line.trim_start().len()];
     let help = match error.kind() {
         _ if indentation.contains('\t') => Some("YAML does not allow tabs in indentation: use spaces"),
         _ if line.contains(['“', '”', '‘', '’']) => Some("use straight quotes: \" or '"),
         _ if line.contains(['\u{a0}', '\u{3000}']) => Some("this line holds a special space: use ordinary ones"),
+        _ if line.starts_with("```") => Some("remove the lines of backticks round the job"),
         ErrorKind::UnknownAnchor => Some("put a pattern that starts with `*` in quotes"),
         ErrorKind::UnknownQuotedScalarEscape | ErrorKind::InvalidQuotedScalarHexEscape => {
             Some("put text that holds `\\` in single quotes")

@@ -12,20 +12,14 @@ impl Job {
         }
         for (index, phase) in self.phases.iter().enumerate() {
             let prefix = if self.phases.len() > 1 { format!("phases[{index}].") } else { String::new() };
-            check_phase(phase).map_err(|(key, error)| error.in_job(prefix + &key))?;
+            check_phase(phase, &prefix)?;
         }
         Ok(())
     }
 }
 
-/// An error, and the key that it is about.
-type Checked = std::result::Result<(), (String, Error)>;
-
-fn refuse(key: &str, message: impl Into<String>, help: impl Into<String>) -> Checked {
-    Err((key.to_owned(), Error::usage(message).help(help)))
-}
-
-fn check_phase(phase: &Phase) -> Checked {
+fn check_phase(phase: &Phase, prefix: &str) -> Result<()> {
+    let refuse = |key, message, help| Err(Error::usage(message).help(help).in_job(format!("{prefix}{key}")));
     if phase.target.is_empty() {
         return refuse("target", "the job has no `target`", "add one, such as `target: out.graph`");
     }
@@ -33,12 +27,11 @@ fn check_phase(phase: &Phase) -> Checked {
     if phase.source.is_none() && phase.mappings().next().is_none() && !has_statements {
         return refuse("source", "the job has nothing to move", "add a `source`, or `vertices`, `edges` or `tables`");
     }
-    phase.mappings().try_for_each(|(role, path, mapping)| {
-        check_mapping(role, mapping).map_err(|(key, error)| (format!("{path}.{key}"), error))
-    })
+    phase.mappings().try_for_each(|(role, path, mapping)| check_mapping(role, mapping, &format!("{prefix}{path}")))
 }
 
-fn check_mapping(role: Role, mapping: &Mapping) -> Checked {
+fn check_mapping(role: Role, mapping: &Mapping, path: &str) -> Result<()> {
+    let refuse = |key: &str, message: &str, help| Err(Error::usage(message).help(help).in_job(format!("{path}.{key}")));
     let edge_keys = [("from", mapping.from.is_some()), ("to", mapping.to.is_some()), ("key", mapping.key.is_some())];
     let graph_keys = [
         ("id", mapping.id.is_some()),
@@ -49,11 +42,11 @@ fn check_mapping(role: Role, mapping: &Mapping) -> Checked {
     ];
     let first_set = |keys: &[(&'static str, bool)]| keys.iter().find(|(_, set)| *set).map(|(key, _)| *key);
     if let Some(key) = first_set(&edge_keys).filter(|_| role != Role::Edges) {
-        return refuse(key, format!("only edges have `{key}`"), "remove it, or move this entry to `edges`");
+        return refuse(key, &format!("only edges have `{key}`"), "remove it, or move this entry to `edges`");
     }
     if let Some(key) = first_set(&graph_keys).filter(|_| role == Role::Rows) {
         let help = "remove it, or move this entry to `vertices` or `edges`";
-        return refuse(key, format!("plain tables have no `{key}`"), help);
+        return refuse(key, &format!("plain tables have no `{key}`"), help);
     }
     if mapping.table.is_some() && mapping.query.is_some() {
         return refuse("query", "`table` and `query` cannot both be given", "name the table in the query's FROM");

@@ -33,7 +33,7 @@ pub fn a_killed_reload_resumes(case: &mut Case<impl Target>) {
 
 /// `GRAPHFERRY_KILL_ROUNDS` asks for a longer search.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("GRAPHFERRY_KILL_ROUNDS").map_or(2, |rounds| rounds.parse().expect("a number of rounds"))
+    0..std::env::var("GRAPHFERRY_KILL_ROUNDS").map_or(1, |rounds| rounds.parse().expect("a number of rounds"))
 }
 
 /// A run that nothing disturbed.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::suite::{Case, Element, Target};
+use crate::suite::{Case, Element, Target, element};
 
 /// Values that every target must take.
 const VALUES: &[(&str, &[&str])] = &[
@@ -13,7 +13,7 @@ const VALUES: &[(&str, &[&str])] = &[
     ("long", &["-9223372036854775808", "9223372036854775807", "9007199254740993"]),
     ("float", &["0.1", "-3.4028235e38", "1e-45", "NaN", "Infinity"]),
     ("double", &["0.1", "7.0", "1.7976931348623157e308", "5e-324", "0.30000000000000004", "NaN", "-Infinity"]),
-    ("decimal(38,4)", &["9999999999999999999999999999999999.9999", "-0.0001", "1.5000"]),
+    ("decimal(38,4)", &["9999999999999999999999999999999999.9999", "-0.0010", "1.5000"]),
     (
         "string",
         &[
@@ -90,7 +90,13 @@ pub fn every_type_arrives_exactly(case: &mut Case<impl Target>) {
             }
             continue;
         }
-        let value = if case.target.holds(ty) { native(ty, text) } else { text.into() };
+        let value = match native(ty, text) {
+            value if case.target.holds(ty) => value,
+            Value::Array(items) if ty.contains('<') && case.target.holds("list<string>") => {
+                items.iter().map(element::text).collect()
+            }
+            _ => text.into(),
+        };
         let expected = Element::vertex("item", id).with(&column(ty), value);
         let found = found.iter().find(|element| element.identity == expected.identity);
         // The text tells -0.0 from 0.0.

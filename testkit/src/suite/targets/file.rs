@@ -1,10 +1,12 @@
 //! One file of plain rows.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tempfile::TempDir;
 
 use super::columns::{Row, read_orc, read_parquet};
@@ -40,8 +42,8 @@ impl Target for File {
             _ if !path.exists() => Vec::new(),
             "csv" => read_delimited(&content(), ','),
             "tsv" => read_delimited(&content(), '\t'),
-            "json" => serde_json::from_str(&content()).unwrap(),
-            "jsonl" => content().lines().map(|line| serde_json::from_str(line).unwrap()).collect(),
+            "json" => serde_json::from_str::<Vec<_>>(&content()).unwrap().into_iter().map(json_row).collect(),
+            "jsonl" => content().lines().map(|line| json_row(serde_json::from_str(line).unwrap())).collect(),
             "parquet" => read_parquet(&path),
             "orc" => read_orc(&path),
             other => panic!("no reader for .{other}"),
@@ -77,6 +79,15 @@ impl Target for File {
     fn published(&self) -> Option<SystemTime> {
         self.path().metadata().ok()?.modified().ok()
     }
+}
+
+/// A number with digits that a double would lose stays as its text.
+fn json_row(fields: BTreeMap<String, &RawValue>) -> Row {
+    let value = |written: &str| match written.parse().unwrap() {
+        Value::Number(number) if !written.contains('e') && number.to_string() != written => written.into(),
+        other => other,
+    };
+    fields.into_iter().map(|(name, written)| (name, value(written.get()))).collect()
 }
 
 /// RFC 4180, where an empty field is null unless it is quoted. CSV libraries do not tell the two apart.

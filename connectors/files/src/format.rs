@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use graphferry_model::Error;
+
 /// How a file holds its rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,4 +75,21 @@ pub fn split_name(name: &str) -> (&str, Option<Format>, Option<Compression>) {
     let (name, compression) = strip(name);
     let (stem, format) = strip(name);
     (stem, format, compression)
+}
+
+/// The error for a name whose extension says that it is in none of our formats.
+pub(crate) fn unsupported(name: &str) -> Option<Error> {
+    let (_, extension) = split_name(name).0.rsplit_once('.')?;
+    let what = match extension.to_ascii_lowercase().as_str() {
+        "xlsx" | "xlsm" | "xls" | "ods" | "numbers" => "a workbook",
+        "yaml" | "yml" => "YAML",
+        "xml" | "graphml" | "gexf" | "html" => "XML",
+        "avro" => "Avro",
+        "arrow" | "feather" => "Arrow IPC",
+        "sql" | "db" | "sqlite" | "duckdb" => "a database",
+        "xz" | "lz4" | "7z" | "rar" | "tar" | "tgz" => "that kind of archive",
+        _ => return None,
+    };
+    let error = Error::usage(format!("{name}: rows cannot be read from or written to {what}"));
+    Some(error.help("use CSV, TSV, JSON, Parquet or ORC; if the name misleads, set the option `format`"))
 }

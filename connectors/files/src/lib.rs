@@ -1,7 +1,7 @@
 //! CSV, JSON, Parquet and ORC files as source and sink.
 
 pub mod columnar;
-mod format;
+pub mod format;
 mod sink;
 mod source;
 

@@ -173,7 +173,7 @@ pub struct Flags {
     max_rejects: Option<RejectBudget>,
     /// What the writes do; `replace` first empties the job's labels [default: upsert]
     #[arg(long, value_parser = word::<Mode>(&["upsert", "insert", "update", "delete", "replace"]))]
-    mode: Option<Mode>,
+    pub mode: Option<Mode>,
     /// Move only this label; repeat it for more
     #[arg(long)]
     label: Vec<String>,

@@ -19,6 +19,12 @@ pub trait Source: Send + Sync {
     /// listed in [`Catalog::selected`], and one that matches nothing is a usage error.
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog>;
 
+    /// The names of the only tables that can hold rows of these tables or labels, where selecting
+    /// just those saves work. `None` says that everything must be discovered.
+    fn narrow(&self, _names: &[String]) -> Option<Vec<String>> {
+        None
+    }
+
     /// Reads the rows of a split that come after `cursor`, or all of them.
     ///
     /// `tables` are those of the split that are wanted, each with the columns wanted: some of the

@@ -44,14 +44,18 @@ impl Source for WithQueries {
             Selection::Query(sql) => Statement::parse(sql).map(Wanted::Query),
         });
         let wanted: Vec<Wanted> = wanted.collect::<Result<_>>()?;
-        let asked = names_to_ask_for(&wanted);
+        let names = table_names(&wanted);
+        // Only the source can resolve a file or pattern. A label can be in any table that it does not rule out.
+        let has_paths = names.iter().any(|name| name.contains(['*', '?', '[', '/', '.']));
+        let asked = if has_paths { names } else { source.narrow(&names).unwrap_or_default() };
         let mut catalog = source.discover(&asked.iter().cloned().map(Selection::Table).collect::<Vec<_>>())?;
+        let selected = asked.into_iter().zip(std::mem::take(&mut catalog.selected));
         let store = Arc::new(Store {
             source: Arc::clone(&self.source),
             context: self.context.clone(),
             tables: catalog.tables.clone(),
             splits: catalog.splits.clone(),
-            selected: asked.into_iter().zip(std::mem::take(&mut catalog.selected)).collect(),
+            selected: selected.filter(|_| has_paths).collect(),
         });
         for wanted in wanted {
             let tables = match wanted {
@@ -90,9 +94,7 @@ impl WithQueries {
     }
 }
 
-/// What to select from the source. A label can be in any table, so that is nothing, which gives
-/// everything, unless a name is a file or pattern that only the source can resolve.
-fn names_to_ask_for(wanted: &[Wanted]) -> Vec<String> {
+fn table_names(wanted: &[Wanted]) -> Vec<String> {
     let names = wanted.iter().flat_map(|wanted| match wanted {
         Wanted::Table(name) => vec![(*name).to_owned()],
         Wanted::Query(statement) => statement.tables.clone(),
@@ -100,7 +102,7 @@ fn names_to_ask_for(wanted: &[Wanted]) -> Vec<String> {
     let mut names: Vec<String> = names.collect();
     names.sort();
     names.dedup();
-    if names.iter().any(|name| name.contains(['*', '?', '[', '/', '.'])) { names } else { Vec::new() }
+    names
 }
 
 /// `name`, or else `name_2`, `name_3` and so on.

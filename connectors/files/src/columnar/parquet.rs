@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, StringArray, make_array};
 use arrow::datatypes::{
     DataType, FieldRef, Fields, Schema, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
+use graphferry_model::Type;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type as Physical;
+use parquet::basic::{LogicalType, Type as Physical};
 
 use super::{Decoder, Fault, Footer, Stored, batch_rows, nanos};
 
@@ -46,6 +47,16 @@ impl ParquetFooter {
         Ok(Self { metadata: in_unit(TimeUnit::Microsecond)?, fine: in_unit(TimeUnit::Nanosecond)?, int96 })
     }
 
+    /// The type of a column that Parquet names, and that Arrow gives as mere bytes or text.
+    fn named_type(&self, column: usize) -> Option<Type> {
+        let root = &self.metadata.parquet_schema().root_schema().get_fields()[column];
+        match (root.get_basic_info().logical_type_ref()?, self.metadata.schema().field(column).data_type()) {
+            (LogicalType::Uuid, DataType::FixedSizeBinary(16)) => Some(Type::Uuid),
+            (LogicalType::Json, DataType::Utf8) => Some(Type::Json),
+            _ => None,
+        }
+    }
+
     fn batch_rows(&self, group: usize, columns: &[usize]) -> usize {
         let group = self.metadata.metadata().row_group(group);
         let root = |leaf| self.metadata.parquet_schema().get_column_root_idx(leaf);
@@ -60,10 +71,11 @@ impl ParquetFooter {
 
 impl Footer for ParquetFooter {
     fn fields(&self) -> Vec<Stored> {
-        let fields = self.metadata.schema().fields().iter().zip(&self.int96);
-        fields
-            .map(|(field, int96)| Stored { field: (**field).clone(), wide: *int96 && field.data_type().is_temporal() })
-            .collect()
+        let stored = |(column, field): (usize, &FieldRef)| Stored {
+            field: self.named_type(column).map_or_else(|| (**field).clone(), |ty| ty.field(field.name())),
+            wide: self.int96[column] && field.data_type().is_temporal(),
+        };
+        self.metadata.schema().fields().iter().enumerate().map(stored).collect()
     }
 
     fn groups(&self) -> Vec<u64> {
@@ -82,6 +94,7 @@ impl Footer for ParquetFooter {
         let (places, int96): (Vec<usize>, Vec<usize>) =
             columns.iter().copied().enumerate().filter(|&(_, column)| self.int96[column]).unzip();
         let mut fine = if int96.is_empty() { None } else { Some(reader(&self.fine, &int96)?) };
+        let are_uuids: Vec<bool> = columns.iter().map(|&column| self.named_type(column) == Some(Type::Uuid)).collect();
         Ok(Box::new(reader(&self.metadata, columns)?.map(move |batch| {
             let mut arrays = batch?.into_parts().1;
             if let Some(fine) = fine.as_mut().and_then(Iterator::next).transpose()? {
@@ -89,9 +102,18 @@ impl Footer for ParquetFooter {
                     arrays[place] = join_int96(&arrays[place], fine)?;
                 }
             }
+            for (array, _) in arrays.iter_mut().zip(&are_uuids).filter(|(_, is_uuid)| **is_uuid) {
+                *array =
+                    Arc::new(array.as_fixed_size_binary().iter().map(|bytes| uuid(bytes?)).collect::<StringArray>());
+            }
             Ok(arrays)
         })))
     }
+}
+
+fn uuid(bytes: &[u8]) -> Option<String> {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes.try_into().ok()?));
+    Some([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }
 
 /// The field with its INT96 times in `unit`. `leaves` says which are INT96, in the schema's order.

@@ -1,7 +1,7 @@
 use std::fs;
 
 use ::parquet::arrow::ArrowWriter;
-use ::parquet::data_type::{Int96, Int96Type};
+use ::parquet::data_type::{ByteArrayType, FixedLenByteArrayType, Int96, Int96Type};
 use ::parquet::file::writer::SerializedFileWriter;
 use ::parquet::schema::parser::parse_message_type;
 use arrow::array::{
@@ -138,4 +138,24 @@ fn damage_anywhere_is_an_error_that_names_the_file() {
         let errors: Vec<Error> = flipped.collect();
         assert!(errors.len() > 20 && errors.iter().all(|error| error.message.contains("orders.x")));
     }
+}
+
+#[test]
+fn parquet_uuids_and_json_keep_their_types() {
+    let schema = "message m { required fixed_len_byte_array(16) id (UUID); required binary doc (JSON); }";
+    let (file, schema) = (NamedTempFile::new().unwrap(), parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(file.as_file(), schema.into(), <_>::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut ids = group.next_column().unwrap().unwrap();
+    ids.typed::<FixedLenByteArrayType>().write_batch(&[Vec::from_iter(0..16_u8).into()], None, None).unwrap();
+    ids.close().unwrap();
+    let mut docs = group.next_column().unwrap().unwrap();
+    docs.typed::<ByteArrayType>().write_batch(&["[1]".into()], None, None).unwrap();
+    docs.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+
+    let file = ColumnarFile::parquet(file.path(), "a").unwrap();
+    assert_eq!(file.columns(), [Column::new("id", Type::Uuid), Column::new("doc", Type::Json)]);
+    assert_eq!(read(&file, 0, 0, &file.columns()[..1]).0, ["00010203-0405-0607-0809-0a0b0c0d0e0f"]);
 }

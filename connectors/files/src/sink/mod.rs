@@ -24,7 +24,7 @@ use self::output::Target;
 use self::staged::StagedSink;
 use self::stream::StreamSink;
 use self::style::{Asked, Style};
-use crate::format::{Compression, Format, split_name};
+use crate::format::{Compression, Format, split_name, unsupported};
 
 /// Opens a file, a folder or `-` for writing. Nothing is created before [`Sink::prepare`].
 pub fn sink(address: Address, context: &Context) -> Result<Box<dyn Sink>> {
@@ -37,9 +37,14 @@ pub fn sink(address: Address, context: &Context) -> Result<Box<dyn Sink>> {
     let is_stream = name == "-" || found.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir());
     let is_folder = name.ends_with('/')
         || (!is_stream && found.as_ref().map_or(format.is_none() && compression.is_none(), fs::Metadata::is_dir));
+    let asked = options.take("format")?;
+    let is_named_freely = asked.or(format.map(Asked::File)).is_some() || is_stream || (is_folder && found.is_some());
+    if let Some(error) = unsupported(&name).filter(|_| !is_named_freely) {
+        return Err(error);
+    }
     let (format, compression) = if is_folder { (None, None) } else { (format, compression) };
 
-    let asked = options.take("format")?.unwrap_or(Asked::File(format.unwrap_or(Format::Csv)));
+    let asked = asked.unwrap_or(Asked::File(format.unwrap_or(Format::Csv)));
     let format = match asked {
         Asked::File(format) => format,
         Asked::Table if is_stream => Format::Csv,

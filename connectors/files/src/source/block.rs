@@ -71,6 +71,8 @@ pub struct Block {
     /// The line on which each row starts.
     pub lines: Vec<u64>,
     pub malformed: Vec<Malformed>,
+    /// The rows of bare delimiters that were left out.
+    pub empty_rows: u64,
     /// The bytes of the window that the records take.
     pub length: usize,
     /// The line on which the next record starts.
@@ -86,7 +88,7 @@ impl Block {
         self.unescaped.clear();
         self.lines.clear();
         self.malformed.clear();
-        self.length = 0;
+        (self.empty_rows, self.length) = (0, 0);
     }
 
     pub fn reject(&mut self, line: u64, column: Option<usize>, reason: impl Into<String>, text: &[u8]) {
@@ -120,6 +122,16 @@ pub struct CellRules<'a> {
     pub all_quoted: bool,
 }
 
+/// Text without the spaces around it, which are no-break ones if it was copied from a web page.
+fn trim(mut text: &[u8]) -> &[u8] {
+    loop {
+        match text.trim_ascii() {
+            [0xc2, 0xa0, rest @ ..] | [rest @ .., 0xc2, 0xa0] => text = rest,
+            trimmed => return trimmed,
+        }
+    }
+}
+
 /// A value as it was written.
 #[derive(Debug, Clone, Copy)]
 pub struct Cell<'a> {
@@ -146,8 +158,10 @@ impl<'a> Cells<'a> {
         let span = self.block.spans[row * self.block.width + self.column];
         let (mut text, quoted) = (span.text(self.bytes, &self.block.unescaped), span.is_quoted());
         if !quoted || self.rules.all_quoted {
-            if self.rules.trim && !quoted && (*text.first()? <= b' ' || *text.last()? <= b' ') {
-                text = text.trim_ascii();
+            // As signed numbers, the bytes that are not ASCII are below a space too.
+            let may_be_space = |byte: &u8| byte.cast_signed() <= b' '.cast_signed();
+            if self.rules.trim && !quoted && (may_be_space(text.first()?) || may_be_space(text.last()?)) {
+                text = trim(text);
             }
             if text.is_empty() || self.rules.null.is_some_and(|null| null.as_bytes() == text) {
                 return None;

@@ -17,12 +17,14 @@ use graphferry_model::{Result, RowError, Type, parse};
 
 use super::block::{Cell, Cells};
 use super::field::{self, Field, Form};
+use super::ids;
 use super::options::Settings;
 use super::spelling::{Spelling, UNCLEAR_MARK};
 
 /// A field's values as `ty`. Of several errors for one row, the first says most.
 pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Result<Converted> {
-    let is_plain = matches!(field.form, Form::Text | Form::Json) && field.spelling == Spelling::Plain;
+    let is_plain =
+        matches!(field.form, Form::Text | Form::Json) && field.spelling == Spelling::Plain && !field.has_shortened;
     if let Some(array) = is_plain.then(|| parse_directly(cells, ty)).flatten() {
         return Ok(Converted { array, errors: Vec::new() });
     }
@@ -34,10 +36,16 @@ pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> R
         return Ok(Converted { errors: errors.collect(), array: Arc::new(texts) });
     }
     let mut converted = cast::exact(&(Arc::new(texts) as ArrayRef), &Type::Text, ty);
+    let mut reject = |is_bad: fn(&[u8]) -> bool, reason: &str| {
+        let texts = cells.iter().enumerate().filter_map(|(row, cell)| Some((row, cell?.text)));
+        let error = |(row, text)| RowError::new(row, format!("`{}` {reason}", String::from_utf8_lossy(text)));
+        converted.errors.splice(..0, texts.filter(|(_, text)| is_bad(text)).map(error));
+    };
     if field.spelling == Spelling::Unclear {
-        let texts = cells.iter().enumerate().filter_map(|(row, cell)| Some((row, String::from_utf8_lossy(cell?.text))));
-        let unclear = texts.filter(|(_, text)| text.contains(['.', ',']));
-        converted.errors.splice(..0, unclear.map(|(row, text)| RowError::new(row, format!("`{text}` {UNCLEAR_MARK}"))));
+        reject(|text| text.contains(&b'.') || text.contains(&b','), UNCLEAR_MARK);
+    }
+    if field.has_shortened {
+        reject(ids::is_shortened, ids::SHORTENED);
     }
     Ok(converted)
 }

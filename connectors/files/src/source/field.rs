@@ -2,7 +2,8 @@
 
 use graphferry_model::{Type, column};
 
-use super::block::Cells;
+use super::block::{Cell, Cells};
+use super::ids;
 use super::infer::Guess;
 use super::options::Settings;
 use super::spelling::Spelling;
@@ -18,6 +19,10 @@ pub struct Field {
     pub declared: Option<Type>,
     /// The header gave it no name, so it counts only if it has values.
     pub unnamed: bool,
+    /// Its name says that it holds ids, and its type is inferred.
+    pub holds_ids: bool,
+    /// Some id has been shortened by a spreadsheet.
+    pub has_shortened: bool,
     pub guess: Guess,
     /// Its type in its table, once that is settled.
     pub ty: Type,
@@ -56,8 +61,21 @@ impl Field {
             None if column::is_reserved(name) => Guess::default(),
             None => Guess::open(settings),
         };
+        let holds_ids = declared.is_none() && settings.infer && ids::is_id_name(name);
         let (name, ty, spelling) = (name.to_owned(), Type::Text, Spelling::Plain);
-        Self { name, tag: None, cell, form, declared, unnamed: false, guess, ty, spelling }
+        Self {
+            name,
+            tag: None,
+            cell,
+            form,
+            declared,
+            unnamed: false,
+            holds_ids,
+            has_shortened: false,
+            guess,
+            ty,
+            spelling,
+        }
     }
 
     pub fn constant(name: &str, value: Option<String>, settings: &Settings) -> Self {
@@ -70,6 +88,14 @@ impl Field {
     pub fn observe(&mut self, cells: Cells, european: bool, settings: &Settings) -> u64 {
         let texts = cells.iter().flatten().map(|cell| cell.text);
         match self.form {
+            Form::Json if self.holds_ids => cells.iter().flatten().for_each(|cell| {
+                self.guess.observe_json(Cell { text: ids::without_point_zero(cell.text), ..cell }, settings);
+            }),
+            Form::Text if self.holds_ids => {
+                self.guess.observe(texts.map(ids::without_point_zero), european, settings);
+                self.has_shortened |=
+                    !self.guess.is_long() && cells.iter().flatten().any(|cell| ids::is_shortened(cell.text));
+            }
             Form::Json => cells.iter().flatten().for_each(|cell| self.guess.observe_json(cell, settings)),
             Form::Text | Form::Item => self.guess.observe(texts, european, settings),
             Form::Items => self.guess.observe(texts.flat_map(|text| items(text, settings)), european, settings),

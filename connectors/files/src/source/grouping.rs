@@ -117,7 +117,7 @@ fn shorten_names(groups: &mut [Group]) {
         if labels[&group.label] == 1 {
             group.name = group.label.clone();
         } else if paths[&group.name] > 1 {
-            group.name = group.inputs[0].name.to_string();
+            group.name = group.inputs[0].key.clone();
         }
     }
 }

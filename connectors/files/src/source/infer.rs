@@ -114,6 +114,11 @@ impl Guess {
         self.seen & VALUE != 0
     }
 
+    /// Whether every value so far is a plain whole number.
+    pub fn is_long(&self) -> bool {
+        self.readings & LONG != 0
+    }
+
     /// Takes in values of delimited text. `european` says that semicolons delimit them.
     #[inline]
     pub fn observe<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>, european: bool, settings: &Settings) {
@@ -371,7 +376,7 @@ fn plain_number(text: &[u8]) -> Readings {
     let count_digits = |text: &[u8]| text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len());
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let whole = count_digits(unsigned);
-    if whole == 0 || (whole > 1 && unsigned[0] == b'0') {
+    if (whole == 0 && !unsigned.starts_with(b".")) || (whole > 1 && unsigned[0] == b'0') {
         return 0;
     }
     match &unsigned[whole..] {

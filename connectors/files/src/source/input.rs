@@ -14,8 +14,10 @@ pub type Bytes = Box<dyn Read + Send>;
 /// A file, or a member of a zip archive.
 #[derive(Debug, Clone)]
 pub struct Input {
-    /// As the user would name it.
+    /// As the user would name it, from the current folder.
     pub name: Arc<str>,
+    /// As the job names it, which holds wherever a run is resumed.
+    pub key: String,
     pub object: Object,
     pub member: Option<Member>,
     pub compression: Option<Compression>,

@@ -9,7 +9,7 @@ use graphferry_model::{Error, Result, suggest};
 use super::input::{self, Input};
 use super::options::Settings;
 use super::store::{self, Entry, Object};
-use crate::format::{Compression, Format, split_name};
+use crate::format::{Compression, Format, split_name, unsupported};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -96,6 +96,9 @@ impl Lister<'_> {
             let below = object.path.strip_prefix(&absolute).unwrap_or(&object.path).to_owned();
             let shown = root.join(&below);
             let mut input = self.input(shown.strip_prefix(".").unwrap_or(&shown), &below, object);
+            if named {
+                self.check_format(&input)?;
+            }
             if named && input.format.is_none() && input.compression.is_none() && self.settings.compression.is_none() {
                 input.compression = compression_of(&input.head(4)?);
             }
@@ -108,7 +111,7 @@ impl Lister<'_> {
     /// A stream is kept on disk, since types are inferred before rows are read.
     fn stream(&self, path: Option<&Path>, name: &str) -> Result<Listing> {
         let object = store::spool(&format!("stream-{name}"), self.context, || store::stream(path))?;
-        let mut input = self.input(name.as_ref(), name.as_ref(), object);
+        let mut input = Input { name: name.into(), ..self.input(name.as_ref(), name.as_ref(), object) };
         if input.compression.is_none() && self.settings.compression.is_none() {
             input.compression = compression_of(&input.head(4)?);
         }
@@ -128,8 +131,9 @@ impl Lister<'_> {
             }
         }
         let compression = self.settings.compression.unwrap_or(compression);
-        let (name, stem) = (shown.to_string_lossy().into(), stem.to_owned());
-        Input { name, object, member: None, compression, format, stem, folders, partitions, header: None }
+        let (key, stem) = (shown.to_string_lossy().into_owned(), stem.to_owned());
+        let name = self.settings.job_folder.join(shown).to_string_lossy().into();
+        Input { name, key, object, member: None, compression, format, stem, folders, partitions, header: None }
     }
 
     /// An archive's members, as if it were a folder. A lone member stands in the archive's place.
@@ -146,10 +150,11 @@ impl Lister<'_> {
         members.retain(|(name, _)| !name.rsplit('/').enumerate().any(|(height, part)| is_hidden(part, height > 0)));
         let lone = members.len() == 1;
         let unpacked = members.into_iter().map(|(name, member)| {
-            let shown = format!("{}/{name}", archive.name);
+            let shown = format!("{}/{name}", archive.key);
             let inner = self.input(shown.as_ref(), name.as_ref(), archive.object.clone());
             let as_folder = if lone { Vec::new() } else { vec![archive.stem.clone()] };
             Input {
+                name: format!("{}/{name}", archive.name).into(),
                 member: Some(member),
                 compression: split_name(&name).2,
                 format: inner.format.or(archive.format),
@@ -187,12 +192,19 @@ impl Lister<'_> {
             ));
         }
         for input in &mut inputs {
+            self.check_format(input)?;
             input.format = match self.settings.format.or(input.format) {
                 None => Some(format_of(&input.head(1024)?)),
                 known => known,
             };
         }
         Ok(Listing { inputs, folder, skipped: skipped.iter().map(|input| input.name.to_string()).collect() })
+    }
+
+    /// Almost any text passes for CSV of one column, so a name that says otherwise is believed.
+    fn check_format(&self, input: &Input) -> Result<()> {
+        let is_known = self.settings.format.or(input.format).is_some();
+        unsupported(&input.name).filter(|_| !is_known).map_or(Ok(()), Err)
     }
 
     fn missing(&self, path: &Path) -> Error {

@@ -10,6 +10,7 @@ mod convert;
 mod csv;
 mod field;
 mod grouping;
+mod ids;
 mod infer;
 mod input;
 mod json;
@@ -27,7 +28,7 @@ mod tests;
 mod unite;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
 use graphferry_model::{Error, Result, Table};
@@ -63,7 +64,7 @@ struct Spec {
 
 impl Files {
     fn new(address: Address, context: &Context) -> Result<Self> {
-        let settings = Settings::new(address.options)?;
+        let settings = Settings { job_folder: from_here(&context.base_dir), ..Settings::new(address.options)? };
         Ok(Self { path: address.path.into(), settings, context: context.clone(), parts: Vec::new() })
     }
 
@@ -85,19 +86,23 @@ impl Files {
                 Body::Empty | Body::Columnar(_) => None,
             });
             catalog.notes.extend(remark.map(|(part, remark)| format!("{}: {remark}", part.input.name)));
+            catalog.notes.extend(empty_rows(group, own));
             let first = catalog.tables.len();
             catalog.tables.extend(unite::unite(group, own, &mut names, &mut catalog.notes));
             if catalog.tables.len() == first {
-                catalog.notes.push(format!("{} is empty", group.inputs[0].name));
+                catalog.notes.push(format!(
+                    "{} is empty and is skipped, so what the target has of it stays",
+                    group.inputs[0].name
+                ));
             }
             indexes.push(first..catalog.tables.len());
         }
         for part in parts {
             for input in [&part.input].into_iter().chain(part.input.header.as_deref()) {
-                catalog.versions.insert(input.name.to_string(), input.object.version());
+                catalog.versions.insert(input.key.clone(), input.object.version());
             }
             for &range in &part.ranges {
-                let spec = Spec { file: part.input.name.to_string(), part: self.parts.len(), range };
+                let spec = Spec { file: part.input.key.clone(), part: self.parts.len(), range };
                 let tables = part.tables.iter().map(|(_, name)| name.clone()).collect();
                 catalog.splits.push(Split { tables, spec: serde_json::json!(spec) });
             }
@@ -107,8 +112,21 @@ impl Files {
     }
 }
 
+/// A folder as it is reached from the current one.
+fn from_here(folder: &Path) -> PathBuf {
+    std::env::current_dir().ok().and_then(|here| folder.strip_prefix(here).ok()).unwrap_or(folder).to_owned()
+}
+
 fn is_empty(group: &Group) -> Error {
     Error::usage(format!("{} is empty: it has neither rows nor a header", group.inputs[0].name))
+        .help("if it may be empty, name its columns with the option `columns=a,b,c`, and for CSV add `header=true`")
+}
+
+/// A note on the rows that were left out, and that another program may have meant as nulls.
+fn empty_rows(group: &Group, parts: &[Part]) -> Option<String> {
+    let count: u64 = parts.iter().map(|part| part.empty_rows).sum();
+    let rows = if count == 1 { "row" } else { "rows" };
+    (count > 0).then(|| format!("{}: left out {count} empty {rows}; `empty_rows=true` reads them as nulls", group.name))
 }
 
 /// Keeps the notes few when the files are many. Those about single values come first.
@@ -174,10 +192,14 @@ impl Source for Files {
         Ok(catalog)
     }
 
+    fn narrow(&self, names: &[String]) -> Option<Vec<String>> {
+        Selector::new(Lister { settings: &self.settings, context: &self.context }, &self.path).narrow(names)
+    }
+
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
-        let found = Spec::deserialize(&split.spec).ok().and_then(|spec| {
-            Some((self.parts.get(spec.part).filter(|part| *part.input.name == spec.file)?, spec.range))
-        });
+        let found = Spec::deserialize(&split.spec)
+            .ok()
+            .and_then(|spec| Some((self.parts.get(spec.part).filter(|part| part.input.key == spec.file)?, spec.range)));
         let (part, range) =
             found.ok_or_else(|| Error::failed(format!("the split {} is not among these files", split.spec)))?;
         read::read(part, range, cursor, tables, &self.settings)

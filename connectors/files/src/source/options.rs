@@ -1,5 +1,6 @@
 //! The options of the files source, checked.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
@@ -26,6 +27,8 @@ pub struct Settings {
     pub skip: Option<u64>,
     pub skip_after_header: u64,
     pub multiline: Option<bool>,
+    pub footer: Option<bool>,
+    pub empty_rows: bool,
     pub trim: bool,
     pub null: Option<String>,
     pub infer: bool,
@@ -34,6 +37,8 @@ pub struct Settings {
     pub list_separator: u8,
     pub records: Option<String>,
     pub sizes: Sizes,
+    /// What goes before a job's relative path in a message.
+    pub job_folder: PathBuf,
 }
 
 /// How input is cut, in bytes.
@@ -61,6 +66,8 @@ impl Settings {
             skip: options.take("skip")?,
             skip_after_header: options.take("skip_after_header")?.unwrap_or(0),
             multiline: options.take("multiline")?,
+            footer: options.take("footer")?,
+            empty_rows: options.take("empty_rows")?.unwrap_or(false),
             trim: options.take("trim")?.unwrap_or(true),
             null: options.take("null")?,
             infer: options.take("infer")?.unwrap_or(true),
@@ -69,6 +76,7 @@ impl Settings {
             list_separator: options.take::<Mark>("list_separator")?.map_or(b';', |mark| mark.0),
             records: options.take("records")?,
             sizes: Sizes { split: 4 << 20, event: 1 << 20, record: 64 << 20 },
+            job_folder: PathBuf::new(),
         };
         options.finish()?;
         if !matches!(settings.decimal, None | Some(b'.' | b',')) {

@@ -2,6 +2,7 @@
 
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Block, CellRules, Cells, Scanner};
@@ -20,6 +21,8 @@ pub struct Part {
     /// The stretches that hold rows, once they are known.
     pub ranges: Vec<Range>,
     pub rows: u64,
+    /// The rows of bare delimiters, which are left out.
+    pub empty_rows: u64,
     /// The survey met a cell without quotes.
     pub has_bare: bool,
     /// The name of its table for each of its tags, once they are known.
@@ -53,7 +56,7 @@ pub fn columnar(input: &Input, context: &Context) -> Result<ColumnarFile> {
     let object = if input.is_plain() {
         input.object.clone()
     } else {
-        let identity = format!("{} {}", input.name, input.object.version());
+        let identity = format!("{} {}", input.key, input.object.version());
         store::spool(&format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())), context, || input.bytes())?
     };
     let open = if input.format == Some(Format::Orc) { ColumnarFile::orc } else { ColumnarFile::parquet };
@@ -65,8 +68,16 @@ impl Part {
     pub fn open(input: &Input, settings: &Settings, context: &Context) -> Result<Self> {
         context.check_stop()?;
         let (fields, ranges, tables) = (Vec::new(), Vec::new(), Vec::new());
-        let mut part =
-            Self { input: input.clone(), body: Body::Empty, fields, ranges, rows: 0, has_bare: false, tables };
+        let mut part = Self {
+            input: input.clone(),
+            body: Body::Empty,
+            fields,
+            ranges,
+            rows: 0,
+            empty_rows: 0,
+            has_bare: false,
+            tables,
+        };
         match input.format.unwrap_or(Format::Csv) {
             // Jobs that had no rows for a part leave such files, in any format.
             _ if input.object.size == 0 && input.compression.is_none() => {}
@@ -93,6 +104,16 @@ impl Part {
                 }
                 part.body = Body::Columnar(file);
             }
+        }
+        if matches!(part.body, Body::Empty | Body::Json(..)) {
+            let names = csv::given_names(settings).unwrap_or_default();
+            part.fields = match input.format {
+                Some(Format::Json | Format::JsonLines) => {
+                    let keys = names.iter().collect::<IndexSet<_>>().into_iter().enumerate();
+                    keys.map(|(cell, key)| Field::new(key, cell, Form::Json, None, settings)).collect()
+                }
+                _ => csv::header::fields(&names, settings)?,
+            };
         }
         Ok(part)
     }

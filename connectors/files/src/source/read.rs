@@ -85,6 +85,7 @@ fn text_chunk(part: &Part, blocks: &Blocks, wanted: &Wanted, settings: &Settings
     for &(field, place) in &wanted.fields {
         // A declared type makes a row bad even where its column is not wanted.
         let can_fail = field.declared.is_some() && (field.ty != Type::Text || field.form == Form::Sign);
+        let can_fail = can_fail || field.has_shortened;
         let Some(ty) = place.map(|place| &wanted.table.columns[place].ty).or(can_fail.then_some(&field.ty)) else {
             continue;
         };

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use graphferry_model::{Error, Result};
+use graphferry_model::{Error, Result, column};
 
 use super::csv::header::Convention;
 use super::grouping::{self, Group, Headers};
@@ -41,6 +41,22 @@ impl Headers for Lister<'_> {
     }
 }
 
+impl Lister<'_> {
+    /// Whether the start of a file shows that its rows may carry labels of their own.
+    fn has_labels(&self, input: &Input) -> bool {
+        const JSON_BYTES: u64 = 64 << 10;
+        match input.format {
+            Some(Format::Json | Format::JsonLines) => {
+                input.head(JSON_BYTES).is_ok_and(|head| memchr::memmem::find(&head, b"\"~").is_some())
+            }
+            _ => {
+                let is_partition = input.partitions.iter().any(|(name, _)| name == column::LABEL);
+                is_partition || self.names(input).is_some_and(|names| Convention::of(&names) != Convention::Plain)
+            }
+        }
+    }
+}
+
 impl<'a> Selector<'a> {
     pub fn new(lister: Lister<'a>, path: &'a Path) -> Self {
         Self { lister, path, listed: OnceCell::new() }
@@ -57,6 +73,22 @@ impl<'a> Selector<'a> {
             Ok((groups, listing.skipped))
         };
         self.listed.get_or_init(list).as_ref().map_err(Error::clone)
+    }
+
+    /// The tables that a query of these names must read, if each name is a table's.
+    pub fn narrow(&self, names: &[String]) -> Option<Vec<String>> {
+        let is_several = matches!(self.lister.entry(self.path).ok()?, Entry::Folder) || is_pattern(self.path);
+        let (groups, _) = is_several.then(|| self.everything().ok())??;
+        let is_called = |group: &Group, name: &String| group.name == *name || group.label == *name;
+        if !names.iter().all(|name| groups.iter().any(|group| is_called(group, name))) {
+            return None;
+        }
+        let is_needed = |group: &&Group| {
+            names.iter().any(|name| is_called(group, name))
+                || group.inputs.iter().any(|input| self.lister.has_labels(input))
+        };
+        let needed: Vec<_> = groups.iter().filter(is_needed).map(|group| group.name.clone()).collect();
+        Some(needed).filter(|needed| needed.len() < groups.len())
     }
 
     fn as_one(&self, listing: &Listing) -> Group {

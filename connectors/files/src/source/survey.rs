@@ -25,6 +25,7 @@ struct Tally {
     end: u64,
     lines: u64,
     rows: u64,
+    empty_rows: u64,
     fields: Vec<Field>,
     has_bare: bool,
 }
@@ -48,13 +49,14 @@ fn stretches(part: &Part, settings: &Settings) -> Vec<Range> {
 fn tally(part: &Part, range: Range, settings: &Settings, context: &Context) -> Result<Tally> {
     let mut blocks = part.blocks(range, BLOCK_BYTES.min(settings.sizes.event), settings)?;
     let european = matches!(&part.body, Body::Csv(_, head) if head.delimiter == ";");
-    let (mut fields, mut rows) = (part.fields.clone(), 0);
+    let (mut fields, mut rows, mut empty_rows) = (part.fields.clone(), 0, 0);
     while blocks.advance()? {
         context.check_stop()?;
         for (cell, key) in blocks.scanner.keys().iter().enumerate().skip(fields.len()) {
             fields.push(Field::new(key, cell, Form::Json, None, settings));
         }
         rows += (blocks.block.lines.len() + blocks.block.malformed.len()) as u64;
+        empty_rows += blocks.block.empty_rows;
         for field in &mut fields {
             rows += field.observe(blocks.cells(field.cell), european, settings);
         }
@@ -65,6 +67,7 @@ fn tally(part: &Part, range: Range, settings: &Settings, context: &Context) -> R
         end: rest.start,
         lines: rest.line - range.line,
         rows,
+        empty_rows,
         fields,
         has_bare: blocks.block.has_bare,
     })
@@ -101,6 +104,7 @@ pub fn survey(parts: &mut [Part], settings: &Settings, context: &Context) -> Res
             }
             (start, line) = (found.end, line + found.lines);
             part.rows += found.rows;
+            part.empty_rows += found.empty_rows;
             has_bare |= found.has_bare;
             fields.add(found.fields);
         }
@@ -126,7 +130,10 @@ impl Merged {
         for field in fields {
             let next = self.fields.len();
             match *self.indexes.entry((field.tag.clone(), field.name.clone())).or_insert(next) {
-                index if index < next => self.fields[index].guess.merge(&field.guess),
+                index if index < next => {
+                    self.fields[index].guess.merge(&field.guess);
+                    self.fields[index].has_shortened |= field.has_shortened;
+                }
                 _ if field.form == Form::Json => self.fields.push(Field { cell: next, ..field }),
                 _ => self.fields.push(field),
             }

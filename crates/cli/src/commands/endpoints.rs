@@ -2,16 +2,23 @@
 
 use std::path::Path;
 
+use graphferry_files::format::split_name;
 use graphferry_job::{Endpoint, Job, Phase, Resolver};
-use graphferry_model::{Error, Result};
+use graphferry_model::{Error, Mode, Result};
 
 use super::{Session, job_here};
 
 impl Session<'_> {
     /// The job that moves everything from the first endpoint to the second.
-    pub(super) fn copy_job(&self, endpoints: &[String]) -> Result<Job> {
+    pub(super) fn copy_job(&self, endpoints: &[String], mode: Option<Mode>) -> Result<Job> {
         let (source, target) = match endpoints {
             [source] => (Endpoint::new(source), self.default_target(&Endpoint::new(source))?),
+            [source, target] if mode != Some(Mode::Replace) && could_be_one_pattern(source, target) => {
+                return Err(Error::usage(format!("{target} would be overwritten with the rows of {source}")).help(
+                    "if the shell expanded a pattern, put it in quotes, as in 'data/*.csv'; \
+                     to overwrite the file, use `copy` with `--mode replace`",
+                ));
+            }
             [source, target] => (Endpoint::new(source), Endpoint::new(target)),
             _ => {
                 return Err(Error::usage(format!("expected SOURCE and TARGET, but got {} arguments", endpoints.len()))
@@ -40,4 +47,13 @@ impl Session<'_> {
         }
         Ok(Endpoint::new(target))
     }
+}
+
+/// Whether both are existing files of one kind in one folder, as a shell makes of `data/*.csv`.
+fn could_be_one_pattern(source: &str, target: &str) -> bool {
+    let kind = |name| {
+        let ((_, format, compression), path) = (split_name(name), Path::new(name));
+        path.is_file().then(|| (path.parent(), format, compression))
+    };
+    kind(source).is_some_and(|source| Some(source) == kind(target))
 }

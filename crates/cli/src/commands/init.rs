@@ -12,7 +12,7 @@ use crate::{Exit, terminal};
 
 impl Session<'_> {
     pub(super) fn init(&self, endpoints: &[String], output: Option<&Path>) -> Result<Exit> {
-        let job = self.copy_job(endpoints)?;
+        let job = self.copy_job(endpoints, None)?;
         let unwritable = |path, cause| Error { kind: ErrorKind::Usage, ..Error::io("write", path, cause) };
         if let Some(path) = output.filter(|path| path.exists()) {
             return Err(Error::usage(format!("{} already exists", path.display())).help("remove it, or name another"));

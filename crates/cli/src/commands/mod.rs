@@ -32,9 +32,8 @@ impl Session<'_> {
     /// Does what the command says, and prints how it went.
     pub fn execute(mut self, command: Command) -> Exit {
         let outcome = match command {
-            Command::Copy { endpoints, flags } => {
-                self.load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints)?, &session.host)))
-            }
+            Command::Copy { endpoints, flags } => self
+                .load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints, flags.mode)?, &session.host))),
             Command::Run { job, variables, flags } => {
                 self.load(&flags, true, |session| Ok(Run::new(session.read_job(&job, &variables)?, &session.host)))
             }
@@ -158,7 +157,7 @@ impl Session<'_> {
                 .read_job(path.as_ref(), variables)
                 .map_err(|error| error.help("a single argument is a job file; to plan a copy, give SOURCE and TARGET")),
             _ if !variables.defines().is_empty() => Err(Error::usage("-D needs a job file")),
-            endpoints => self.copy_job(endpoints),
+            endpoints => self.copy_job(endpoints, flags.mode),
         };
         // The plan lists its notes itself.
         self.terminal.drop_notes();

@@ -101,6 +101,7 @@ fn bad_usage_exits_2_and_writes_nothing() {
         ("copy data out.graph --report nowhere/report.json", "cannot write the report"),
         ("copy data out.graph --memory 512", "512MiB"),
         ("copy missing.csv out.graph", "missing.csv"),
+        ("copy data/airport.csv out.xlsx", "a workbook"),
         ("run missing.yaml", "cannot read missing.yaml"),
         ("plan data", "give SOURCE and TARGET"),
         ("resume", "no run"),
@@ -215,4 +216,37 @@ fn a_closed_pipe_ends_quietly() {
         let output = folder.command(arguments).stdout(writer.try_clone().unwrap()).output().unwrap();
         assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
     }
+}
+
+#[test]
+fn a_pattern_that_the_shell_made_two_files_overwrites_neither() {
+    let folder = Folder::new();
+    let routes = folder.read("data/route.csv");
+    for command in ["copy", "plan", "init"] {
+        assert!(folder.run(&format!("{command} data/airport.csv data/route.csv"), 2).err.contains("put it in quotes"));
+    }
+    assert_eq!(folder.read("data/route.csv"), routes);
+    for target in ["data/airport.jsonl", "data/airport.csv.gz", "airport.csv"].repeat(2) {
+        folder.run(&format!("copy data/airport.csv {target}"), 0);
+    }
+    folder.run("copy data/airport.csv data/route.csv --mode replace", 0);
+    assert_eq!(folder.read("data/route.csv"), folder.read("data/airport.csv"));
+}
+
+#[test]
+fn rejects_name_files_from_the_current_folder() {
+    let folder = Folder::new();
+    folder.write("data/route.csv", "from,to\nOSL,LIS\nOSL,FCO\n");
+    folder.write("data/job.yaml", "source: '*.csv'\ntarget: ../out.graph\n");
+    assert!(folder.run("run data/job.yaml", 3).err.contains("  data/route.csv:3"));
+}
+
+#[test]
+fn a_query_reads_only_the_files_that_can_hold_its_tables() {
+    let folder = Folder::new();
+    folder.write("data/broken.parquet", "half");
+    folder.write("data/airport.csv", "~id,name\nOSL,Oslo\nLIS,Lisbon\n");
+    folder.write("data/more.csv", "~id,~label,name\nFCO,airport,Rome\nIT,country,Italy\n");
+    assert_eq!(folder.run("query data 'select name from airport order by 1'", 0).out, "name\nLisbon\nOslo\nRome\n");
+    assert!(folder.run("query data 'select name from country'", 2).err.contains("broken.parquet"));
 }

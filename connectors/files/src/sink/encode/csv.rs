@@ -49,12 +49,13 @@ impl CsvEncoder {
         let texts: Vec<(bool, StringArray)> = texts.map(|texts| (self.has_special(bytes_of(&texts)), texts)).collect();
         out.reserve(texts.iter().map(|(_, texts)| bytes_of(texts).len() + texts.len()).sum());
         for row in 0..rows.num_rows() {
+            // Readers skip an empty line, and many a row of bare delimiters.
+            let all_null = texts.iter().all(|(_, texts)| texts.is_null(row));
             for (risky, texts) in &texts {
                 if texts.is_valid(row) {
                     let value = texts.value(row).as_bytes();
                     push(out, value, if *risky { self.needs_quotes(value) } else { is_blank_at_an_end(value) });
-                } else if self.columns.len() == 1 {
-                    // Readers skip an empty line.
+                } else if all_null {
                     push(out, b"", true);
                 }
                 out.push(self.delimiter);
@@ -83,7 +84,7 @@ fn bytes_of(texts: &StringArray) -> &[u8] {
 
 /// Empty text would read as null, and some readers trim spaces that are not in quotes.
 fn is_blank_at_an_end(value: &[u8]) -> bool {
-    matches!(value, [] | [b' ' | b'\t', ..] | [.., b' ' | b'\t'])
+    matches!(value, [] | [b' ' | b'\t', ..] | [.., b' ' | b'\t'] | [0xc2, 0xa0, ..] | [.., 0xc2, 0xa0])
 }
 
 fn push(out: &mut Vec<u8>, value: &[u8], quoted: bool) {

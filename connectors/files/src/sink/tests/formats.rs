@@ -31,10 +31,13 @@ fn csv_keeps_null_apart_from_empty_text_and_quotes_what_needs_it() {
 }
 
 #[test]
-fn a_null_row_of_one_column_is_not_an_empty_line() {
+fn a_row_of_nulls_is_not_an_empty_row() {
     let (site, load) = (Site::new(), load("t", Role::Rows, &[("n", "int")]));
     site.run("out.csv", &load, &[rows(&load, &[["1"], ["∅"]])]);
     assert_eq!(site.text("out.csv"), "n\n1\n\"\"\n");
+    let load = products();
+    site.run("two.csv", &load, &[rows(&load, &[["∅", "∅"]])]);
+    assert_eq!(site.text("two.csv"), "id,name\n\"\",\"\"\n");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Delimited text: finds a file's delimiter, its header and its first row.
 
+mod footer;
 pub mod header;
 pub mod scan;
 
@@ -25,6 +26,8 @@ pub struct Head {
     pub delimiter: String,
     /// One for each field of a row; empty where the header gives none.
     pub names: Vec<String>,
+    /// The header as it is written, if the file has one with several names.
+    header: Vec<u8>,
     /// The line of the header.
     pub header_line: u64,
     /// Where the rows start.
@@ -65,7 +68,7 @@ impl Row {
 }
 
 fn splitter<'a>(delimiter: &'a str, settings: &'a Settings) -> Splitter<'a> {
-    Splitter { settings, delimiter: delimiter.as_bytes(), width: 0, required: 0, quotes_all: false }
+    Splitter { settings, delimiter: delimiter.as_bytes(), width: 0, required: 0, quotes_all: false, header: b"" }
 }
 
 /// The first records that are neither empty nor comments, were the file delimited so.
@@ -196,8 +199,10 @@ fn check_header(rows: &[Row]) -> Result<()> {
     {
         let mut words: Vec<_> = typed_columns(data).into_iter().filter_map(|column| second.cells.get(column)).collect();
         words.retain(|word| !word.is_empty());
-        if words.iter().any(|word| *word != words[0]) {
-            return Err(Error::usage(format!("line {} looks like a second header row", second.line)).help(format!(
+        // A first row of `n/a` repeats one word, and has a name or id as the others do.
+        let is_nameless = second.cells[0].is_empty() && data.iter().all(|row| !row.cells[0].is_empty());
+        if words.iter().any(|word| *word != words[0] || is_nameless || word.starts_with(['(', '['])) {
+            return Err(Error::usage(format!("line {} looks like a second header row, or units", second.line)).help(format!(
                 "set the option `skip={}` if it is the header, `skip_after_header=1` to leave it out, or `header=true` if it is data",
                 second.line - 1
             )));
@@ -217,6 +222,12 @@ fn skip_lines(window: &mut Window, count: u64, mut line: u64, settings: &Setting
         line += 1;
     }
     Ok(line)
+}
+
+/// The names in the option `columns`.
+pub fn given_names(settings: &Settings) -> Option<Vec<String>> {
+    let columns = settings.columns.as_ref()?;
+    Some(sample(columns.as_bytes(), true, 1, splitter(",", settings)).pop().unwrap_or_default().cells)
 }
 
 /// Reads the start of a file, unless it is empty. `known` is the head of its separate header file.
@@ -256,11 +267,9 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
     if has_header && !top.is_text {
         return Err(at_top(Error::usage(NOT_TEXT)));
     }
-    let mut names = match (known, &settings.columns) {
+    let mut names = match (known, given_names(settings)) {
         (Some(known), _) => known.names.clone(),
-        (_, Some(columns)) => {
-            sample(columns.as_bytes(), true, 1, splitter(",", settings)).pop().unwrap_or_default().cells
-        }
+        (_, Some(names)) => names,
         _ if has_header => top.cells.clone(),
         _ => (1..=usual_width(&rows)).map(|number| format!("column_{number}")).collect(),
     };
@@ -278,11 +287,13 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
     }
     let all_quoted = rows.iter().all(|row| row.all_quoted);
     let (start, line) = if has_header { (top.next, top.next_line) } else { (top.start, top.line) };
+    let is_telling = has_header && top.filled() > 1;
+    let header = if is_telling { window.bytes[top.start..top.next].trim_ascii_end().to_vec() } else { Vec::new() };
     window.advance(start);
     let line = skip_lines(&mut window, settings.skip_after_header, line, settings)?;
     let remark = (skipped > 0).then(|| format!("the header is on line {}, and what is above it is left out", top.line));
     let (header_line, offset, has_rows) = (top.line, window.offset, !data.is_empty());
-    Ok(Some(Head { delimiter, names, header_line, offset, line, has_rows, all_quoted, remark }))
+    Ok(Some(Head { delimiter, names, header, header_line, offset, line, has_rows, all_quoted, remark }))
 }
 
 impl Head {
@@ -292,6 +303,7 @@ impl Head {
             width: self.names.len(),
             required,
             quotes_all: self.all_quoted,
+            header: &self.header,
             ..splitter(&self.delimiter, settings)
         }
     }

@@ -22,6 +22,8 @@ pub struct Splitter<'a> {
     pub required: usize,
     /// The file quotes every field, so `"",""` is an empty row.
     pub quotes_all: bool,
+    /// The text of the header, which files that were joined repeat.
+    pub header: &'a [u8],
 }
 
 /// How reading one record ended.
@@ -34,6 +36,8 @@ pub enum Record {
     Cut,
 }
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+const REPEATED_HEADER: &str = "the row repeats the header; rather than join files, name their folder or a pattern";
 const UNCLOSED: &str = "a quote is not closed";
 const STRAY: &str =
     "text follows a closing quote; double the quotes inside a value, or set the option `escape` or `quote`";
@@ -61,6 +65,7 @@ impl Splitter<'_> {
         let &[delimiter] = self.delimiter else { return };
         let special = [delimiter, self.settings.quote.unwrap_or(b'\n'), self.settings.escape.unwrap_or(b'\n')];
         let comment = self.settings.comment.as_deref().map_or(b' ', |prefix| prefix.as_bytes()[0]);
+        let heading = self.header.first().copied().unwrap_or(b' ');
         let (mut line_start, mut field_start) = (block.length, block.length);
         let mut kept = block.spans.len();
         'lines: for base in (line_start..bytes.len()).step_by(64) {
@@ -84,7 +89,7 @@ impl Splitter<'_> {
                 };
                 block.spans.push(Span::bare(field_start, at));
                 let first = bytes[line_start];
-                let doubtful = first <= b' ' || first == delimiter || first == comment;
+                let doubtful = first <= b' ' || [delimiter, comment, heading, BOM[0]].contains(&first);
                 if block.spans.len() != kept + self.width || (doubtful && self.is_filler(&bytes[line_start..at])) {
                     break 'lines;
                 }
@@ -103,7 +108,12 @@ impl Splitter<'_> {
     }
 
     fn is_filler(&self, line: &[u8]) -> bool {
-        self.is_comment(line) || line.iter().all(|byte| byte.is_ascii_whitespace() || self.delimiter == [*byte])
+        let is_blank = |byte: &u8| byte.is_ascii_whitespace() || self.delimiter == [*byte];
+        self.is_comment(line) || line.iter().all(is_blank) || self.is_header(line)
+    }
+
+    fn is_header(&self, line: &[u8]) -> bool {
+        !self.header.is_empty() && line.strip_prefix(BOM).unwrap_or(line).trim_ascii_end() == self.header
     }
 
     pub fn is_comment(&self, line: &[u8]) -> bool {
@@ -203,6 +213,10 @@ impl Splitter<'_> {
         if self.is_comment(&window.bytes[start..line_end]) {
             return Ok(());
         }
+        if self.is_header(&window.bytes[start..line_end]) {
+            block.reject(line, None, REPEATED_HEADER, &window.bytes[start..line_end]);
+            return Ok(());
+        }
         let record = loop {
             // The bound makes the outcome the same however much the window happens to hold.
             let bound = if self.settings.multiline == Some(false) { line_end } else { start + longest + 2 };
@@ -223,11 +237,20 @@ impl Splitter<'_> {
                     true => span.len() == 0 && self.quotes_all,
                     false => span.text(bytes, &block.unescaped).trim_ascii().is_empty(),
                 };
-                if fields.iter().all(is_blank) {
+                let fits = (self.required..=self.width).contains(&fields.len());
+                let is_empty = fields.iter().all(is_blank);
+                // Readers skip bare delimiters, so writers put a row of nulls in quotes.
+                let are_nulls = fields.iter().all(|span| span.is_quoted() && span.len() == 0);
+                if is_empty || (fits && are_nulls) {
                     block.spans.truncate(kept);
+                    if fits && (!is_empty || self.settings.empty_rows) {
+                        block.spans.resize(kept + self.width, Span::default());
+                        block.lines.push(line);
+                    } else {
+                        block.empty_rows += u64::from(fits);
+                    }
                     return Ok(());
                 }
-                let fits = (self.required..=self.width).contains(&fields.len());
                 if fits && breaks > 0 {
                     (block.length, block.next_line) = (next, line + 1 + breaks);
                 }
@@ -293,6 +316,6 @@ impl Scanner for Splitter<'_> {
                 break;
             }
         }
-        Ok(())
+        self.remove_footer(window, block)
     }
 }

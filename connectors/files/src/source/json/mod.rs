@@ -76,8 +76,20 @@ fn broken(window: &Window, line: u64, what: &str) -> Error {
     Error::usage(format!("invalid JSON: {what}")).at(&*window.text.input.name, line, None)
 }
 
-/// A key of an object, with the place of its records if it holds an array of objects.
-type Member = (String, Option<Head>);
+/// A key of the file's outer object.
+struct Member {
+    key: String,
+    /// The first byte of its value, and for an array the first inside it.
+    starts: (Option<u8>, Option<u8>),
+    /// Where its items are, if it holds an array.
+    items: Head,
+}
+
+impl Member {
+    fn is_array_of(&self, first: u8) -> bool {
+        self.starts == (Some(b'['), Some(first))
+    }
+}
 
 /// Walks over a text without keeping it.
 struct Walker<'a> {
@@ -143,17 +155,15 @@ impl Walker<'_> {
         while self.next(b",")? == Some(b'"') && members.len() <= scan::MAX_KEYS {
             let key = serde_json::Deserializer::from_slice(self.ahead()?).into_iter::<String>().next();
             let (Some(Ok(key)), true) = (key, self.pass_value()?) else { return Ok(None) };
-            let is_array = self.next(b":")? == Some(b'[');
-            let has_objects = is_array && self.ahead()?[1..].trim_ascii_start().starts_with(b"{");
+            let first = self.next(b":")?;
+            let inner = self.ahead()?.get(1..).and_then(|rest| rest.trim_ascii_start().first().copied());
             let (offset, line) = (self.offset() + 1, self.line);
             if !self.pass_value()? {
                 return Ok(None);
             }
             let end = Some(self.offset() - 1);
-            members.push((
-                key,
-                has_objects.then_some(Head { framing: Framing::Sequence, offset, line, end, remark: None }),
-            ));
+            let items = Head { framing: Framing::Sequence, offset, line, end, remark: None };
+            members.push(Member { key, starts: (first, inner), items });
         }
         if self.next(b"")? != Some(b'}') {
             return Ok(None);
@@ -200,34 +210,48 @@ pub fn head(text: &Text, settings: &Settings, context: &Context) -> Result<Optio
     let is_alone = walker.next(b",")?.is_none();
     let framing =
         if last_line == line && (is_alone || walker.line > line) { Framing::Lines } else { Framing::Sequence };
-    let wanted = settings.records.as_deref();
+    let wrapped = match settings.records.as_deref() {
+        Some("none") => None,
+        Some(wanted) => {
+            let arrays = members.iter().filter(|member| member.is_array_of(b'{') || member.is_array_of(b']'));
+            let unknown = || Error::unknown("array of records", wanted, arrays.clone().map(|member| &member.key));
+            let found = arrays.clone().find(|member| member.key == wanted && is_alone);
+            Some(found.ok_or_else(|| unknown().context(&text.input.name))?.items.clone())
+        }
+        None if is_alone && !named_lines => unwrap(&members, &text.input.name)?,
+        None => None,
+    };
+    wrapped.map_or_else(|| framed(framing, offset), |head| Ok(Some(head)))
+}
+
+/// The records in a file's only object, unless that is itself a record.
+fn unwrap(members: &[Member], name: &str) -> Result<Option<Head>> {
+    const USUAL_KEYS: [&str; 5] = ["data", "items", "records", "results", "rows"];
+    let is_nested = |member: &Member| matches!(member.starts.0, Some(b'{' | b'['));
     // A record's own list, such as an order's lines, does not make it a wrapper.
-    let is_record =
-        named_lines || members.iter().any(|(key, _)| key.eq_ignore_ascii_case("id") || key.starts_with('~'));
-    let mut arrays: Vec<_> = members.iter().filter_map(|(key, head)| Some((key.as_str(), head.clone()?))).collect();
-    match wanted {
-        Some(wanted) if wanted != "none" => match arrays.iter().position(|(key, _)| *key == wanted && is_alone) {
-            Some(index) => return Ok(Some(arrays.swap_remove(index).1)),
-            None => {
-                return Err(Error::unknown("array of records", wanted, arrays.iter().map(|(key, _)| key))
-                    .context(&text.input.name));
-            }
-        },
-        _ if wanted.is_some() || !is_alone || is_record => arrays.clear(),
-        _ => {}
+    let is_id = |member: &Member| member.key.eq_ignore_ascii_case("id") || member.key.starts_with('~');
+    if members.iter().any(|member| is_id(member) && !is_nested(member)) {
+        return Ok(None);
+    }
+    let mut arrays: Vec<_> = members.iter().filter(|member| member.is_array_of(b'{')).collect();
+    if arrays.is_empty() {
+        arrays.extend(members.iter().find(|member| member.is_array_of(b']') && USUAL_KEYS.contains(&&*member.key)));
     }
     match arrays.as_slice() {
-        [] => framed(framing, offset),
-        [(key, head)] => {
+        [] if !members.is_empty() && members.iter().all(is_nested) => Err(Error::usage(format!(
+            "{name} is one object that may hold columns, or records under their keys"
+        ))
+        .help("save it as an array of records (in pandas, `orient='records'`), or read one row with `records=none`")),
+        [] => Ok(None),
+        [Member { key, items, .. }] => {
             let remark =
                 format!("the rows are the array `{key}`, and other keys are left out; `records=none` reads one row");
-            Ok(Some(Head { remark: (members.len() > 1).then_some(remark), ..head.clone() }))
+            Ok(Some(Head { remark: (members.len() > 1).then_some(remark), ..items.clone() }))
         }
-        [(first, _), (second, _), ..] => Err(Error::usage(format!(
-            "{} has several arrays of records, such as `{first}` and `{second}`",
-            text.input.name
-        ))
-        .help(format!("choose one with the option `records={first}`, or read one row with `records=none`"))),
+        [Member { key: first, .. }, Member { key: second, .. }, ..] => {
+            Err(Error::usage(format!("{name} has several arrays of records, such as `{first}` and `{second}`"))
+                .help(format!("choose one with the option `records={first}`, or read one row with `records=none`")))
+        }
     }
 }
 

@@ -123,7 +123,7 @@ fn an_ambiguous_number_of_a_declared_type_is_a_bad_row() {
 #[test]
 fn quotes_keep_what_is_in_them() {
     let found = read("a.csv", "a,b\n\"x,\"\"y\"\"\r\nz\",1\n\"\",\"\"\n,3\n\" s \",4\n5\" pipe,5\n");
-    assert_eq!(found.rows, ["x,\"y\"\r\nz|1", "|∅", "∅|3", " s |4", "5\" pipe|5"]);
+    assert_eq!(found.rows, ["x,\"y\"\r\nz|1", "∅|∅", "∅|3", " s |4", "5\" pipe|5"]);
     assert_eq!(found.lines, [2, 4, 5, 6, 7]);
     assert_eq!(read(r"a.csv?escape=\&null=\N", "a,b\n\"x\\\"y\",\\N\nc\\,d,2\n").rows, ["x\"y|∅", "c,d|2"]);
     assert_eq!(read("a.csv?quote=none&trim=false&comment=#", "a,b\n#1,2\n\"x, y\n").rows, ["\"x| y"]);

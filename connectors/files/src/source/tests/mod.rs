@@ -1,6 +1,7 @@
 //! Tests of the source as the engine uses it. They are unit tests because some shrink its splits.
 
 mod csv;
+mod exports;
 mod graph;
 mod json;
 mod listing;
@@ -47,7 +48,9 @@ impl Folder {
             Context { run: "run".into(), base_dir, work_dir, threads: 2, memory: 1 << 29, stop: <_>::default() };
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let options = query.split('&').filter_map(|option| option.split_once('=')).collect();
-        Files::new(Address { path: path.into(), options, ..Address::default() }, &context)
+        let mut files = Files::new(Address { path: path.into(), options, ..Address::default() }, &context)?;
+        files.settings.job_folder.clear();
+        Ok(files)
     }
 
     fn select(&self, address: &str, names: &[&str]) -> Result<Vec<Content>> {

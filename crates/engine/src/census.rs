@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use graphferry_model::{Column, Error, Link, Origins, Positions, Result, Type, Unit, column};
 use indexmap::IndexMap;
 
@@ -33,8 +34,8 @@ pub struct Census {
 pub struct Seen {
     /// How many rows it gets.
     pub rows: u64,
-    /// For each flow that feeds it, the type of each column and whether that had any value.
-    pub flows: BTreeMap<usize, IndexMap<String, (Type, bool)>>,
+    /// The columns of each flow that feeds it.
+    pub flows: BTreeMap<usize, IndexMap<String, Given>>,
     /// The type of its ids, if it gets stub vertices.
     pub stubs: Option<Type>,
     /// The labels that its edges join.
@@ -43,6 +44,28 @@ pub struct Seen {
     pub dangling: u64,
     /// Some element comes more than once.
     pub repeats: bool,
+}
+
+/// One column, as one flow gives it to one label.
+#[derive(Debug)]
+pub struct Given {
+    /// Its type.
+    pub ty: Type,
+    /// It has a value in some row.
+    pub filled: bool,
+    /// It has a whole number that a double would round.
+    pub beyond_double: bool,
+}
+
+/// Whether an array has a whole number that a double would round.
+pub fn is_beyond_double(array: &ArrayRef) -> bool {
+    let numbers = array.as_primitive_opt::<Int64Type>();
+    let is_large = |number: i64| number.unsigned_abs() > 1 << f64::MANTISSA_DIGITS;
+    // The first test is the quick one, and also sees the values under nulls.
+    numbers.is_some_and(|numbers| {
+        numbers.values().iter().fold(false, |any, &number| any | is_large(number))
+            && numbers.iter().flatten().any(is_large)
+    })
 }
 
 impl Census {
@@ -65,8 +88,15 @@ impl Census {
         seen.rows += piece.len() as u64;
         let columns = seen.flows.entry(piece.flow).or_default();
         for (field, array) in piece.rows.schema_ref().fields().iter().zip(piece.rows.columns()) {
-            let (_, filled) = columns.entry(field.name().clone()).or_insert_with(|| (Type::of_field(field), false));
-            *filled |= array.null_count() < array.len();
+            let new = || Given { ty: Type::of_field(field), filled: false, beyond_double: false };
+            let given = columns.entry(field.name().clone()).or_insert_with(new);
+            if array.null_count() < array.len() {
+                // Only some pieces of a flow may have ends that take a prefix, and so are text.
+                let ty = Type::of_field(field);
+                given.ty = if given.filled { common(&given.ty, &ty) } else { ty };
+                given.filled = true;
+            }
+            given.beyond_double |= !column::is_reserved(field.name()) && is_beyond_double(array);
         }
         Ok(())
     }
@@ -90,23 +120,30 @@ impl Census {
 impl Seen {
     /// The label's columns: `known` ones first, each of a type that serves all its flows.
     ///
-    /// A file that mixes labels has the columns of all of them, so of those a label gets only the
-    /// ones in which it has a value, or that `is_stored` says it has already.
+    /// A column without values is left out, unless its flow insists on it or `is_stored` says that the
+    /// label has it already.
     pub fn columns(&self, flows: &Flows, known: &[Column], is_stored: impl Fn(&str) -> bool) -> Vec<Column> {
-        let mut types: IndexMap<&str, (Type, bool)> =
-            known.iter().map(|column| (&*column.name, (column.ty.clone(), true))).collect();
-        let stubs = self.stubs.iter().map(|ty| (column::ID, ty, true));
+        let known = known.iter().map(|column| (column.name.as_str(), &column.ty, true, true));
         let given = self.flows.iter().flat_map(|(flow, columns)| {
-            let mixed = flows.all[*flow].mixes_labels();
-            columns.iter().map(move |(name, (ty, filled))| (name.as_str(), ty, *filled || !mixed))
+            let flow = &flows.all[*flow];
+            columns.iter().map(move |(name, given)| {
+                (name.as_str(), &given.ty, given.filled, given.filled || flow.insists_on(name))
+            })
         });
-        for (name, ty, needed) in given.chain(stubs) {
-            let (known, wanted) =
-                types.entry(name).or_insert_with(|| (ty.clone(), column::is_reserved(name) || is_stored(name)));
-            *known = common(known, ty);
+        let stubs = self.stubs.iter().map(|ty| (column::ID, ty, true, true));
+        let mut types: IndexMap<&str, (Type, bool, bool)> = IndexMap::new();
+        for (name, ty, filled, needed) in known.chain(given).chain(stubs) {
+            let (known, any_filled, wanted) =
+                types.entry(name).or_insert_with(|| (ty.clone(), filled, column::is_reserved(name) || is_stored(name)));
+            // The type of a column without values is a guess, which must not outweigh real ones.
+            if filled == *any_filled {
+                *known = common(known, ty);
+            } else if filled {
+                (*known, *any_filled) = (ty.clone(), true);
+            }
             *wanted |= needed;
         }
-        types.into_iter().filter(|(_, (_, wanted))| *wanted).map(|(name, (ty, _))| Column::new(name, ty)).collect()
+        types.into_iter().filter(|(_, (.., wanted))| *wanted).map(|(name, (ty, ..))| Column::new(name, ty)).collect()
     }
 }
 

@@ -12,11 +12,14 @@ use arrow::datatypes::{
 use graphferry_model::{Type, column, parse, text};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
+use crate::rows::only_text;
+
 /// Wide enough that two of ten billion keys collide in fewer than one run in a billion, even when
 /// cut to the 96 bits that the key index keeps.
 pub type Hash = u128;
 
-const NULL: Hash = 0;
+/// The hash of a null.
+pub const NULL: Hash = 0;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// The hash of each value.
@@ -34,6 +37,7 @@ pub fn values(array: &ArrayRef) -> Vec<Hash> {
             each::<Date32Type>(array, |days| instant(i64::from(days).wrapping_mul(MICROS_PER_DAY)))
         }
         (_, Type::DateTime | Type::Timestamp) => each::<TimestampMicrosecondType>(array, instant),
+        (DataType::Utf8, _) if let Some(only) = only_text(array) => vec![string(only); array.len()],
         (DataType::Utf8, _) => array.as_string::<i32>().iter().map(|value| value.map_or(NULL, string)).collect(),
         (DataType::Float32, ty) => {
             let number = |text: &str| parse::double(text.as_bytes()).map_or(NULL, double);

@@ -7,7 +7,7 @@ use graphferry_job::{Mapping, Phase};
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Link, Mode, Result, Role, Table, Type, column};
 use serde::{Deserialize, Serialize};
 
-use crate::census::{Census, Seen, empty_pieces};
+use crate::census::{Census, Seen, empty_pieces, is_beyond_double};
 use crate::env::Env;
 use crate::flow::{Flow, Flows};
 use crate::graph::{Graph, Surveyed, survey};
@@ -28,6 +28,8 @@ pub struct Plan {
     pub flows: Vec<PlannedFlow>,
     /// The labels that the target had before the run.
     pub stored: Vec<Table>,
+    /// How many rows the survey found fit for the target; zero if there was none.
+    pub surveyed_rows: u64,
     /// What the sink writes.
     pub loads: Vec<Load>,
     /// How the engine treats each load.
@@ -112,8 +114,10 @@ pub fn plan<'a>(
         let before = graph.as_ref().and_then(|graph| graph.rules.stored(name));
         match &graph {
             Some(graph) => {
-                let is_void = name.role == Role::Edges && seen.links.is_empty() && before.is_none();
-                if is_void {
+                // Without rows, nothing says what a new label links or what type its ids have.
+                let is_blank =
+                    name.role == Role::Edges || seen.stubs.is_none() && feeding.iter().all(|flow| flow.is_blank());
+                if is_blank && seen.rows == 0 && before.is_none() {
                     continue;
                 }
                 describe_label(
@@ -127,6 +131,10 @@ pub fn plan<'a>(
                 load.table.rows = feeding.iter().map(|flow| flow.table.rows.filter(|_| flow.keeps_every_row())).sum();
             }
         }
+        if rewritten {
+            check_widening(sink, &load.table, seen, before)
+                .map_err(|error| feeding.iter().take(1).fold(error, |error, flow| flow.blame(error, ".types")))?;
+        }
         let occupied = before.is_some_and(|table| table.rows != Some(0));
         let partial = seen.repeats || seen.stubs.is_some() || load.deletes || load.mode == Mode::Delete;
         merged.push(rewritten && (occupied || partial));
@@ -135,7 +143,10 @@ pub fn plan<'a>(
         loads.push(load);
     }
     if rewritten {
-        for table in cascade(&stored, &loads) {
+        for Table { name, .. } in bystanders(&stored, &loads, |load| load.mode == Mode::Replace) {
+            notes.push(format!("edges of `{name}` stay, also those whose vertex is not among the new ones"));
+        }
+        for table in bystanders(&stored, &loads, |load| load.deletes || load.mode == Mode::Delete) {
             notes.push(format!("edges of `{}` are removed with the vertices that they join", table.name));
             loads.push(Load { table: table.clone(), ..Load::default() });
             merged.push(true);
@@ -151,6 +162,7 @@ pub fn plan<'a>(
     }
     tables.iter_mut().zip(&loads).for_each(|(planned, load)| planned.table = load.table.clone());
 
+    let surveyed_rows = census.labels.values().map(|seen| seen.rows).sum();
     let target = env.job.phases[env.phase].target.to_string();
     let summary = PhasePlan { target, tables, rejected: census.rejected, first_rejects: census.first_rejects, notes };
     let inputs = inputs
@@ -162,8 +174,14 @@ pub fn plan<'a>(
         mapping: Mapping { source: None, mode: Some(flow.mode), ..flow.mapping.clone() },
         table: flow.table.clone(),
     };
-    let plan =
-        Plan { inputs: inputs.collect(), flows: flows.all.iter().map(planned_flow).collect(), stored, loads, methods };
+    let plan = Plan {
+        inputs: inputs.collect(),
+        flows: flows.all.iter().map(planned_flow).collect(),
+        stored,
+        surveyed_rows,
+        loads,
+        methods,
+    };
     Ok(Planned { plan, graph, summary })
 }
 
@@ -263,6 +281,14 @@ fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -> Re
         return Err(blame(error.help("check the label, or load it with `--mode upsert`"), ".label"));
     }
 
+    if seen.stubs.is_some() && matches!(load.mode, Mode::Update | Mode::Delete) {
+        let error = Error::usage(format!("edges need stub vertices of `{}`, but its mode creates none", table.name));
+        return Err(blame(
+            error.help("put the edges in a phase of their own, or choose another `--dangling`"),
+            ".mode",
+        ));
+    }
+
     let kept = before.filter(|_| rewritten);
     let mut columns = seen.columns(flows, kept.map_or(&[], |kept| &kept.columns), |name| {
         before.is_some_and(|table| table.column(name).is_some())
@@ -346,11 +372,13 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
     let labels = graph.rules.vertex_labels();
     for (side, name) in [column::FROM, column::TO].into_iter().enumerate() {
         let end_labels = table.links.iter().filter_map(|link| [&link.from, &link.to][side].as_deref());
-        let id_types = end_labels.filter_map(|label| labels.get(label)?.id_type.as_ref());
-        let all_numbers = id_types.chain(kept.and_then(|kept| Some(&kept.column(name)?.ty))).all(Type::is_integer);
+        let id_types: Vec<_> =
+            end_labels.map(|label| labels.get(label).and_then(|label| label.id_type.as_ref())).collect();
+        let stored_type = kept.and_then(|kept| Some(&kept.column(name)?.ty));
+        let all_numbers = id_types.iter().copied().flatten().chain(stored_type).all(Type::is_integer);
         if let Some(end) = table.columns.iter_mut().find(|column| column.name == name) {
             // An end that was found is a number if its label's ids are. A missing one can be anything.
-            let fits = end.ty == Type::Int64 || seen.dangling == 0 && !seen.links.is_empty();
+            let fits = end.ty == Type::Int64 || seen.dangling == 0 && (stored_type.is_some() || !id_types.is_empty());
             end.ty = if all_numbers && fits { Type::Int64 } else { Type::Text };
         }
     }
@@ -374,12 +402,36 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
     }
 }
 
-/// The stored edge labels that the job does not load, but that can lose edges to its vertex deletes.
-fn cascade<'a>(stored: &'a [Table], loads: &[Load]) -> Vec<&'a Table> {
-    let deletes = |load: &&Load| load.table.role == Role::Vertices && (load.deletes || load.mode == Mode::Delete);
-    let deleted: Vec<&String> = loads.iter().filter(deletes).map(|load| &load.table.name).collect();
+/// Refuses to make doubles of a column of whole numbers if that would round one of them.
+fn check_widening(sink: &dyn Sink, table: &Table, seen: &Seen, before: Option<&Table>) -> Result<()> {
+    for name in table.properties().filter(|column| column.ty == Type::Float64).map(|column| column.name.as_str()) {
+        let mut rounds = seen.flows.values().any(|columns| columns.get(name).is_some_and(|given| given.beyond_double));
+        if before.and_then(|before| before.column(name)).is_some_and(|stored| stored.ty == Type::Int64) {
+            for rows in sink.scan(table.role, &table.name, &[name])? {
+                rounds |= is_beyond_double(rows?.column(0));
+            }
+        }
+        if rounds {
+            let message =
+                format!("`{name}` of `{}` has fractions, and whole numbers too large for a double", table.name);
+            return Err(
+                Error::usage(message).help("declare one type for it under `types:`, such as `long` or `string`")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The stored edge labels that the job does not load, but that join vertices of a load that `removes` some.
+fn bystanders<'a>(stored: &'a [Table], loads: &[Load], removes: impl Fn(&Load) -> bool) -> Vec<&'a Table> {
+    let removing = loads.iter().filter(|load| load.table.role == Role::Vertices && removes(load));
+    let deleted: Vec<&String> = removing.map(|load| &load.table.name).collect();
     let is_loaded =
         |table: &Table| loads.iter().any(|load| load.table.role == table.role && load.table.name == table.name);
-    let is_hit = |link: &Link| link.from.iter().chain(&link.to).any(|label| deleted.contains(&label));
+    let is_hit = |link: &Link| {
+        [&link.from, &link.to]
+            .iter()
+            .any(|end| end.as_ref().map_or(!deleted.is_empty(), |label| deleted.contains(&label)))
+    };
     stored.iter().filter(|table| table.links.iter().any(is_hit) && !is_loaded(table)).collect()
 }

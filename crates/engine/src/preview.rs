@@ -5,7 +5,7 @@ use graphferry_model::{Error, ErrorKind, Result, Role, Table};
 
 use crate::census::{Census, empty_pieces};
 use crate::env::Env;
-use crate::flow::{Flow, Flows, bind, conventions};
+use crate::flow::{Flow, Flows, Target, bind, conventions};
 use crate::input::Inputs;
 use crate::plan::check_target;
 use crate::read::{Pass, Position};
@@ -36,7 +36,7 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
         check_target(env, phase, &*sink)?;
         let planned = Inputs::open(env, phase).and_then(|inputs| {
             let stored = env.retry(|| sink.describe())?;
-            let flows = bind(&inputs, env.settings(), sink.traits().graph.then_some(&stored))?;
+            let flows = bind(&inputs, env.settings(), Target::of(&*sink, &stored))?;
             Ok(crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.summary)
         });
         let builds_on_earlier =
@@ -65,7 +65,7 @@ pub(crate) fn check(env: &Env) -> Result<()> {
     let sink = env.sink()?;
     check_target(env, phase, &*sink)?;
     if !reads_earlier_output(env) {
-        bind(&Inputs::open(env, phase)?, env.settings(), sink.traits().graph.then_some(&[]))?;
+        bind(&Inputs::open(env, phase)?, env.settings(), Target::of(&*sink, &[]))?;
     }
     Ok(())
 }
@@ -123,7 +123,7 @@ pub fn inspect(job: &Job, host: &Host) -> Result<Vec<Table>> {
         });
         let inputs = Inputs { requests: mixed, ..inputs };
         if !inputs.requests.is_empty() {
-            let flows = bind(&inputs, env.settings(), Some(&[]))?;
+            let flows = bind(&inputs, env.settings(), Target::NEW_GRAPH)?;
             for (name, seen) in count(env, &inputs, &flows)?.in_order() {
                 tables.push(Table {
                     rows: Some(seen.rows),
@@ -141,7 +141,7 @@ pub fn inspect(job: &Job, host: &Host) -> Result<Vec<Table>> {
             }
             inputs.requests = vec![request];
             let counted = || -> Result<u64> {
-                let flows = bind(&inputs, &graphferry_job::Settings::default(), None)?;
+                let flows = bind(&inputs, &graphferry_job::Settings::default(), Target::Rows)?;
                 Ok(count(env, &inputs, &flows)?.labels.values().map(|seen| seen.rows).sum())
             };
             let rows = Some(table.rows.map_or_else(counted, Ok)?);
@@ -162,10 +162,14 @@ pub fn inspect(job: &Job, host: &Host) -> Result<Vec<Table>> {
 fn count(env: &Env, inputs: &Inputs, flows: &Flows) -> Result<Census> {
     let mut census = Census::default();
     empty_pieces(flows, |_| true)?.iter().try_for_each(|piece| census.observe(piece))?;
-    Pass::new(env, inputs, flows, |_: &Flow| true).run(Position::default(), Ok, |item| {
-        census.set_aside(&item.value.aside);
-        item.value.pieces.iter().try_for_each(|piece| census.observe(piece))
-    })?;
+    Pass::new(env, inputs, flows, |_: &Flow| true).run(
+        Position::default(),
+        |pieces, _| Ok(pieces),
+        |item| {
+            census.set_aside(&item.aside);
+            item.value.iter().try_for_each(|piece| census.observe(piece))
+        },
+    )?;
     if let Some(first) = census.first_rejects.first() {
         env.host
             .monitor

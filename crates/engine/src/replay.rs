@@ -10,11 +10,14 @@ use arrow::array::{ArrayRef, BooleanArray, StringArray};
 use arrow::compute::filter_record_batch;
 use graphferry_connector::{BadRow, Catalog, Chunk, Cursor, Delivery, Event, Reader, Selection, Sink, Source, Split};
 use graphferry_job::{Endpoint, Job, Mapping, Phase, Settings};
-use graphferry_model::{Error, Mode, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, text};
+use graphferry_model::{
+    EdgeKey, Error, Mode, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, text,
+};
 use serde_json::Value;
 
 use crate::Host;
 use crate::env::Env;
+use crate::graph::REPEATED_ENDS;
 use crate::rows::batch_of;
 use crate::state::{RejectLine, RunDir, check_format};
 
@@ -32,6 +35,7 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
     let path = std::path::absolute(path)?;
     let mut run = None;
     let mut flows = BTreeSet::new();
+    let mut edges = BTreeSet::new();
     for line in lines(&path)? {
         let (number, line) = line?;
         if *run.get_or_insert_with(|| line.run.clone()) != line.run {
@@ -48,6 +52,10 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
             return Err(error.at(path.display().to_string(), number, None));
         }
         flows.insert((line.phase, line.flow));
+        edges.extend(
+            (line.kind == Role::Edges)
+                .then(|| (line.phase, line.flow, line.table, line.reason.starts_with(REPEATED_ENDS))),
+        );
     }
     let run = run.ok_or_else(|| Error::usage(format!("{} has no rows to replay", path.display())))?;
     let dir = RunDir::find(&host.state_dir, &run)?;
@@ -63,11 +71,26 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
             options: options.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         };
         let mut replayed = Phase { source: Some(source), target: phase.target.clone(), ..Phase::default() };
-        for (number, flow) in
-            dir.plan(index)?.flows.into_iter().enumerate().filter(|(number, _)| flows.remove(&(index, *number)))
-        {
-            // The label was emptied once, and must keep the rows that did arrive.
-            let mode = flow.mapping.mode.filter(|mode| *mode != Mode::Replace);
+        let plan = dir.plan(index)?;
+        // These rows were told apart from the rest of their input, which a replay does not have. If
+        // one is the same edge as a row that did arrive, it must not overwrite that unseen.
+        let is_numbered = |label: &String| {
+            plan.loads.iter().any(|load| load.table.name == *label && load.table.key == Some(EdgeKey::Row))
+        };
+        let edges = edges.iter().filter(|(phase, ..)| *phase == index);
+        let strict: Vec<_> = edges
+            .clone()
+            .filter(|(.., label, repeated)| *repeated || is_numbered(label))
+            .map(|(.., label, _)| label)
+            .collect();
+        for (number, flow) in plan.flows.into_iter().enumerate().filter(|(number, _)| flows.remove(&(index, *number))) {
+            let is_strict = edges.clone().any(|(_, flow, label, _)| *flow == number && strict.contains(&label));
+            let mode = match flow.mapping.mode {
+                Some(Mode::Upsert | Mode::Replace) if is_strict => Some(Mode::Insert),
+                // The label was emptied once, and must keep the rows that did arrive.
+                Some(Mode::Replace) => None,
+                mode => mode,
+            };
             let mapping = Mapping { table: Some(number.to_string()), query: None, mode, ..flow.mapping };
             match flow.role {
                 Role::Vertices => replayed.vertices.push(mapping),
@@ -85,6 +108,14 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
     }
     let settings = Settings { mode: None, labels: Vec::new(), rejects: None, max_rejects: None, ..original.settings };
     Ok(Job { phases, settings, ..original })
+}
+
+/// Lets a mode that the user gave to a replay win over those of the run that it replays.
+pub fn apply_mode(job: &mut Job) {
+    let replays = job.phases.iter_mut().filter(|phase| phase.source.as_ref().is_some_and(is_rejects));
+    for mapping in replays.flat_map(|phase| phase.vertices.iter_mut().chain(&mut phase.edges)) {
+        mapping.mode = job.settings.mode.or(mapping.mode);
+    }
 }
 
 /// Refuses a replay that would destroy something.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
+};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use arrow::datatypes::{Field, Schema};
 use graphferry_connector::BadRow;
@@ -144,10 +146,16 @@ impl Piece {
 
     /// Moves rows to the rejects. A row with several errors is rejected for the first.
     pub fn reject(&mut self, errors: Vec<RowError>, aside: &mut SetAside) -> Result<()> {
-        if errors.is_empty() {
-            return Ok(());
-        }
-        let mut keep = vec![true; self.len()];
+        if errors.is_empty() { Ok(()) } else { self.reject_and_retain(errors, vec![true; self.len()], aside) }
+    }
+
+    /// Like [`Piece::reject`], and also drops the rows that `keep` is false for.
+    pub fn reject_and_retain(
+        &mut self,
+        errors: Vec<RowError>,
+        mut keep: Vec<bool>,
+        aside: &mut SetAside,
+    ) -> Result<()> {
         let mut errors: Vec<_> = errors.into_iter().filter(|error| std::mem::take(&mut keep[error.row])).collect();
         errors.sort_by_key(|error| error.row);
         aside.rejects.extend(errors.into_iter().filter(|_| !self.stubs).map(|error| self.rejection(error)));
@@ -173,6 +181,12 @@ pub struct SetAside {
 }
 
 impl SetAside {
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let unread = |reject: &Reject| if matches!(reject.input, Input::Unread(_)) { 1024 } else { 0 };
+        self.rejects.iter().map(|reject| 2 * size_of::<Reject>() + reject.reason.capacity() + unread(reject)).sum()
+    }
+
     /// Moves in the rows of `other`.
     pub fn append(&mut self, mut other: Self) {
         self.rejects.append(&mut other.rejects);
@@ -198,20 +212,20 @@ pub struct Reject {
 #[derive(Debug)]
 enum Input {
     Read(Arc<Raw>, usize),
-    Unread(Origin, Value),
+    Unread(Box<(Origin, Value)>),
 }
 
 impl Reject {
     /// The reject of a row that its source could not read.
     pub fn unread(flow: usize, name: Name, BadRow { origin, column, reason, row }: BadRow) -> Self {
-        Self { flow, name, column, reason, input: Input::Unread(origin, row) }
+        Self { flow, name, column, reason, input: Input::Unread(Box::new((origin, row))) }
     }
 
     /// Where the row came from.
     pub fn origin(&self) -> Origin {
         match &self.input {
             Input::Read(raw, row) => raw.origins.get(*row),
-            Input::Unread(origin, _) => origin.clone(),
+            Input::Unread(unread) => unread.0.clone(),
         }
     }
 
@@ -224,7 +238,7 @@ impl Reject {
                     .map(|(field, array)| (field.name(), text::to_json(array, &Type::of_field(field), *row)))
                     .collect()
             }
-            Input::Unread(_, row) => row.clone(),
+            Input::Unread(unread) => unread.1.clone(),
         }
     }
 
@@ -254,4 +268,14 @@ pub fn fill(rows: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
 /// The bytes of a batch's values.
 pub fn bytes_of(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
+/// The text that every row of an array has, if there is one.
+pub fn only_text(array: &ArrayRef) -> Option<&str> {
+    let texts = array.as_string_opt::<i32>().filter(|texts| !texts.is_empty() && texts.null_count() == 0)?;
+    let (first, offsets) = (texts.value(0), texts.value_offsets());
+    let bytes = &texts.values()[offsets[0] as usize..offsets[texts.len()] as usize];
+    let is_periodic =
+        bytes.len() == first.len() * texts.len() && bytes[first.len()..] == bytes[..bytes.len() - first.len()];
+    (is_periodic && offsets.windows(2).all(|ends| (ends[1] - ends[0]) as usize == first.len())).then_some(first)
 }

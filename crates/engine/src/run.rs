@@ -9,7 +9,7 @@ use graphferry_job::{Job, Phase};
 use graphferry_model::{Error, ErrorKind, Result};
 
 use crate::env::Env;
-use crate::flow::bind;
+use crate::flow::{Target, bind};
 use crate::graph::survey;
 use crate::input::Inputs;
 use crate::load::Loader;
@@ -22,8 +22,8 @@ const KEPT_RUNS: usize = 20;
 
 /// One run of a job, with its state on disk.
 pub struct Run {
-    /// The job. After `resume` or `replay` it has no secrets; the caller can put them back, and
-    /// change the settings that do not decide what is written.
+    /// The job. After `resume` or `replay` it has no secrets, and the caller can put them back. A resume
+    /// must keep the settings that decide what is written.
     pub job: Job,
     dir: RunDir,
     resumed: bool,
@@ -68,7 +68,8 @@ impl Run {
     }
 
     /// Runs until the end, a failure or a request to stop.
-    pub fn execute(self, host: &Host) -> Report {
+    pub fn execute(mut self, host: &Host) -> Report {
+        replay::apply_mode(&mut self.job);
         let ledger = Ledger::new(host, &self.dir, &self.job, Checkpoint::default());
         let mut execution = Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), wrote: false };
         let mut lock = None;
@@ -224,13 +225,13 @@ impl<'a> Execution<'a> {
             Some(plan) => plan.adopt(&mut inputs).map(|()| plan.stored.clone())?,
             None => {
                 if !phase.before.is_empty() {
-                    bind(&inputs, env.settings(), is_graph.then_some(&[]))?;
+                    bind(&inputs, env.settings(), Target::of(sink, &[]))?;
                     self.statements(env, sink, "before", &phase.before, Stage::Before)?;
                 }
                 env.retry(|| sink.describe())?
             }
         };
-        let flows = bind(&inputs, env.settings(), is_graph.then_some(&stored))?;
+        let flows = bind(&inputs, env.settings(), Target::of(sink, &stored))?;
 
         let (plan, graph) = match earlier {
             Some(plan) => {
@@ -240,7 +241,7 @@ impl<'a> Execution<'a> {
                     .then(|| survey(env, &inputs, &flows, sink, &stored))
                     .transpose()?
                     .map(|surveyed| surveyed.graph);
-                graph.iter().try_for_each(|graph| graph.doubt(&self.ledger.saved_doubts()))?;
+                graph.iter().try_for_each(|graph| graph.doubt(&self.ledger.saved_doubts()?))?;
                 (plan, graph)
             }
             None => {
@@ -261,7 +262,7 @@ impl<'a> Execution<'a> {
             }
         };
         let rows = flows.all.iter().map(|flow| flow.table.rows).sum();
-        self.ledger.expect(plan.names(), rows, env.phase + 1 == env.job.phases.len());
+        self.ledger.expect(&plan, rows, env.phase + 1 == env.job.phases.len());
         self.ledger.show(Activity::Loading);
         Loader::new(env, sink, &plan, graph.as_ref(), &mut self.ledger).run(&inputs, &flows)
     }

@@ -65,7 +65,7 @@ impl BundleSink {
         if base == version_of(now) {
             return Ok(());
         }
-        Err(Error::failed(format!("{} was changed by something else since this run began", self.location.name))
+        Err(Error::usage(format!("{} was changed by something else since this run began", self.location.name))
             .help("this run has written nothing to it: run the job again from the start"))
     }
 
@@ -169,7 +169,7 @@ impl Sink for BundleSink {
         if *start == Start::Fresh {
             self.staging.keep(BASE, version_of(self.stored()?))?;
         } else if base.is_none() {
-            return Err(Error::failed(format!("what this run staged beside {} is missing", self.location.name))
+            return Err(Error::usage(format!("what this run staged beside {} is missing", self.location.name))
                 .help("run the job again from the start"));
         }
         for (index, load) in loads.iter().enumerate() {

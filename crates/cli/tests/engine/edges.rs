@@ -108,3 +108,106 @@ fn edges_are_deleted_by_their_ends_and_deleting_twice_is_no_error() {
         assert_eq!((scratch.query(LINKS), scratch.counts("link")), (vec!["2,3,6".to_owned()], [3, 3, 0, 0]));
     }
 }
+
+#[test]
+fn a_delete_removes_only_the_edge_that_it_names() {
+    let ends = |to: &str| {
+        format!(
+            "target: out.graph\nedges: [{{label: link, table: gone.csv, mode: delete, from: {{label: node, id: src}}, to: {{label: {to}, id: dst}}}}]\n"
+        )
+    };
+    let scratch = Scratch::with(&[
+        NODES,
+        ("in/item.csv", "id\n50\n"),
+        ("in/link.csv", "src,dst,weight\n1,2,5\n3,2,6\n9,1,7\n8,1,8\n"),
+        ("gone.csv", "src,dst\n001,2\nabc,2\n"),
+        ("nodes.yaml", &ends("node")),
+        ("items.yaml", &ends("item")),
+    ]);
+    scratch.run("copy in out.graph --dangling allow", 0);
+    scratch.run("run nodes.yaml", 0);
+    scratch.write("gone.csv", "src,dst\n3,2\n");
+    scratch.run("run items.yaml", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,5", "3,2,6", "8,1,8", "9,1,7"]);
+
+    // Edges that were stored without their vertex can go too, by themselves or with it.
+    scratch.write("link.csv", "src,dst\n9,1\n");
+    scratch.run("copy link.csv out.graph --mode delete", 0);
+    scratch.write("node.csv", "id,note\n8,unused\n");
+    scratch.run("copy node.csv out.graph --mode delete", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,5", "3,2,6"]);
+}
+
+#[test]
+fn stubs_of_two_labels_with_one_id_are_two_vertices() {
+    let job = "target: out.graph\ndangling: stub\nedges: [{label: rated, table: r.csv, from: {label: reader, id: a}, to: {label: book, id: b}}]\n";
+    let scratch = Scratch::with(&[("r.csv", "a,b\n1,1\n1,2\n2,1\n"), ("job.yaml", job)]);
+    scratch.run("run job.yaml", 0);
+    assert_eq!(
+        scratch.query(r#"select "~id" from book union all select "~id" from reader order by 1"#),
+        ["book:1", "book:2", "reader:1", "reader:2"]
+    );
+}
+
+#[test]
+fn a_key_stays_the_same_when_its_column_widens() {
+    let scratch = Scratch::with(&[
+        NODES,
+        ("in/link.csv", "src,dst,day,n,weight\n1,2,2020-01-01,1,5\n"),
+        ("job.yaml", &job("[day, n]")),
+    ]);
+    scratch.run("run job.yaml", 0);
+    scratch.write("in/link.csv", "src,dst,day,n,weight\n1,2,2020-01-01,1,6\n1,2,2020-01-01 10:00:00,1.5,7\n");
+    scratch.run("run job.yaml", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,6", "1,2,7"]);
+}
+
+#[test]
+fn edges_that_go_by_their_values_cannot_be_changed_without_them() {
+    let scratch = Scratch::with(&[NODES, ("in/link.csv", "src,dst,weight\n1,2,5\n1,2,6\n")]);
+    scratch.run("copy in out.graph", 0);
+    scratch.write("link.csv", "src,dst\n1,2\n");
+    assert!(scratch.run("copy link.csv out.graph --mode delete", 2).contains("gives no `weight`"));
+    scratch.write("link.csv", "~from,~to,~op,weight\n1,2,delete,5\n");
+    scratch.run("copy link.csv out.graph", 2);
+    scratch.write("link.csv", "src,dst,weight\n1,2,5\n");
+    scratch.run("copy link.csv out.graph --mode delete", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,6"]);
+}
+
+#[test]
+fn files_that_disagree_on_a_label_s_key_are_refused_before_any_write() {
+    let scratch = Scratch::with(&[
+        NODES,
+        ("in/a.csv", "~from,~to,~label\n1,2,link\n"),
+        ("in/b.csv", "~id,~from,~to,~label\n7,2,3,link\n"),
+    ]);
+    assert!(scratch.run("copy in out.graph --parallel 1", 2).contains("their own id"));
+}
+
+#[test]
+fn a_stream_deletes_the_edge_that_it_made_a_stub_for() {
+    let scratch = Scratch::with(&[NODES, ("in/link.csv", "~from,~to,~op,weight\n1,9,+,5\n1,9,-,\n1,2,+,6\n")]);
+    scratch.run("copy in out.graph --dangling stub", 0);
+    assert_eq!(scratch.query(LINKS), ["1,2,6"]);
+}
+
+#[test]
+fn an_export_of_edges_that_go_by_their_values_loads_back_unchanged() {
+    let scratch = Scratch::with(&[NODES, ("in/link.csv", "src,dst,weight\n1,2,5\n1,2,5\n")]);
+    for line in ["copy in out.graph", "copy out.graph csv/", "copy csv out.graph"] {
+        scratch.run(line, 0);
+    }
+    assert_eq!(scratch.query(LINKS), ["1,2,5", "1,2,5"]);
+}
+
+#[test]
+fn many_bad_rows_at_the_start_do_not_stop_a_good_file() {
+    let scratch = Scratch::with(&[NODES]);
+    for (part, to) in [(0, 9), (1, 2)] {
+        let rows: String = (0..8000).map(|row| format!("{},1,{to}\n", part * 8000 + row)).collect();
+        scratch.write(&format!("in/link/part-{part}.csv"), &format!("id,src,dst\n{rows}"));
+    }
+    scratch.run("copy in out.graph --memory 16MiB --report report.json", 3);
+    assert_eq!(scratch.counts("link"), [16_000, 8000, 8000, 0]);
+}

@@ -47,6 +47,15 @@ fn a_copy_of_a_prefixed_graph_is_not_prefixed_again() {
 }
 
 #[test]
+fn a_global_id_gets_the_prefix_of_its_label_only_if_it_lacks_it() {
+    let scratch = Scratch::with(&SHOP[..2]);
+    scratch.run("copy in out.graph", 0);
+    scratch.write("new.csv", "~id,~label,city\n1,store,Graz\nstore:2,store,Bern\n");
+    scratch.run("copy new.csv out.graph", 0);
+    assert_eq!(scratch.query("select * from store order by 1"), ["store:1,Graz", "store:2,Bern"]);
+}
+
+#[test]
 fn a_new_label_is_prefixed_when_the_target_has_its_ids() {
     let scratch = Scratch::with(&SHOP);
     scratch.run("copy in/store.csv out.graph", 0);

@@ -79,3 +79,57 @@ fn a_column_that_never_fits_its_stored_type_is_a_mismatch_and_one_bad_value_a_re
     scratch.run("copy item.csv out.graph", 3);
     assert_eq!(scratch.query("select * from item order by 1"), ["1,10", "3,30"]);
 }
+
+#[test]
+fn the_later_mapping_wins_wherever_the_rows_are() {
+    let rows: String = (0..150_000).map(|row| format!("{row},{}\n", row + 50_000)).collect();
+    let mapping = |id: &str| {
+        format!("  - {{label: node, table: rows.csv, id: {id}, compute: {{by: \"'{id}'\"}}, properties: [by]}}\n")
+    };
+    let job = format!("target: out.graph\nvertices:\n{}{}", mapping("a"), mapping("b"));
+    let scratch = Scratch::with(&[("rows.csv", &format!("a,b\n{rows}")), ("job.yaml", &job)]);
+    scratch.run("run job.yaml", 0);
+    assert_eq!(scratch.query(r#"select "by", count(*) from node group by 1 order by 1"#), ["a,50000", "b,150000"]);
+}
+
+#[test]
+fn a_column_is_never_widened_at_the_cost_of_a_value() {
+    let scratch = Scratch::with(&[("a/item.csv", "id,size\n1,9007199254740993\n"), ("b/item.csv", "id,size\n2,1.5\n")]);
+    scratch.run("copy a out.graph", 0);
+    assert!(scratch.run("copy b out.graph", 2).contains("too large for a double"));
+    scratch.run("copy b out.graph --mode delete", 0);
+    assert_eq!(scratch.query("select * from item"), ["1,9007199254740993"]);
+}
+
+#[test]
+fn files_of_one_label_agree_on_types_without_changing_a_value() {
+    let files = [("in/a.csv", "~id,~label,price,size\n1,item,1.50,5\n"), ("in/item.csv", "id,price,size\n2,none,\n")];
+    let scratch = Scratch::with(&files);
+    scratch.run("copy in out.graph", 0);
+    assert_eq!(scratch.query("select price, size + 1 from item order by 1"), ["1.50,6", "none,"]);
+}
+
+#[test]
+fn insert_and_update_see_the_deletes_before_them() {
+    let scratch = Scratch::with(&[("item.csv", "id,name\n1,one\n2,two\n")]);
+    scratch.run("copy item.csv out.graph", 0);
+    scratch.write("item.csv", "~id,~op,name\n1,-,\n1,+,new\n");
+    scratch.run("copy item.csv out.graph --mode insert", 0);
+    scratch.write("item.csv", "~id,~op,name\n2,-,\n2,+,back\n");
+    scratch.run("copy item.csv out.graph --mode update", 3);
+    assert_eq!(scratch.query("select * from item"), ["1,new"]);
+}
+
+#[test]
+fn neither_an_empty_night_nor_a_replaced_one_fixes_a_type() {
+    let scratch = Scratch::with(&[]);
+    let nights = [("id,size\n", "upsert"), ("id,size\n1,\n", "upsert"), ("id,size\n1,5\n", "upsert")];
+    let after_a_bad_one = [("id,size\n1,big\n", "replace"), ("id,size\n1,5\n", "replace")];
+    for nights in [&nights[..], &after_a_bad_one] {
+        for (text, mode) in nights {
+            scratch.write("item.csv", text);
+            scratch.run(&format!("copy item.csv out.graph --mode {mode}"), 0);
+        }
+        assert_eq!(scratch.query(r#"select arrow_typeof("~id"), arrow_typeof(size) from item"#), ["Int64,Int64"]);
+    }
+}

@@ -56,3 +56,26 @@ fn a_resume_refuses_changed_input_and_a_new_run_clears_the_old_one_away() {
     let names = |dir: &str| std::fs::read_dir(scratch.0.path().join(dir)).unwrap().count();
     assert_eq!((names(".graphferry/runs"), names(".")), (1, 3));
 }
+
+#[test]
+fn rejects_overwrite_only_rejects() {
+    let scratch = Scratch::with(&GRAPH);
+    scratch.run("copy in out.graph --rejects in/item.csv", 2);
+    assert_eq!(scratch.read("in/item.csv"), GRAPH[0].1);
+    for _ in 0..2 {
+        scratch.run("copy in out.graph --rejects rejects.jsonl", 3);
+        assert_eq!(scratch.rejects().len(), 2);
+    }
+}
+
+#[test]
+fn a_replayed_repeat_overwrites_its_twin_only_when_asked() {
+    let scratch = Scratch::with(&[GRAPH[0], ("in/link.csv", "~from,~to,weight:double\n1,3,1.5\n")]);
+    scratch.run("copy in out.graph", 3);
+    scratch.write("link.csv", "~from,~to,weight:double\n1,3,2.5\n1,3,3.5\n");
+    scratch.run("copy link.csv out.graph --rejects rejects.jsonl", 3);
+    assert!(scratch.run("replay rejects.jsonl", 3).contains("exists already"));
+    assert_eq!(scratch.query("select weight from link"), ["2.5"]);
+    scratch.run("replay rejects.jsonl --mode upsert", 0);
+    assert_eq!(scratch.query("select weight from link"), ["3.5"]);
+}

@@ -166,7 +166,23 @@ pub fn identity(
     ty: &Type,
     errors: &mut Vec<RowError>,
 ) -> Result<ArrayRef> {
-    let parts = sources.iter().map(|source| converted(piece, source, ty, errors)).collect::<Result<Vec<_>>>()?;
+    let mut parts = Vec::new();
+    for source in sources {
+        let part = converted(piece, source, ty, errors)?;
+        // A value must keep its text when tomorrow's file gives its column a wider type.
+        let padding = match piece.column(source)?.1 {
+            Type::Float32 | Type::Float64 => ".0",
+            Type::DateTime => "T00:00:00",
+            _ => "",
+        };
+        parts.push(match part.as_string_opt::<i32>().filter(|_| !padding.is_empty()) {
+            Some(texts) => {
+                let trimmed = texts.iter().map(|text| text.map(|text| text.strip_suffix(padding).unwrap_or(text)));
+                Arc::new(trimmed.collect::<StringArray>())
+            }
+            None => part,
+        });
+    }
     for (source, part) in sources.iter().zip(&parts) {
         let texts = part.as_string_opt::<i32>().filter(|_| parts.len() == 1 && what == "id");
         if part.null_count() > 0 || texts.is_some() {

@@ -2,13 +2,14 @@
 
 mod apply;
 mod bind;
+mod binder;
 pub mod conventions;
 
 use std::collections::BTreeMap;
 
 pub use apply::{DELETE, identity};
-pub use bind::bind;
-use graphferry_job::Mapping;
+pub use bind::{Target, bind};
+use graphferry_job::{End, Mapping};
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Role, Table, Type, column};
 use graphferry_sql::Expression;
 
@@ -30,6 +31,8 @@ pub struct Flow {
     pub path: Option<String>,
     /// Its input, and its table there.
     pub source: (usize, usize),
+    /// Which reading of that table feeds it. Flows share one unless that would put rows out of order.
+    pub reading: usize,
     /// That table.
     pub table: Table,
     /// What its rows become.
@@ -89,6 +92,33 @@ impl Flow {
     /// Whether its rows are split among labels by a column.
     pub fn mixes_labels(&self) -> bool {
         self.label_column.is_some() && !self.keeps_labels
+    }
+
+    /// One end of its edges: side 0 is where they leave, and 1 where they arrive.
+    pub fn end(&self, side: usize) -> Option<&End> {
+        [&self.mapping.from, &self.mapping.to][side].as_ref()
+    }
+
+    /// Whether its rows and those of `other` can have the same label.
+    fn can_meet(&self, other: &Self) -> bool {
+        self.role == other.role && (self.mixes_labels() || other.mixes_labels() || self.label == other.label)
+    }
+
+    /// Whether a label gets this column even if it has no value. It does not if the column may be another
+    /// label's, or if its type is a guess that later loads would have to live with.
+    pub fn insists_on(&self, name: &str) -> bool {
+        let Mapping { update, indexes, ttl, key, .. } = &self.mapping;
+        let mut named = update
+            .keys()
+            .chain(indexes.iter().flat_map(|index| &index.properties))
+            .chain(ttl.iter().flat_map(|ttl| &ttl.from));
+        let is_guess = self.outputs.iter().any(|output| output.column.name == name && output.column.inferred);
+        self.keeps_labels || !self.mixes_labels() && (!is_guess || key.is_some() || named.any(|named| named == name))
+    }
+
+    /// Whether it has no rows, and so no more than a guess at the type of its ids.
+    pub fn is_blank(&self) -> bool {
+        self.table.rows == Some(0) && self.table.columns.iter().any(|column| column.inferred)
     }
 
     /// Whether it leaves no row out.

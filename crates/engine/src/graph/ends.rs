@@ -1,10 +1,12 @@
 //! Finds the vertex at one end of each edge, in the run or at the target.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
 use graphferry_connector::{Delivery, Found, Sink};
-use graphferry_model::{IdRule, Result, Type, cast, text};
+use graphferry_job::Label;
+use graphferry_model::{IdRule, Result, Type, cast, column, text};
 
 use super::Graph;
 use super::ids::prefixed;
@@ -13,31 +15,53 @@ use super::vertices::{Located, Standing, scoped};
 use crate::hash::{self, Hash};
 use crate::rows::Piece;
 
+/// The id, label and assigned-id columns of each end.
+pub const SIDES: [[&str; 3]; 2] =
+    [[column::FROM, column::FROM_LABEL, column::FROM_ASSIGNED], [column::TO, column::TO_LABEL, column::TO_ASSIGNED]];
+
 /// One end of some edges.
 pub struct Ends {
     /// The ids, in the form that their labels store.
     pub ids: ArrayRef,
     /// Their type.
     pub ty: Type,
-    /// Their hashes.
-    pub hashes: Vec<Hash>,
+
     /// The label that each edge names.
     pub named: Vec<Option<LabelId>>,
+    hashes: OnceCell<Vec<Hash>>,
+}
+
+impl Ends {
+    /// Ends with these ids and labels.
+    pub fn new(ids: ArrayRef, ty: Type, named: Vec<Option<LabelId>>) -> Self {
+        Self { ids, ty, named, hashes: OnceCell::new() }
+    }
+
+    /// The hash of each id.
+    pub fn hashes(&self) -> &[Hash] {
+        self.hashes.get_or_init(|| hash::values(&self.ids))
+    }
 }
 
 impl Graph<'_> {
-    /// Reads one end from an id column and, if the piece has it, a label column.
-    pub(super) fn ends(&self, piece: &Piece, id: &str, label: &str) -> Result<Ends> {
-        let rule = self.flows.all[piece.flow].ids;
+    /// Reads one end of some edges: side 0 is where they leave, and 1 where they arrive.
+    pub(super) fn ends(&self, piece: &Piece, side: usize) -> Result<Ends> {
+        let ([id, label, _], flow) = (SIDES[side], &self.flows.all[piece.flow]);
+        let rule = flow.ids;
         let (mut ids, mut ty) = piece.column(id)?;
         let mut named = Vec::with_capacity(piece.len());
-        if let Some((labels, _)) = piece.get(label) {
+        if let Some(Label::Fixed(label)) = flow.end(side).and_then(|end| end.label.as_ref()) {
+            named.resize(piece.len(), Some(self.rules.end_label(label, rule)?));
+        } else if let Some((labels, _)) = piece.get(label) {
             let mut last = (None, None);
             for label in labels.as_string::<i32>() {
                 if label != last.0 {
                     last = (
                         label,
-                        label.filter(|label| !label.is_empty()).map(|label| self.rules.end_label(label)).transpose()?,
+                        label
+                            .filter(|label| !label.is_empty())
+                            .map(|label| self.rules.end_label(label, rule))
+                            .transpose()?,
                     );
                 }
                 named.push(last.1);
@@ -45,13 +69,13 @@ impl Graph<'_> {
         }
         let labels = self.rules.vertex_labels();
         // An id can be prefixed only once its label is known, as it is if there is just one.
-        let only = (labels.len() == 1 && labels[0].prefixes(rule)).then_some(0);
+        let mut real = labels.values().zip(0..).filter(|(label, _)| label.id_type.is_some());
+        let only = real.next().filter(|(label, _)| label.prefixes(rule) && real.next().is_none()).map(|(_, id)| id);
         named.resize(piece.len(), only);
 
-        let prefix = |row: usize| {
-            Some(&labels[named[row]? as usize]).filter(|label| label.prefixes(rule)).map(|label| &*label.name)
-        };
-        if labels.values().any(|label| label.prefixes(rule)) && (0..piece.len()).any(|row| prefix(row).is_some()) {
+        let any_prefixed = labels.values().any(|label| label.prefixes(rule));
+        if any_prefixed && named.iter().flatten().any(|&label| labels[label as usize].prefixes(rule)) {
+            let prefix = |row: usize, id: &str| labels[named[row]? as usize].prefix_for(id, rule);
             (ids, ty) = (prefixed(&ids, &ty, prefix), Type::Text);
         } else if ty == Type::Text && labels.values().any(|label| label.id_type == Some(Type::Uuid)) {
             // A UUID has several spellings, and its label stores one of them.
@@ -63,18 +87,17 @@ impl Graph<'_> {
                 .map(|((uuid, written), named)| uuid.filter(|_| named.map_or(no_text_ids, is_uuid)).or(written));
             ids = std::sync::Arc::new(chosen.collect::<StringArray>());
         }
-        Ok(Ends { hashes: hash::values(&ids), ids, ty, named })
+        Ok(Ends::new(ids, ty, named))
     }
 
     /// Finds each end, as of the time when the run's vertices are written. Never [`Located::Unasked`].
     pub(super) fn locate(&self, sink: &dyn Sink, ends: &Ends) -> Result<Vec<Located>> {
         let mut located = self.search(ends)?;
-        if located.contains(&Located::Unasked) {
+        if self.traits.delivery == Delivery::Direct && located.contains(&Located::Unasked) {
             let labels = self.rules.vertex_labels().clone();
             let any_occupied = labels.values().any(|label| label.occupied);
             let worth_asking = |row: &usize| {
                 located[*row] == Located::Unasked
-                    && self.traits.delivery == Delivery::Direct
                     && ends.named[*row].map_or(any_occupied, |label| labels[label as usize].occupied)
             };
             let questions = (0..located.len()).filter(worth_asking).map(|row| (row, ends.named[row]));
@@ -83,22 +106,22 @@ impl Graph<'_> {
                 let found = found.filter(|((_, _, label), _)| label.occupied);
                 let mut vertices = self.vertices.write();
                 let asked = ends.named[row].map(|label| &labels[label as usize]);
-                vertices.remember(ends.hashes[row], asked, found.map(|((label, ..), _)| label as LabelId))?;
+                vertices.remember(ends.hashes()[row], asked, found.map(|((label, ..), _)| label as LabelId))?;
                 if let Some(((_, _, label), Some(assigned))) = found {
-                    vertices.assign(scoped(ends.hashes[row], label), assigned)?;
+                    vertices.assign(scoped(ends.hashes()[row], label), assigned)?;
                 }
             }
             located = self.search(ends)?;
-            located.iter_mut().filter(|end| **end == Located::Unasked).for_each(|end| *end = Located::Missing);
         }
+        located.iter_mut().filter(|end| **end == Located::Unasked).for_each(|end| *end = Located::Missing);
         Ok(located)
     }
 
     fn search(&self, ends: &Ends) -> Result<Vec<Located>> {
         let (vertices, labels) = (self.vertices.read(), self.rules.vertex_labels());
         let any_per_label = self.rules.any_per_label();
-        let mut located = Vec::with_capacity(ends.hashes.len());
-        for (ids, named) in ends.hashes.chunks(64).zip(ends.named.chunks(64)) {
+        let mut located = Vec::with_capacity(ends.hashes().len());
+        for (ids, named) in ends.hashes().chunks(64).zip(ends.named.chunks(64)) {
             vertices.warm(ids);
             for (&id, named) in ids.iter().zip(named) {
                 located.push(match *named {
@@ -127,7 +150,7 @@ impl Graph<'_> {
             let (vertices, labels) = (self.vertices.read(), self.rules.vertex_labels());
             for (row, end) in located.iter_mut().enumerate().filter(|(row, _)| !deletes[*row]) {
                 let Located::Found(label) = *end else { continue };
-                match vertices.standing(scoped(ends.hashes[row], &labels[label as usize]))? {
+                match vertices.standing(scoped(ends.hashes()[row], &labels[label as usize]))? {
                     Some(Standing::Deleted) => *end = Located::Missing,
                     Some(Standing::Doubted) => doubted.push((row, Some(label))),
                     _ => {}
@@ -136,10 +159,10 @@ impl Graph<'_> {
         }
         let answers = self.ask(sink, ends, doubted.iter().copied())?;
         let lost: HashSet<_> =
-            answers.iter().filter(|(_, found)| found.is_none()).map(|(row, _)| ends.hashes[*row]).collect();
+            answers.iter().filter(|(_, found)| found.is_none()).map(|(row, _)| ends.hashes()[*row]).collect();
         doubted
             .iter()
-            .filter(|(row, _)| lost.contains(&ends.hashes[*row]))
+            .filter(|(row, _)| lost.contains(&ends.hashes()[*row]))
             .for_each(|(row, _)| located[*row] = Located::Missing);
         Ok(())
     }
@@ -155,8 +178,8 @@ impl Graph<'_> {
         let known = self.rules.vertex_labels().clone();
         let assigns = |name: &str| known.get_index_of(name).filter(|&label| known[label].rule == IdRule::Assigned);
         let named = labels.iter().map(|name| Some(assigns(name?)? as LabelId)).collect();
-        let ends = Ends { hashes: hash::values(&ids), ids, ty, named };
-        let key = |row: usize| ends.named[row].map(|label| scoped(ends.hashes[row], &known[label as usize]));
+        let ends = Ends::new(ids, ty, named);
+        let key = |row: usize| ends.named[row].map(|label| scoped(ends.hashes()[row], &known[label as usize]));
         let recall = || -> Result<Vec<Option<i64>>> {
             let vertices = self.vertices.read();
             (0..ends.named.len()).map(|row| key(row).map_or(Ok(None), |key| vertices.assigned(key))).collect()
@@ -180,7 +203,7 @@ impl Graph<'_> {
     ) -> Result<Vec<(usize, Option<Found>)>> {
         let mut asked = HashSet::new();
         let mut by_label: BTreeMap<Option<LabelId>, Vec<usize>> = BTreeMap::new();
-        for (row, label) in questions.filter(|(row, label)| asked.insert((ends.hashes[*row], *label))) {
+        for (row, label) in questions.filter(|(row, label)| asked.insert((ends.hashes()[*row], *label))) {
             by_label.entry(label).or_default().push(row);
         }
         let mut answers = Vec::new();

@@ -18,10 +18,13 @@ impl Graph<'_> {
     pub(super) fn name_vertices(&self, piece: &mut Piece, aside: &mut SetAside) -> Result<(LabelId, VertexLabel)> {
         let flow = &self.flows.all[piece.flow];
         let (label_id, label) = self.rules.vertex_label(flow, &piece.name.label)?;
+        if flow.mode == Mode::Delete {
+            piece.set_columns(piece.columns().into_iter().filter(|(field, _)| field.name() == column::ID).collect())?;
+        }
         self.convert_to_stored(piece, aside)?;
         if label.prefixes(flow.ids) {
             let (ids, ty) = piece.column(column::ID)?;
-            piece.set(column::ID, &Type::Text, prefixed(&ids, &ty, |_| Some(&label.name)))?;
+            piece.set(column::ID, &Type::Text, prefixed(&ids, &ty, |_, id| label.prefix_for(id, flow.ids)))?;
         }
         if let Some(stored) = label.id_type.as_ref().filter(|_| label.stored) {
             convert_id(piece, column::ID, stored, aside)?;
@@ -55,12 +58,12 @@ impl Graph<'_> {
     }
 }
 
-/// Each id as text, after the label that `prefix` gives for its row.
-pub fn prefixed<'a>(ids: &ArrayRef, ty: &Type, prefix: impl Fn(usize) -> Option<&'a str>) -> ArrayRef {
+/// Each id as text, after the label that `prefix` gives for its row and its text.
+pub fn prefixed<'a>(ids: &ArrayRef, ty: &Type, prefix: impl Fn(usize, &str) -> Option<&'a str>) -> ArrayRef {
     let ids = text::to_text(ids, ty);
     let mut prefixed = StringBuilder::with_capacity(ids.len(), ids.values().len() + ids.len() * 8);
     for row in 0..ids.len() {
-        if let Some(prefix) = prefix(row) {
+        if let Some(prefix) = prefix(row, ids.value(row)) {
             // Writing to a builder cannot fail.
             let _ = prefixed.write_str(prefix).and_then(|()| prefixed.write_char(':'));
         }

@@ -4,24 +4,29 @@
 //! id, settles the id and edge [`rules`], and finds the rows that repeat. The load then passes its
 //! rows through the same functions, which by then have all the answers.
 
+mod dangling;
 mod edges;
 mod ends;
 mod ids;
+mod keys;
 mod repeats;
 mod rules;
 mod survey;
 mod vertices;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use graphferry_connector::{Delivery, Sink, Traits};
 use graphferry_job::Dangling;
 use graphferry_model::{EdgeKey, Error, Mode, Result, Role, RowError, Table, cast, column};
+pub use keys::REPEATED_ENDS;
 use parking_lot::{Mutex, RwLock};
 pub use rules::Rules;
 pub use survey::{Surveyed, survey};
 
+use self::rules::LabelId;
 use self::vertices::{Standing, Vertices};
 use crate::env::Env;
 use crate::flow::{DELETE, Flows};
@@ -41,6 +46,10 @@ pub struct Graph<'a> {
     repeats: KeyIndex<1>,
     /// The rows that their mode refuses, where the engine and not the sink applies it.
     refused: KeyIndex<1>,
+    /// Which two labels share an id, if a prefix could part them.
+    shared: OnceLock<String>,
+    /// By flow, edge label and side: the label of all ends, if the survey found them all under one.
+    sure_ends: HashMap<(usize, Name, usize), Option<LabelId>>,
     /// How converting each property to its stored type has gone.
     conversions: Mutex<BTreeMap<(Name, String), Conversion>>,
 }
@@ -56,7 +65,18 @@ impl<'a> Graph<'a> {
     fn new(env: &'a Env<'a>, flows: &'a Flows, traits: Traits, rules: Rules) -> Self {
         let small_index = || KeyIndex::new(env.memory() / 16, &env.dir);
         let (vertices, repeats, refused) = (RwLock::new(Vertices::new(env)), small_index(), small_index());
-        Self { env, flows, traits, rules, vertices, repeats, refused, conversions: Mutex::default() }
+        Self {
+            env,
+            flows,
+            traits,
+            rules,
+            vertices,
+            repeats,
+            refused,
+            shared: OnceLock::new(),
+            sure_ends: HashMap::new(),
+            conversions: Mutex::default(),
+        }
     }
 
     /// The bytes that its indexes hold in memory.
@@ -113,9 +133,8 @@ impl<'a> Graph<'a> {
 
     /// Notes that the target refused these vertices, so that only it can say whether they exist.
     pub fn doubt(&self, keys: &[Hash]) -> Result<()> {
-        let standing = if self.traits.delivery == Delivery::Direct { Standing::Doubted } else { Standing::Deleted };
         let mut vertices = self.vertices.write();
-        keys.iter().try_for_each(|&key| vertices.set_standing(key, standing))
+        keys.iter().try_for_each(|&key| vertices.set_standing(key, Standing::Doubted))
     }
 
     /// Notes the ids that the target gave to these vertices.
@@ -141,6 +160,15 @@ impl<'a> Graph<'a> {
         Ok(survives)
     }
 
+    /// Notes that two labels have the same id.
+    fn share(&self, labels: [LabelId; 2], id: impl FnOnce() -> serde_json::Value) {
+        let known = self.rules.vertex_labels();
+        let [first, second] = labels.map(|label| &known[label as usize]);
+        if first.undecided || second.undecided {
+            self.shared.get_or_init(|| format!("`{}` and `{}` both have the id {}", first.name, second.name, id()));
+        }
+    }
+
     fn dangling(&self) -> Dangling {
         self.env.settings().dangling.unwrap_or(if self.traits.dangling_is_legal {
             Dangling::Allow
@@ -164,7 +192,8 @@ impl<'a> Graph<'a> {
         let Some(stored) = self.rules.stored(&piece.name) else { return Ok(()) };
         for property in stored.properties() {
             let Some((array, from)) = piece.get(&property.name) else { continue };
-            let widened = from.widen(&property.ty).filter(|_| self.traits.delivery == Delivery::Staged);
+            let widens = self.traits.delivery == Delivery::Staged && self.flows.all[piece.flow].mode != Mode::Delete;
+            let widened = from.widen(&property.ty).filter(|_| widens);
             let to = widened.unwrap_or_else(|| property.ty.clone());
             if from == to {
                 continue;

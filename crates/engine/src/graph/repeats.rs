@@ -19,7 +19,8 @@ const ELEMENT: std::ops::Range<usize> = 0..16;
 const LABEL: std::ops::Range<usize> = 12..16;
 const VALUES: std::ops::Range<usize> = 16..24;
 const SEQUENCE: std::ops::Range<usize> = 24..32;
-const FLOW: std::ops::Range<usize> = 32..36;
+const FLOW: std::ops::Range<usize> = 32..35;
+const DELETES: usize = 35;
 const RECORD_BYTES: usize = 36;
 
 /// The records of a pass.
@@ -36,6 +37,8 @@ pub struct Occurrence<'a> {
     pub flow: usize,
     /// The key of its place in the input.
     pub row: Hash,
+    /// It is a delete.
+    pub deletes: bool,
     /// The target holds the element.
     pub stored: bool,
     /// How many rows of the element were met before it, a stored one included.
@@ -51,11 +54,12 @@ impl Records {
     }
 
     /// Adds rows of the input, given the hash of each one's element and, if they matter, of its values.
-    pub fn add(&self, piece: &Piece, elements: &[Hash], values: Option<&[u64]>) -> Result<()> {
+    pub fn add(&self, piece: &Piece, elements: &[Hash], values: Option<&[u64]>, deletes: &[bool]) -> Result<()> {
         self.push(&piece.name, elements, |row, record| {
             record[VALUES].copy_from_slice(&values.map_or(0, |values| values[row]).to_be_bytes());
             record[SEQUENCE].copy_from_slice(&(piece.sequence(row) + 1).to_be_bytes());
-            record[FLOW].copy_from_slice(&(piece.flow as u32).to_be_bytes());
+            record[FLOW].copy_from_slice(&(piece.flow as u32).to_be_bytes()[1..]);
+            record[DELETES] = deletes[row].into();
         })
     }
 
@@ -98,7 +102,16 @@ impl Records {
                 last.copy_from_slice(record);
                 if let Some(sequence) = sequence.filter(|_| all || earlier > 0) {
                     let (name, flow) = (&labels[number(LABEL) as usize], number(FLOW) as usize);
-                    visit(Occurrence { name, flow, row: row_key(flow, sequence), stored, earlier, identical })?;
+                    let deletes = record[DELETES] != 0;
+                    visit(Occurrence {
+                        name,
+                        flow,
+                        row: row_key(flow, sequence),
+                        deletes,
+                        stored,
+                        earlier,
+                        identical,
+                    })?;
                 }
             }
         }

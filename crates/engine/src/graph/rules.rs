@@ -15,6 +15,9 @@ use crate::flow::{Flow, Flows};
 use crate::hash::{self, Hash};
 use crate::rows::Name;
 
+/// Starts the name of the property that keeps an `~id` or `~key` which its label does not go by.
+pub const KEPT_PREFIX: &str = "edge_";
+
 /// A vertex label's index among those that are known.
 pub type LabelId = u32;
 
@@ -27,8 +30,7 @@ pub struct VertexLabel {
     pub hash: Hash,
     /// How its ids are stored.
     pub rule: IdRule,
-    /// The job asks for the prefix, even on ids that their source calls global.
-    pub always_prefix: bool,
+
     /// Nothing has settled its rule, so it can still take a prefix.
     pub undecided: bool,
     /// The type of its ids, if the target or the run has the label.
@@ -40,9 +42,15 @@ pub struct VertexLabel {
 }
 
 impl VertexLabel {
-    /// Whether ids that were read under `rule` need this label's prefix.
+    /// Whether ids that were read under `rule` can need this label's prefix.
     pub fn prefixes(&self, rule: IdRule) -> bool {
-        self.rule == IdRule::Prefixed && rule != IdRule::Prefixed && (rule != IdRule::Global || self.always_prefix)
+        self.rule == IdRule::Prefixed && rule != IdRule::Prefixed
+    }
+
+    /// The prefix that an id read under `rule` needs. A global one may be an export that has it already.
+    pub fn prefix_for(&self, id: &str, rule: IdRule) -> Option<&str> {
+        let has_it = || id.strip_prefix(&*self.name).is_some_and(|rest| rest.starts_with(':'));
+        (self.prefixes(rule) && !(rule == IdRule::Global && has_it())).then_some(&self.name)
     }
 }
 
@@ -53,7 +61,9 @@ pub type VertexLabels = IndexMap<Arc<str>, VertexLabel>;
 pub struct Rules {
     stored: HashMap<Name, Table>,
     /// Labels share ids, so those that are undecided take a prefix.
-    pub prefix_undecided: bool,
+    prefix_undecided: bool,
+    /// Some stored edge has an end without a label.
+    pub any_stored_dangling: bool,
     vertices: RwLock<VertexLabels>,
     edges: RwLock<HashMap<Arc<str>, EdgeKey>>,
 }
@@ -67,8 +77,15 @@ impl Rules {
         rewritten: bool,
         prefix_undecided: bool,
     ) -> Result<Self> {
-        let mut rules =
-            Self { stored: HashMap::new(), prefix_undecided, vertices: RwLock::default(), edges: RwLock::default() };
+        let any_stored_dangling =
+            stored.iter().flat_map(|table| &table.links).any(|link| link.from.is_none() || link.to.is_none());
+        let mut rules = Self {
+            stored: HashMap::new(),
+            prefix_undecided,
+            any_stored_dangling,
+            vertices: RwLock::default(),
+            edges: RwLock::default(),
+        };
         for table in stored {
             let name = Name::new(table.role, &table.name);
             let mut table = table.clone();
@@ -118,16 +135,14 @@ impl Rules {
     /// The label that a flow's vertices go to.
     pub fn vertex_label(&self, flow: &Flow, name: &Arc<str>) -> Result<(LabelId, VertexLabel)> {
         let asked = flow.mapping.ids.filter(|rule| *rule != IdRule::Auto);
-        let rule = match asked.unwrap_or(flow.ids) {
-            IdRule::Auto if !self.prefix_undecided => IdRule::Global,
-            IdRule::Auto | IdRule::PerLabel => IdRule::Prefixed,
-            rule => rule,
-        };
+        // Under another label, ids that carry their old one are just ids.
+        let is_renamed = flow.ids == IdRule::Prefixed && **name != *flow.table.label();
+        let new = self.new_label(name, asked.unwrap_or(if is_renamed { IdRule::Global } else { flow.ids }));
+        let rule = new.rule;
         let id_type =
             flow.outputs.iter().find(|output| output.column.name == column::ID).map(|id| id.column.ty.clone());
         let mut labels = self.vertices.write();
-        let undecided = asked.unwrap_or(flow.ids) == IdRule::Auto;
-        let id = add(&mut labels, name, || VertexLabel { rule, undecided, ..unknown_label(name) })?;
+        let id = add(&mut labels, name, || new)?;
         let label = &mut labels[id as usize];
         if asked.is_some() && label.rule != rule {
             if flow.mode != Mode::Replace {
@@ -141,21 +156,33 @@ impl Rules {
             }
             (label.rule, label.stored, label.id_type) = (rule, false, None);
         }
-        label.always_prefix |= asked.is_some();
-        if !label.stored {
+
+        if !label.stored && !flow.is_blank() {
             let new = if label.prefixes(flow.ids) { Some(Type::Text) } else { id_type };
             label.id_type = label.id_type.iter().chain(&new).cloned().reduce(|a, b| common(&a, &b));
         }
         Ok((id, label.clone()))
     }
 
-    /// The label that an edge names for an end, which may have no vertices at all.
-    pub fn end_label(&self, name: &str) -> Result<LabelId> {
+    /// The label that an edge names for an end, which may have no vertices at all. `ids` is the rule
+    /// of the edge's source.
+    pub fn end_label(&self, name: &str, ids: IdRule) -> Result<LabelId> {
         let known = self.vertex_labels().get_index_of(name);
+        let ids = if matches!(ids, IdRule::PrimaryKey | IdRule::Assigned) { IdRule::PerLabel } else { ids };
+        let name = name.into();
         known.map_or_else(
-            || add(&mut self.vertices.write(), &name.into(), || unknown_label(&name.into())),
+            || add(&mut self.vertices.write(), &name, || self.new_label(&name, ids)),
             |id| Ok(id as LabelId),
         )
+    }
+
+    fn new_label(&self, name: &Arc<str>, ids: IdRule) -> VertexLabel {
+        let rule = match ids {
+            IdRule::Auto if !self.prefix_undecided => IdRule::Global,
+            IdRule::Auto | IdRule::PerLabel => IdRule::Prefixed,
+            rule => rule,
+        };
+        VertexLabel { rule, undecided: ids == IdRule::Auto && !self.prefix_undecided, ..unknown_label(name) }
     }
 
     /// What identifies the edges that a flow gives to a label; `None` until the survey has decided.
@@ -176,12 +203,23 @@ impl Rules {
         };
         let key = match (settled, &flow.key) {
             (Ends | LastWins, Some(LastWins)) => LastWins,
+            // An export of such edges has their keys.
+            (EdgeKey::Row, _) if flow.table.column(column::KEY).is_some() && flow.gives(column::KEY) => EdgeKey::Row,
             (_, Some(own)) if own != settled && asked => return Err(conflict(&format!("not by {}", key_words(own)))),
             // The source tells these edges apart, so they must not overwrite each other unseen.
             (LastWins, Some(own)) if *own != Ends => Ends,
             _ => settled.clone(),
         };
+        let is_numbered = key == EdgeKey::Row && !flow.gives(column::KEY);
+        if is_numbered && flow.gives(column::OP) {
+            return Err(conflict("so a change cannot say which of them it means"));
+        }
+        let stored_properties = self.stored(name).into_iter().flat_map(Table::properties);
         let needed = match &key {
+            _ if is_numbered && flow.mode == Mode::Delete => stored_properties
+                .map(|column| column.name.as_str())
+                .filter(|name| !name.starts_with(KEPT_PREFIX))
+                .collect(),
             Id => vec![column::ID],
             Columns(properties) if properties.is_empty() => vec![column::KEY],
             Columns(properties) => properties.iter().map(String::as_str).collect(),
@@ -209,7 +247,7 @@ fn unknown_label(name: &Arc<str>) -> VertexLabel {
         name: name.clone(),
         hash: hash::string(name),
         rule: IdRule::Global,
-        always_prefix: false,
+
         undecided: false,
         id_type: None,
         stored: false,

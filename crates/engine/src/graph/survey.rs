@@ -16,7 +16,7 @@ use crate::env::Env;
 use crate::flow::{Flow, Flows};
 use crate::hash::{self, Hash};
 use crate::input::Inputs;
-use crate::read::{Mapped, Pass, Position};
+use crate::read::{Pass, Position};
 use crate::rows::{Name, Piece, SetAside};
 use crate::{Activity, Counts, Progress};
 
@@ -38,12 +38,6 @@ struct Survey<'a, 'b> {
     rows_done: u64,
 }
 
-/// An id that two labels have.
-struct Shared {
-    labels: [String; 2],
-    id: String,
-}
-
 /// Surveys the input of a phase whose target holds the `stored` labels.
 pub fn survey<'a>(
     env: &'a Env<'a>,
@@ -59,10 +53,14 @@ pub fn survey<'a>(
     if flows.all.iter().any(|flow| flow.mode == Mode::Replace && flow.mixes_labels()) && !stored.is_empty() {
         let pass = Pass::new(env, inputs, flows, |flow| flow.mode == Mode::Replace && flow.mixes_labels());
         let mut names = BTreeSet::new();
-        pass.run(Position::default(), Ok, |item| {
-            names.extend(item.value.pieces.into_iter().map(|piece| piece.name));
-            Ok(())
-        })?;
+        pass.run(
+            Position::default(),
+            |pieces, _| Ok(pieces),
+            |item| {
+                names.extend(item.value.into_iter().map(|piece| piece.name));
+                Ok(())
+            },
+        )?;
         replaced.extend(names);
     }
     let start = |prefix| -> Result<Survey> {
@@ -77,11 +75,9 @@ pub fn survey<'a>(
     };
 
     let mut survey = start(false)?;
-    if let Some(Shared { labels: [first, second], id }) = survey.vertices()? {
-        let shared = format!("`{first}` and `{second}` both have the id {id}");
-        let unlabelled = |flow: &&Flow| {
-            flow.role == Role::Edges && !(flow.gives(column::FROM_LABEL) && flow.gives(column::TO_LABEL))
-        };
+    if let Some(shared) = survey.run()? {
+        let unlabelled =
+            |flow: &&Flow| [&flow.mapping.from, &flow.mapping.to].into_iter().flatten().any(|end| end.label.is_none());
         if let Some(flow) = flows.all.iter().find(unlabelled) {
             let error = Error::usage(format!("{shared}, and the edges in `{}` do not say which label they mean", flow.table.name)).help(
                 "in a job file (`graphferry init` drafts one) name the label of each end, as in `from: {label: LABEL, id: COLUMN}`; \
@@ -91,9 +87,8 @@ pub fn survey<'a>(
         }
         notes.push(format!("{shared}, so the ids of new labels are stored as `label:id`"));
         survey = start(true)?;
-        survey.vertices()?;
+        survey.run()?;
     }
-    survey.edges()?;
     survey.check_conversions()?;
     if traits.delivery == Delivery::Staged {
         survey.modes()?;
@@ -122,8 +117,17 @@ impl Survey<'_, '_> {
         });
     }
 
-    /// Indexes the vertices, and gives an id that two labels share if a prefix could part them.
-    fn vertices(&mut self) -> Result<Option<Shared>> {
+    /// Reads the input, but stops at an id that two labels share if a prefix could part them, and says so.
+    fn run(&mut self) -> Result<Option<String>> {
+        self.vertices()?;
+        if self.graph.shared.get().is_none() {
+            self.edges()?;
+        }
+        Ok(self.graph.shared.take())
+    }
+
+    /// Indexes the vertices.
+    fn vertices(&mut self) -> Result<()> {
         let Self { inputs, sink, graph, census, rows_done } = self;
         let is_vertices = |flow: &Flow| flow.role == Role::Vertices;
         if graph.traits.delivery == Delivery::Staged {
@@ -133,23 +137,20 @@ impl Survey<'_, '_> {
             graph.name_vertices(&mut piece, &mut SetAside::default())?;
             census.observe(&piece)?;
         }
-        let work = |Mapped { pieces, mut aside }| {
-            let named =
-                pieces.into_iter().map(|piece| name(graph, *sink, piece, &mut aside)).collect::<Result<Vec<_>>>()?;
-            Ok((named, aside))
+        let work = |pieces: Vec<Piece>, aside: &mut SetAside| {
+            pieces.into_iter().map(|piece| name(graph, *sink, piece, aside)).collect::<Result<Vec<_>>>()
         };
-        let mut shared = None;
+
         Pass::new(graph.env, inputs, graph.flows, is_vertices).run(Position::default(), work, |item| {
-            let (named, aside) = item.value;
-            census.set_aside(&aside);
-            for named in named {
+            census.set_aside(&item.aside);
+            for named in item.value {
                 census.observe(&named.piece)?;
-                census.of(&named.piece.name)?.repeats |= index(graph, &named, &mut shared)?;
+                census.of(&named.piece.name)?.repeats |= index(graph, &named)?;
             }
             Self::progress(graph, rows_done, item.rows);
             Ok(())
         })?;
-        Ok(shared)
+        Ok(())
     }
 
     /// Finds the labels that edges join and the pairs that repeat, and settles the undecided keys.
@@ -162,26 +163,31 @@ impl Survey<'_, '_> {
             census.observe(&piece)?;
         }
         let records = Records::new(graph.env, graph.env.spare_memory(graph.memory()));
-        let work = |Mapped { pieces, mut aside }| {
+        let work = |pieces: Vec<Piece>, aside: &mut SetAside| {
             let mut joined = Vec::new();
             for mut piece in pieces {
-                let ends = graph.join_edges(*sink, &mut piece, &mut aside)?;
+                let ends = graph.join_edges(*sink, &mut piece, aside)?;
                 let key = graph.rules.edge_key(&graph.flows.all[piece.flow], &piece.name)?;
                 let numbered = is_numbered(key.as_ref(), piece.get(column::KEY).is_some());
                 // A direct target lets a repeated key overwrite; a staged one is given each element once.
                 if numbered || key == Some(EdgeKey::Ends) || graph.traits.delivery == Delivery::Staged {
                     let elements = hash::columns(&piece.rows, &graph.identity(Role::Edges, key.as_ref()));
-                    records.add(&piece, &elements, numbered.then(|| hash::properties(&piece.rows)).as_deref())?;
+                    let values = numbered.then(|| hash::properties(&piece.rows));
+                    records.add(&piece, &elements, values.as_deref(), &graph.deletes(&piece))?;
                 }
                 joined.push((piece, ends));
             }
-            Ok((joined, aside))
+            Ok(joined)
         };
+        let mut sure_ends = HashMap::new();
         Pass::new(graph.env, inputs, graph.flows, is_edges).run(Position::default(), work, |item| {
-            let (joined, aside) = item.value;
-            census.set_aside(&aside);
-            for (piece, mut ends) in joined {
+            census.set_aside(&item.aside);
+            for (piece, mut ends) in item.value {
                 ends.stubs.iter().chain([&piece]).try_for_each(|piece| census.observe(piece))?;
+                for (side, label) in ends.only_labels.into_iter().enumerate() {
+                    let known = sure_ends.entry((piece.flow, piece.name.clone(), side)).or_insert(label);
+                    *known = known.filter(|_| *known == label);
+                }
                 let seen = census.of(&piece.name)?;
                 seen.links.append(&mut ends.links);
                 seen.dangling += ends.dangling;
@@ -189,6 +195,10 @@ impl Survey<'_, '_> {
             Self::progress(graph, rows_done, item.rows);
             Ok(())
         })?;
+
+        // A source with versions cannot change unnoticed, so the load need not look these ends up again.
+        sure_ends.retain(|(flow, ..), _| !inputs.all[graph.flows.all[*flow].source.0].catalog.versions.is_empty());
+        graph.sure_ends = sure_ends;
 
         let mut keys = HashMap::new();
         records.visit(graph.env, false, |repeat| {
@@ -201,11 +211,11 @@ impl Survey<'_, '_> {
                 }
             };
             let seen = census.of(repeat.name)?;
-            if is_numbered(key.as_ref(), flow.key == Some(EdgeKey::Row) && flow.gives(column::KEY)) {
+            if is_numbered(key.as_ref(), flow.gives(column::KEY)) {
                 if repeat.identical > 0 {
                     graph.repeats.set(repeat.row, [repeat.identical])?;
                 }
-            } else if *key == Some(EdgeKey::Ends) && flow.mode != Mode::Delete {
+            } else if *key == Some(EdgeKey::Ends) && !repeat.deletes {
                 graph.repeats.set(repeat.row, [1])?;
                 seen.rows -= 1;
                 census.rejected += 1;
@@ -219,6 +229,10 @@ impl Survey<'_, '_> {
             .keys()
             .filter(|name| name.role == Role::Edges)
             .for_each(|name| graph.rules.settle_key(&name.label, EdgeKey::Ends));
+        // A flow can have passed before another one settled a key that it cannot give.
+        for (name, seen) in census.labels.iter().filter(|(name, _)| name.role == Role::Edges) {
+            seen.flows.keys().try_for_each(|&flow| graph.rules.edge_key(&graph.flows.all[flow], name).map(drop))?;
+        }
         Ok(())
     }
 
@@ -259,18 +273,24 @@ impl Survey<'_, '_> {
                 }
             }
         }
-        let work = |Mapped { pieces, mut aside }| {
+        let work = |pieces: Vec<Piece>, aside: &mut SetAside| {
             for piece in pieces {
-                for mut piece in graph.identify(*sink, piece, &mut aside)?.into_iter().filter(|piece| !piece.stubs) {
-                    piece.retain(&graph.deletes(&piece).into_iter().map(|delete| Some(!delete)).collect())?;
-                    records.add(&piece, &hash::columns(&piece.rows, &identity(graph, &piece.name)), None)?;
+                for piece in graph.identify(*sink, piece, aside)?.into_iter().filter(|piece| !piece.stubs) {
+                    let elements = hash::columns(&piece.rows, &identity(graph, &piece.name));
+                    records.add(&piece, &elements, None, &graph.deletes(&piece))?;
                 }
             }
             Ok(())
         };
         Pass::new(graph.env, inputs, graph.flows, is_strict).run(Position::default(), work, |_| Ok(()))?;
+        let mut exists = false;
         records.visit(graph.env, true, |row| {
-            let refused = if graph.flows.all[row.flow].mode == Mode::Insert { row.earlier > 0 } else { !row.stored };
+            if row.earlier == u64::from(row.stored) {
+                exists = row.stored;
+            }
+            let inserts = graph.flows.all[row.flow].mode == Mode::Insert;
+            let refused = !row.deletes && exists == inserts;
+            exists = !row.deletes && (exists || inserts);
             if refused {
                 graph.refused.set(row.row, [1])?;
                 census.of(row.name)?.rows -= 1;
@@ -306,8 +326,7 @@ fn index_stored(graph: &Graph, sink: &dyn Sink) -> Result<()> {
 fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) -> Result<Named> {
     let (label_id, label) = graph.name_vertices(&mut piece, aside)?;
     let (ids, ty) = piece.column(column::ID)?;
-    let ends = Ends { hashes: hash::values(&ids), ids, ty, named: Vec::new() };
-    let labels = graph.rules.vertex_labels().clone();
+    let ends = Ends::new(ids, ty, Vec::new());
     let can_clash = |other: &VertexLabel| {
         let rules = [label.rule, other.rule];
         other.name != label.name
@@ -317,23 +336,21 @@ fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) 
     };
     let creates = !matches!(graph.flows.all[piece.flow].mode, Mode::Update | Mode::Delete);
     let mut taken = Vec::new();
-    if creates
-        && graph.traits.delivery == Delivery::Direct
-        && !graph.traits.multi_label
-        && labels.values().any(can_clash)
-    {
+    let can_overwrite = creates && graph.traits.delivery == Delivery::Direct && !graph.traits.multi_label;
+    if can_overwrite && graph.rules.vertex_labels().values().any(can_clash) {
+        let labels = graph.rules.vertex_labels().clone();
         for (row, found) in graph.ask(sink, &ends, (0..piece.len()).map(|row| (row, None)))? {
             let holder = found
                 .and_then(|found| labels.get_index_of(found.label.as_str()))
                 .filter(|&holder| can_clash(&labels[holder]));
-            taken.extend(holder.map(|holder| (ends.hashes[row], holder as LabelId)));
+            taken.extend(holder.map(|holder| (ends.hashes()[row], holder as LabelId)));
         }
     }
-    Ok(Named { piece, label: (label_id, label), ids: ends.hashes, taken })
+    Ok(Named { piece, label: (label_id, label), ids: ends.hashes().to_vec(), taken })
 }
 
 /// Adds vertices to the index, and says whether any came before.
-fn index(graph: &Graph, named: &Named, shared: &mut Option<Shared>) -> Result<bool> {
+fn index(graph: &Graph, named: &Named) -> Result<bool> {
     let Named { piece, label: (label_id, label), ids, taken } = named;
     let deletes = graph.deletes(piece);
     let only_updates = graph.flows.all[piece.flow].mode == Mode::Update;
@@ -348,17 +365,18 @@ fn index(graph: &Graph, named: &Named, shared: &mut Option<Shared>) -> Result<bo
         }
         if deletes[row] {
             vertices.set_standing(scoped(id, label), Standing::Deleted)?;
+            if graph.traits.delivery == Delivery::Staged && graph.rules.any_stored_dangling {
+                // An edge that was stored before its vertex does not know that vertex's label.
+                vertices.set_standing(hash::pair(id, hash::NULL), Standing::Deleted)?;
+            }
         } else if !only_updates {
             match vertices.add(id, *label_id, label, graph.traits.multi_label)? {
                 Added::Repeat => repeats = true,
-                Added::Shared(other) if shared.is_none() => {
-                    let other = &graph.rules.vertex_labels()[other as usize];
+                Added::Shared(other) => {
                     let (values, ty) = piece.column(column::ID)?;
-                    let id = text::to_json(&values, &ty, row).to_string();
-                    let labels = [other.name.to_string(), label.name.to_string()];
-                    *shared = (label.undecided || other.undecided).then_some(Shared { labels, id });
+                    graph.share([other, *label_id], || text::to_json(&values, &ty, row));
                 }
-                _ => {}
+                Added::New => {}
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use arrow::array::{AsArray, RecordBatch, UInt64Array};
+use arrow::array::{AsArray, UInt64Array};
 use arrow::compute::take_record_batch;
 use graphferry_connector::{Batch, Fate, Op, WriteError, Written};
 use graphferry_model::{Error, Mode, Result, RowError, column};
@@ -14,7 +14,7 @@ use super::window::{Part, Window};
 use crate::env::Backoff;
 use crate::flow::DELETE;
 use crate::rows::bytes_of;
-use crate::sort::gather;
+
 use crate::state::RowSet;
 
 /// A store that says that it is busy is alive, so it gets this many times the usual patience.
@@ -105,8 +105,7 @@ impl Loader<'_, '_> {
     }
 
     fn batch(&self, Rows { part, op, places }: Rows) -> Result<Batch> {
-        let pieces: Vec<&RecordBatch> = part.pieces.iter().map(|piece| &piece.rows).collect();
-        let mut rows = gather(&pieces, places.iter().map(|&place| part.order[place]))?;
+        let mut rows = part.gather(places)?;
         if let Some(ops) = rows.schema_ref().index_of(column::OP).ok().filter(|_| self.traits.graph) {
             rows.remove_column(ops);
         }

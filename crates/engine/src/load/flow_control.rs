@@ -43,8 +43,8 @@ struct Tuning {
 /// The right to have one write under way.
 pub struct Permit<'a> {
     limiter: &'a Limiter,
-    /// How many writes were under way with this one.
-    crowd: usize,
+    /// How many writes were allowed at once when this one began.
+    lanes: usize,
 }
 
 impl Limiter {
@@ -75,7 +75,7 @@ impl Limiter {
         let mut state = self.state.lock();
         self.freed.wait_while(&mut state, |state| state.in_flight >= state.lanes);
         state.in_flight += 1;
-        Permit { limiter: self, crowd: state.in_flight }
+        Permit { limiter: self, lanes: state.lanes }
     }
 
     /// The server refuses batches of this many rows.
@@ -117,7 +117,8 @@ impl Permit<'_> {
     /// The server pushed back, or failed.
     pub fn pushed_back(self) {
         let mut state = self.limiter.state.lock();
-        state.lanes = state.lanes.min(self.crowd - 1).max(1);
+        // Writes that began together and fail together cost one lane, not one each.
+        state.lanes = state.lanes.min(self.lanes - 1).max(1);
         if state.hold == 0 {
             (state.hold, state.next_hold) = (state.next_hold, (state.next_hold * 2).min(256));
         }

@@ -8,9 +8,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, OffsetBufferBuilder, RecordBatch, UInt32Array,
+};
 use arrow::compute::{concat_batches, filter_record_batch, take};
-use arrow::datatypes::{DataType, Field, UInt32Type};
+use arrow::datatypes::{DataType, Field, Int64Type, UInt32Type};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use arrow::row::{RowConverter, SortField};
@@ -20,6 +22,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use super::Loader;
+use super::end_labels::EndLabels;
 use super::lanes::in_lanes;
 use crate::flow::DELETE;
 use crate::graph::Graph;
@@ -53,6 +56,7 @@ struct Merger<'a> {
     converter: RowConverter,
     /// For each shape, which of the load's columns its rows have.
     shapes: Mutex<IndexSet<Vec<bool>>>,
+    labels: &'a EndLabels,
     sorter: Sorter,
 }
 
@@ -112,8 +116,10 @@ impl Loader<'_, '_> {
         let identity = graph.identity(table.role, table.key.as_ref());
         let sort_fields =
             identity.iter().filter_map(|name| table.column(name)).map(|column| SortField::new(column.ty.arrow()));
+        let labels = EndLabels::default();
         let merger = Merger {
             load,
+            labels: &labels,
             converter: RowConverter::new(sort_fields.collect())?,
             identity,
             shapes: Mutex::new(IndexSet::from([vec![true; table.columns.len()]])),
@@ -157,6 +163,7 @@ impl Loader<'_, '_> {
             Some(batch.map(|rows| (number - 1, rows)))
         });
         in_lanes(self.staging_lanes(), batches, |(number, rows)| {
+            let rows = rows.into_iter().map(|rows| labels.decode(rows)).collect::<Result<Vec<_>>>()?;
             rows.iter().for_each(|rows| after.add(rows));
             let refusal = self.stage(index, number, &rows)?.into_iter().next();
             refusal
@@ -193,15 +200,8 @@ impl Merger<'_> {
         let columns = &self.load.table.columns;
         let identity: Vec<ArrayRef> =
             self.identity.iter().filter_map(|name| rows.column_by_name(name)).cloned().collect();
-        let elements = self.converter.convert_columns(&identity)?;
-        let mut keys = BinaryBuilder::with_capacity(rows.num_rows(), elements.size() + rows.num_rows() * AGE_BYTES);
-        let mut key = Vec::new();
-        for (element, age) in elements.iter().zip((batch << 32) + first as u64..) {
-            key.clear();
-            key.extend_from_slice(element.as_ref());
-            key.extend_from_slice(&age.to_be_bytes());
-            keys.append_value(&key);
-        }
+        let ages = ((batch << 32) + first as u64..).map(u64::to_be_bytes);
+        let keys = self.keys(&identity, ages)?;
         let has = columns.iter().map(|column| rows.column_by_name(&column.name).is_some()).collect();
         let shape = if all_delete { DELETES } else { self.shapes.lock().insert_full(has).0 as u32 };
         let shapes = match rows.column_by_name(column::OP) {
@@ -210,7 +210,30 @@ impl Merger<'_> {
             }
             None => UInt32Array::from_value(shape, rows.num_rows()),
         };
-        self.sorter.push(with_keys(keys.finish(), shapes, &fill(rows, columns)?)?)
+        self.sorter.push(with_keys(keys, shapes, &self.labels.encode(fill(rows, columns)?)?)?)
+    }
+
+    /// Each row's element and then its age, as bytes that sort in that order.
+    fn keys(&self, identity: &[ArrayRef], ages: impl Iterator<Item = [u8; AGE_BYTES]>) -> Result<BinaryArray> {
+        let rows = identity[0].len();
+        // Two numbers, without the byte that would mark each as not null, fit what the sort compares first.
+        let numbers: Option<Vec<_>> = identity.iter().map(|array| array.as_primitive_opt::<Int64Type>()).collect();
+        let others = numbers.is_none().then(|| self.converter.convert_columns(identity)).transpose()?;
+        let mut bytes = Vec::with_capacity(
+            others.as_ref().map_or(identity.len() * rows * 8, |others| others.size()) + rows * AGE_BYTES,
+        );
+        let mut offsets = OffsetBufferBuilder::new(rows);
+        for (row, age) in (0..rows).zip(ages) {
+            let start = bytes.len();
+            numbers
+                .iter()
+                .flatten()
+                .for_each(|column| bytes.extend_from_slice(&(column.value(row) ^ i64::MIN).to_be_bytes()));
+            others.iter().for_each(|others| bytes.extend_from_slice(others.row(row).as_ref()));
+            bytes.extend_from_slice(&age);
+            offsets.push_length(bytes.len() - start);
+        }
+        Ok(BinaryArray::new(offsets.finish(), bytes.into(), None))
     }
 }
 

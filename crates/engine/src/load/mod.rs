@@ -5,6 +5,7 @@
 //! starts only when the one before it is written, so the later of two rows always wins.
 
 mod direct;
+mod end_labels;
 mod flow_control;
 mod lanes;
 mod merge;
@@ -27,7 +28,7 @@ use crate::graph::Graph;
 use crate::hash;
 use crate::input::Inputs;
 use crate::plan::Plan;
-use crate::read::{Mapped, Pass};
+use crate::read::Pass;
 use crate::rows::{Name, Piece, SetAside};
 use crate::state::{Ledger, Stage};
 
@@ -126,14 +127,15 @@ impl<'a, 'l> Loader<'a, 'l> {
         };
         let (sender, windows) = mpsc::sync_channel::<Window>(0);
         let fill = move || -> Result<()> {
-            let send = |window: Window| sender.send(window.sealed(self.is_direct())).map_err(|_| Error::interrupted());
+            let send = |window: Window, end| {
+                sender.send(window.sealed(end, self.is_direct())).map_err(|_| Error::interrupted())
+            };
             let mut window = Window::default();
             let end = pass.run(
                 start,
-                |mapped| self.make_ready(mapped),
+                |pieces, aside| self.make_ready(pieces, aside),
                 |item| {
-                    let (ready, aside) = item.value;
-                    window.add(ready, aside, item.rows, item.bytes);
+                    window.add(item.value, item.aside, item.rows, item.bytes);
                     window.cursors.extend([item.reached]);
                     // The window that a checkpoint has partly written must end where it did then.
                     let is_full =
@@ -141,12 +143,12 @@ impl<'a, 'l> Loader<'a, 'l> {
                     let is_idle = item.rows == 0 && window.rows_read > 0 && known_rows.is_none();
                     if is_full || is_idle {
                         known_rows = None;
-                        send(Window { position: item.position.clone(), ..std::mem::take(&mut window) })?;
+                        send(std::mem::take(&mut window), item.position.clone())?;
                     }
                     Ok(())
                 },
             )?;
-            if window.rows_read > 0 || known_rows.is_some() { send(Window { position: end, ..window }) } else { Ok(()) }
+            if window.rows_read > 0 || known_rows.is_some() { send(window, end) } else { Ok(()) }
         };
         std::thread::scope(|scope| {
             let filler = scope.spawn(fill);
@@ -194,11 +196,11 @@ impl<'a, 'l> Loader<'a, 'l> {
         self.ledger.lock().save()
     }
 
-    fn make_ready(&self, Mapped { pieces, mut aside }: Mapped) -> Result<(Vec<Ready>, SetAside)> {
+    fn make_ready(&self, pieces: Vec<Piece>, aside: &mut SetAside) -> Result<Vec<Ready>> {
         let mut ready = Vec::new();
         for piece in pieces {
             let identified = match self.graph {
-                Some(graph) => graph.identify(self.sink, piece, &mut aside)?,
+                Some(graph) => graph.identify(self.sink, piece, aside)?,
                 None => vec![piece],
             };
             for mut piece in identified.into_iter().filter(|piece| piece.len() > 0) {
@@ -208,12 +210,12 @@ impl<'a, 'l> Loader<'a, 'l> {
                         piece.name.label
                     ))
                 })?;
-                self.conform(&mut piece, load, &mut aside)?;
+                self.conform(&mut piece, load, aside)?;
                 let keys = self.keys(load, &piece);
                 ready.extend((piece.len() > 0).then_some(Ready { load, piece, keys }));
             }
         }
-        Ok((ready, aside))
+        Ok(ready)
     }
 
     /// Gives rows the columns of their load that they have, in its order and its types.
@@ -244,7 +246,7 @@ impl<'a, 'l> Loader<'a, 'l> {
 
     /// Notes vertices that the survey counted on and that were not written, for the sake of their edges.
     fn doubt(&self, name: &Name, rows: &arrow::array::RecordBatch) -> Result<()> {
-        let Some(graph) = self.graph.filter(|_| name.role == Role::Vertices) else { return Ok(()) };
+        let Some(graph) = self.graph.filter(|_| name.role == Role::Vertices && self.is_direct()) else { return Ok(()) };
         let keys = graph.vertex_keys(&name.label, rows);
         self.ledger.lock().doubt(&keys);
         graph.doubt(&keys)

@@ -1,13 +1,15 @@
 //! A stretch of the input, held in memory so that it can be written in the target's best order.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray};
+use arrow::array::{Array, BinaryArray, RecordBatch, StringArray};
 use graphferry_connector::Cursor;
+use graphferry_model::Result;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::read::Position;
-use crate::rows::{Piece, SetAside, bytes_of};
+use crate::rows::{Piece, SetAside, bytes_of, only_text};
 use crate::sort::{self, RowRef};
 
 /// Rows in the form that their load takes.
@@ -37,6 +39,8 @@ pub struct Window {
     pub cursors: BTreeMap<usize, Cursor>,
     /// Identifies its rows and their order.
     pub fingerprint: u64,
+    /// The index of the latest part of each load, and of its stubs.
+    last_parts: BTreeMap<(usize, bool), usize>,
 }
 
 /// Rows of one load that have the same columns.
@@ -57,20 +61,23 @@ pub struct Part {
     /// For each row in that order, whether it is the same element as the one before.
     pub repeats: Vec<bool>,
     keys: Vec<BinaryArray>,
+    /// The text columns that have one value in all rows, by index. They are not worth gathering.
+    constants: Vec<(usize, String)>,
+    /// The other columns of each piece.
+    varying: Vec<RecordBatch>,
 }
 
 impl Window {
     /// Adds what one event of the source gave: `rows` rows that took `bytes` as read.
     pub fn add(&mut self, ready: Vec<Ready>, aside: SetAside, rows: u64, bytes: usize) {
         self.rows_read += rows;
-        self.bytes +=
-            bytes + aside.rejects.iter().map(|reject| size_of_val(reject) + reject.reason.len()).sum::<usize>();
+        self.bytes += bytes;
         self.aside.append(aside);
         for Ready { load, piece, keys } in ready {
             let sorting =
                 keys.as_ref().map_or(0, |keys| keys.get_array_memory_size() + keys.len() * size_of::<RowRef>());
             self.bytes += piece.own_bytes() + sorting;
-            let last = self.parts.iter().rposition(|part| part.load == load && (part.round == 0) == piece.stubs);
+            let last = self.last_parts.get(&(load, piece.stubs)).copied();
             let index = last
                 .filter(|&last| self.parts[last].pieces[0].rows.schema_ref() == piece.rows.schema_ref())
                 .unwrap_or_else(|| {
@@ -78,6 +85,7 @@ impl Window {
                     self.parts.push(Part { load, round, ..Part::default() });
                     self.parts.len() - 1
                 });
+            self.last_parts.insert((load, piece.stubs), index);
             let part = &mut self.parts[index];
             part.bytes += bytes_of(&piece.rows);
             part.keys.extend(keys);
@@ -86,7 +94,8 @@ impl Window {
     }
 
     /// The finished window, with its rows in the order of writing if that is not the input's.
-    pub fn sealed(mut self, sorted: bool) -> Self {
+    pub fn sealed(mut self, position: Position, sorted: bool) -> Self {
+        self.position = position;
         self.parts.sort_by_key(|part| part.round);
         let mut fingerprint = Xxh3::new();
         let mut rows = 0;
@@ -124,7 +133,33 @@ impl Part {
         self.pieces.iter().map(Piece::len).sum()
     }
 
+    /// The rows at some places of the order.
+    pub fn gather(&self, places: &[usize]) -> Result<RecordBatch> {
+        let varying =
+            sort::gather(&self.varying.iter().collect::<Vec<_>>(), places.iter().map(|&place| self.order[place]))?;
+        let mut columns = varying.columns().to_vec();
+        for (index, text) in &self.constants {
+            columns.insert(*index, Arc::new(StringArray::new_repeated(text, places.len())));
+        }
+        Ok(RecordBatch::try_new(self.pieces[0].rows.schema(), columns)?)
+    }
+
+    fn find_constants(&mut self) {
+        let constant = |index: usize| {
+            let first = only_text(self.pieces[0].rows.column(index))?;
+            let is_same = |piece: &Piece| only_text(piece.rows.column(index)) == Some(first);
+            self.pieces[1..].iter().all(is_same).then(|| (index, first.to_owned()))
+        };
+        // The first column stays, so that there is always one to gather.
+        self.constants = (1..self.pieces[0].rows.num_columns()).filter_map(constant).collect();
+        self.varying = self.pieces.iter().map(|piece| piece.rows.clone()).collect();
+        for rows in &mut self.varying {
+            self.constants.iter().rev().for_each(|(index, _)| drop(rows.remove_column(*index)));
+        }
+    }
+
     fn sort(&mut self) {
+        self.find_constants();
         let keys = std::mem::take(&mut self.keys);
         if keys.is_empty() {
             let pieces = self.pieces.iter().zip(0..);

@@ -13,6 +13,7 @@ use super::rejects::{RejectLine, RejectsFile};
 use super::{Account, Checkpoint, FORMAT, Partial, RowSet, RunDir, Stage};
 use crate::census::SHOWN_REJECTS;
 use crate::hash::Hash;
+use crate::plan::Plan;
 use crate::read::Position;
 use crate::rows::{Name, Reject, SetAside};
 use crate::{Activity, Counts, Host, Progress, Report, Status};
@@ -36,6 +37,8 @@ pub struct Ledger<'a> {
     budget: Option<RejectBudget>,
     /// The rows that the run will have read at the end of this phase, and whether it is the last.
     expected: (Option<u64>, bool),
+    /// The rows of this phase that its survey found fit for the target.
+    promising: u64,
     /// What the target has said since this process began.
     answers: Counts,
     interval: Duration,
@@ -57,6 +60,7 @@ impl<'a> Ledger<'a> {
             doubts: Vec::new(),
             budget: job.settings.max_rejects,
             expected: (None, false),
+            promising: 0,
             answers: Counts::default(),
             interval: job.settings.checkpoint_every.unwrap_or(Duration::from_secs(2)),
             saved: Instant::now(),
@@ -70,12 +74,16 @@ impl<'a> Ledger<'a> {
     /// now, so that it never shows an earlier run's rows.
     pub fn open_rejects(&mut self, named: bool) -> Result<()> {
         let needed = named || self.account.rejects_bytes > 0 || self.rejects.path().exists();
+        if named && self.checkpoint.phase == 0 && self.checkpoint.stage < Stage::Prepare {
+            self.rejects.check_replaceable()?;
+        }
         if needed { self.rejects.cut(self.account.rejects_bytes) } else { Ok(()) }
     }
 
-    /// Says which tables a phase writes, and how many rows it reads if that is known.
-    pub fn expect(&mut self, names: impl Iterator<Item = Name>, rows: Option<u64>, is_last: bool) {
-        names.for_each(|name| self.account.add(&name, Counts::default()));
+    /// Says what a phase writes, and how many rows it reads if that is known.
+    pub fn expect(&mut self, plan: &Plan, rows: Option<u64>, is_last: bool) {
+        plan.names().for_each(|name| self.account.add(&name, Counts::default()));
+        self.promising = plan.surveyed_rows;
         self.expected = (rows.map(|rows| rows + self.checkpoint.read_before), is_last);
     }
 
@@ -242,9 +250,11 @@ impl<'a> Ledger<'a> {
     }
 
     /// The vertices of this phase that the target refused before the checkpoint.
-    pub fn saved_doubts(&self) -> Vec<Hash> {
-        let bytes = fs::read(self.doubts_file()).unwrap_or_default();
-        bytes.as_chunks().0.iter().map(|&key| Hash::from_le_bytes(key)).collect()
+    pub fn saved_doubts(&self) -> Result<Vec<Hash>> {
+        let path = self.doubts_file();
+        let bytes =
+            if path.exists() { fs::read(&path).map_err(|cause| Error::io("read", &path, cause))? } else { Vec::new() };
+        Ok(bytes.as_chunks().0.iter().map(|&key| Hash::from_le_bytes(key)).collect())
     }
 
     fn doubts_file(&self) -> PathBuf {
@@ -288,7 +298,7 @@ impl<'a> Ledger<'a> {
                 format!("more than the budget of {most}% of {rows}")
             }
             (None, _)
-                if is_hopeless(rejected, total.written + pending)
+                if is_hopeless(rejected, self.promising.max(total.written + pending))
                     || is_hopeless(self.answers.rejected, self.answers.written) =>
             {
                 "nearly all so far".to_owned()

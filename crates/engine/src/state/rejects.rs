@@ -1,12 +1,12 @@
 //! The rejects file: JSON Lines, one rejected row each.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use graphferry_model::{Error, Origin, Result, Role};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Deserializer, Value};
 
 /// One line of a rejects file.
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,6 +53,21 @@ impl RejectsFile {
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Refuses to take the place of a file that is not an earlier run's rejects, such as an input.
+    pub fn check_replaceable(&self) -> Result<()> {
+        let file = self.path.is_file().then(|| File::open(&self.path).ok()).flatten();
+        let first =
+            file.and_then(|file| Deserializer::from_reader(BufReader::new(file)).into_iter::<RejectLine>().next());
+        if first.is_some_and(|line| line.is_err()) {
+            let error = Error::usage(format!(
+                "the rejects would overwrite {}, which holds something else",
+                self.path.display()
+            ));
+            return Err(error.help("name another file with `--rejects`"));
+        }
+        Ok(())
     }
 
     /// Opens the file and cuts it to `bytes`, dropping what came after a checkpoint.

@@ -41,9 +41,8 @@ pub trait Sink: Send + Sync {
     /// Safe to repeat after a crash at any point.
     fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()>;
 
-    /// For each row of a load, bytes whose order is the one that the store writes fastest. They are
-    /// equal for two rows exactly if those are the same element. `None` if no order is better.
-    fn order(&self, _load: usize, _rows: &RecordBatch) -> Option<BinaryArray> {
+    /// The order in which the store writes the rows of a load fastest. `None` if no order is better.
+    fn order(&self, _load: usize, _rows: &RecordBatch) -> Option<Order> {
         None
     }
 
@@ -182,6 +181,18 @@ pub enum Start {
         /// If one of these is missing, and the commit has not happened, that is an error.
         staged: Vec<u64>,
     },
+}
+
+/// Where each of some rows belongs in the order of writing.
+#[derive(Debug, Clone)]
+pub struct Order {
+    /// Bytes that sort as the store keeps the rows. They are equal for two rows exactly if those are
+    /// the same element.
+    pub keys: BinaryArray,
+    /// Bytes that sort as it keeps a second copy of them, such as an edge under its target vertex. The
+    /// engine writes a few ranges of these one after another, each in the order of `keys`, so that both
+    /// copies stay in the store's caches.
+    pub second: Option<BinaryArray>,
 }
 
 /// What a batch does with its rows.

@@ -170,11 +170,35 @@ impl<'a> Cells<'a> {
         Some(Cell { text, quoted })
     }
 
+    /// The text of each cell that is not null. `iter().flatten()` does the same, but is not inlined.
+    #[inline(always)]
+    pub fn texts(self) -> impl Iterator<Item = &'a [u8]> {
+        Texts { cells: self, rows: 0..self.len() }
+    }
+
     #[inline(always)]
     pub fn iter(self) -> impl Iterator<Item = Option<Cell<'a>>> {
         (0..self.len()).map(
             #[inline(always)]
             move |row| self.get(row),
         )
+    }
+}
+
+struct Texts<'a> {
+    cells: Cells<'a>,
+    rows: std::ops::Range<usize>,
+}
+
+impl<'a> Iterator for Texts<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(cell) = self.cells.get(self.rows.next()?) {
+                return Some(cell.text);
+            }
+        }
     }
 }

@@ -76,8 +76,8 @@ fn primitive<T: ArrowPrimitiveType>(
 ) -> Option<ArrayRef> {
     let mut values = vec![T::Native::default(); cells.len()];
     let mut nulls = NullBufferBuilder::new(cells.len());
-    for (value, cell) in values.iter_mut().zip(cells.iter()) {
-        match cell {
+    for (row, value) in values.iter_mut().enumerate() {
+        match cells.get(row) {
             Some(Cell { text, .. }) if !text.is_empty() => {
                 *value = parse(text)?;
                 nulls.append_non_null();

@@ -86,7 +86,7 @@ impl Field {
 
     /// Takes in a block's values, and counts the rows that further labels add.
     pub fn observe(&mut self, cells: Cells, european: bool, settings: &Settings) -> u64 {
-        let texts = cells.iter().flatten().map(|cell| cell.text);
+        let texts = cells.texts();
         match self.form {
             Form::Json if self.holds_ids => cells.iter().flatten().for_each(|cell| {
                 self.guess.observe_json(Cell { text: ids::without_point_zero(cell.text), ..cell }, settings);

@@ -22,10 +22,11 @@ mod write;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{BinaryArray, RecordBatch, StringArray};
+use arrow::array::{RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use graphferry_connector::{
-    Batch, Context, Delivery, Fate, Found, Load, Op, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Batch, Context, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
+    Written,
 };
 use graphferry_model::{Error, Mode, Result, Table};
 use serde_json::json;
@@ -116,7 +117,7 @@ impl Sink for HugeGraph {
         Ok(())
     }
 
-    fn order(&self, load: usize, rows: &RecordBatch) -> Option<BinaryArray> {
+    fn order(&self, load: usize, rows: &RecordBatch) -> Option<Order> {
         Rows::identify(self.targets.get(load)?.as_ref()?, rows).ok()?.order(rows)
     }
 

@@ -1,6 +1,7 @@
 //! A batch, checked and ready to be written as JSON.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, RecordBatch, StringArray};
+use graphferry_connector::Order;
 use graphferry_model::{Error, Result, Type, column, text};
 
 use super::target::{Member, Target};
@@ -188,12 +189,16 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The server's key order: by source vertex, label, sort value and target vertex.
-    pub fn order(&self, records: &RecordBatch) -> Option<BinaryArray> {
-        let mut keys = BinaryBuilder::with_capacity(self.len, self.len * 16);
+    /// The server's key order: by source vertex, label, sort value and target vertex. It keeps each
+    /// edge under its target vertex too.
+    pub fn order(&self, records: &RecordBatch) -> Option<Order> {
+        let mut targets = matches!(self.elements, Elements::Edges { .. })
+            .then(|| BinaryBuilder::with_capacity(self.len, self.len * 4));
+        let mut keys = BinaryBuilder::with_capacity(self.len, self.len * 8);
         let mut key = Vec::new();
         for row in 0..self.len {
             key.clear();
+            let mut target = 0;
             match &self.elements {
                 _ if self.faults.has(row) => {
                     // It names no element, and must not pass for a repeat of a different bad row.
@@ -213,12 +218,14 @@ impl<'a> Rows<'a> {
                     }
                     key.extend_from_slice(sort_values.value(row).as_bytes());
                     key.push(0);
+                    target = key.len();
                     ends[1].get(row).write_order(&mut key);
                 }
             }
             keys.append_value(&key);
+            targets.iter_mut().for_each(|targets| targets.append_value(&key[target..]));
         }
-        Some(keys.finish())
+        Some(Order { keys: keys.finish(), second: targets.map(|mut targets| targets.finish()) })
     }
 
     /// Each good row with what its element is asked for by: a vertex's [`Id::tagged`], or an edge's

@@ -156,7 +156,7 @@ fn order_is_the_one_in_which_the_server_keeps_edges() {
             ["t", "5", "n", "1", 9, 6],
             ["n", "-3", "t", "b", 0, 7],
         ]);
-        let keys = run.sink.order(2, &run.batch(2, rows.clone()).rows[0]).unwrap();
+        let keys = run.sink.order(2, &run.batch(2, rows.clone()).rows[0]).unwrap().keys;
         let mut ours: Vec<usize> = (0..keys.len()).collect();
         ours.sort_by_key(|row| keys.value(*row));
         run.write(2, rows);
@@ -171,7 +171,7 @@ fn order_is_the_one_in_which_the_server_keeps_edges() {
             ["n", "x", "t", "b", 9, 3],
             ["n", "y", "t", "b", 9, 3]
         ]);
-        let keys = run.sink.order(2, &run.batch(2, rows).rows[0]).unwrap();
+        let keys = run.sink.order(2, &run.batch(2, rows).rows[0]).unwrap().keys;
         assert!(keys.value(0) == keys.value(1) && keys.value(2) != keys.value(3));
     });
 }

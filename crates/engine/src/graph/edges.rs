@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::take;
 use graphferry_connector::{Delivery, Sink};
 use graphferry_model::{IdRule, Link, Result, Type};
@@ -13,6 +13,8 @@ use super::dangling::End;
 use super::ends::SIDES;
 use super::rules::LabelId;
 use crate::rows::{Piece, SetAside};
+
+const MAX_REPEATED_LABELS: usize = 8;
 
 /// What finding the ends of some edges gave, besides the edges.
 #[derive(Default)]
@@ -88,7 +90,15 @@ impl Graph<'_> {
     fn label_names(&self, ends: &[End], only: Option<LabelId>) -> Result<ArrayRef> {
         let labels = self.rules.vertex_labels();
         if let Some(label) = only {
-            return Ok(Arc::new(StringArray::new_repeated(&*labels[label as usize].name, ends.len())));
+            let mut repeated = self.repeated_labels.lock();
+            if repeated.get(&label).is_none_or(|names| names.len() < ends.len()) {
+                if repeated.len() == MAX_REPEATED_LABELS {
+                    repeated.clear();
+                }
+                repeated
+                    .insert(label, StringArray::new_repeated(&*labels[label as usize].name, ends.len() / 8 * 9 + 8));
+            }
+            return Ok(Arc::new(repeated[&label].slice(0, ends.len())));
         }
         let indexes: arrow::array::UInt32Array = ends.iter().map(|end| end.label()).collect();
         Ok(take(&StringArray::from_iter_values(labels.keys()), &indexes, None)?)

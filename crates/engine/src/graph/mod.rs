@@ -17,7 +17,7 @@ mod vertices;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
-use arrow::array::{AsArray, Int64Array, RecordBatch};
+use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
 use graphferry_connector::{Delivery, Sink, Traits};
 use graphferry_job::Dangling;
 use graphferry_model::{EdgeKey, Error, Mode, Result, Role, RowError, Table, cast, column};
@@ -50,6 +50,8 @@ pub struct Graph<'a> {
     shared: OnceLock<String>,
     /// By flow, edge label and side: the label of all ends, if the survey found them all under one.
     sure_ends: HashMap<(usize, Name, usize), Option<LabelId>>,
+    /// Arrays of one label over and over, which pieces share as their end labels.
+    repeated_labels: Mutex<HashMap<LabelId, StringArray>>,
     /// How converting each property to its stored type has gone.
     conversions: Mutex<BTreeMap<(Name, String), Conversion>>,
 }
@@ -75,6 +77,7 @@ impl<'a> Graph<'a> {
             refused,
             shared: OnceLock::new(),
             sure_ends: HashMap::new(),
+            repeated_labels: Mutex::default(),
             conversions: Mutex::default(),
         }
     }

@@ -16,7 +16,7 @@ use std::collections::HashMap;
 use std::sync::mpsc;
 
 use arrow::array::BinaryArray;
-use graphferry_connector::{Delivery, Sink, Traits};
+use graphferry_connector::{Delivery, Order, Sink, Traits};
 use graphferry_model::{Error, ErrorKind, Mode, Result, Role, column};
 use parking_lot::Mutex;
 
@@ -211,8 +211,8 @@ impl<'a, 'l> Loader<'a, 'l> {
                     ))
                 })?;
                 self.conform(&mut piece, load, aside)?;
-                let keys = self.keys(load, &piece);
-                ready.extend((piece.len() > 0).then_some(Ready { load, piece, keys }));
+                let order = self.order(load, &piece);
+                ready.extend((piece.len() > 0).then_some(Ready { load, piece, order }));
             }
         }
         Ok(ready)
@@ -235,11 +235,14 @@ impl<'a, 'l> Loader<'a, 'l> {
     }
 
     /// What a direct sink's rows are sorted by. Rows of one element have the same key.
-    fn keys(&self, load: usize, piece: &Piece) -> Option<BinaryArray> {
+    fn order(&self, load: usize, piece: &Piece) -> Option<Order> {
         let table = &self.plan.loads[load].table;
         let by_identity = || {
             let elements = hash::columns(&piece.rows, &self.graph?.identity(table.role, table.key.as_ref()));
-            Some(BinaryArray::from_iter_values(elements.into_iter().map(u128::to_be_bytes)))
+            Some(Order {
+                keys: BinaryArray::from_iter_values(elements.into_iter().map(u128::to_be_bytes)),
+                second: None,
+            })
         };
         self.is_direct().then(|| self.sink.order(load, &piece.rows).or_else(by_identity)).flatten()
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray, RecordBatch, StringArray};
-use graphferry_connector::Cursor;
+use arrow::array::{Array, RecordBatch, StringArray};
+use graphferry_connector::{Cursor, Order};
 use graphferry_model::Result;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -19,7 +19,7 @@ pub struct Ready {
     /// The rows.
     pub piece: Piece,
     /// What to sort them by.
-    pub keys: Option<BinaryArray>,
+    pub order: Option<Order>,
 }
 
 /// The rows between two positions of the input.
@@ -60,7 +60,7 @@ pub struct Part {
     pub order: Vec<RowRef>,
     /// For each row in that order, whether it is the same element as the one before.
     pub repeats: Vec<bool>,
-    keys: Vec<BinaryArray>,
+    orders: Vec<Order>,
     /// The text columns that have one value in all rows, by index. They are not worth gathering.
     constants: Vec<(usize, String)>,
     /// The other columns of each piece.
@@ -73,9 +73,9 @@ impl Window {
         self.rows_read += rows;
         self.bytes += bytes;
         self.aside.append(aside);
-        for Ready { load, piece, keys } in ready {
-            let sorting =
-                keys.as_ref().map_or(0, |keys| keys.get_array_memory_size() + keys.len() * size_of::<RowRef>());
+        for Ready { load, piece, order } in ready {
+            let keys = order.iter().flat_map(|order| order.second.iter().chain([&order.keys]));
+            let sorting: usize = keys.map(|keys| keys.get_array_memory_size() + keys.len() * size_of::<RowRef>()).sum();
             self.bytes += piece.own_bytes() + sorting;
             let last = self.last_parts.get(&(load, piece.stubs)).copied();
             let index = last
@@ -88,7 +88,7 @@ impl Window {
             self.last_parts.insert((load, piece.stubs), index);
             let part = &mut self.parts[index];
             part.bytes += bytes_of(&piece.rows);
-            part.keys.extend(keys);
+            part.orders.extend(order);
             part.pieces.push(piece);
         }
     }
@@ -160,14 +160,16 @@ impl Part {
 
     fn sort(&mut self) {
         self.find_constants();
-        let keys = std::mem::take(&mut self.keys);
-        if keys.is_empty() {
+        let orders = std::mem::take(&mut self.orders);
+        if orders.is_empty() {
             let pieces = self.pieces.iter().zip(0..);
             self.order =
                 pieces.flat_map(|(piece, index)| (0..piece.len() as u32).map(move |row| (index, row))).collect();
             self.repeats = vec![false; self.order.len()];
             return;
         }
-        (self.order, self.repeats) = sort::order_with_repeats(&keys.iter().collect::<Vec<_>>());
+        let keys: Vec<_> = orders.iter().map(|order| &order.keys).collect();
+        let second: Option<Vec<_>> = orders.iter().map(|order| order.second.as_ref()).collect();
+        (self.order, self.repeats) = sort::order_in_tiles(&keys, &second.unwrap_or_default());
     }
 }

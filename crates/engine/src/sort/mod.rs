@@ -20,38 +20,72 @@ type Entry = (Prefix, RowRef);
 type Prefix = (u64, u64);
 const PREFIX_BYTES: usize = 16;
 
+/// A tile of fewer rows, or more tiles, scatter the writes by the first key more than they gather the others.
+const TILE_ROWS: usize = 40_000;
+const MAX_TILES: usize = 16;
+
+#[inline]
+fn number(key: &[u8]) -> u128 {
+    match key.first_chunk() {
+        Some(bytes) => u128::from_be_bytes(*bytes),
+        None => key
+            .iter()
+            .zip((0..PREFIX_BYTES).rev())
+            .fold(0, |number, (&byte, place)| number | u128::from(byte) << (8 * place)),
+    }
+}
+
+#[inline]
 fn prefix(key: &[u8]) -> Prefix {
-    let bytes = key.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; PREFIX_BYTES];
-        padded[..key.len()].copy_from_slice(key);
-        padded
-    });
-    let number = u128::from_be_bytes(bytes);
+    let number = number(key);
     ((number >> 64) as u64, number as u64)
 }
 
 /// The rows in the order of their keys. Rows with equal keys keep their order.
 pub fn order(keys: &[&BinaryArray]) -> Vec<RowRef> {
-    sorted_entries(keys).iter().map(|&(_, row)| row).collect()
-}
-
-/// Like [`order`], and for each row in that order whether it has the key of the one before.
-pub fn order_with_repeats(keys: &[&BinaryArray]) -> (Vec<RowRef>, Vec<bool>) {
-    let entries = sorted_entries(keys);
-    let key = |(batch, row): RowRef| keys[batch as usize].value(row as usize);
-    // Equal keys went through the same rounds of sorting, so their prefixes are equal too.
-    let repeats = entries.windows(2).map(|pair| pair[0].0 == pair[1].0 && key(pair[0].1) == key(pair[1].1));
-    let repeats = entries.first().map(|_| false).into_iter().chain(repeats).collect();
-    (entries.iter().map(|&(_, row)| row).collect(), repeats)
-}
-
-fn sorted_entries(keys: &[&BinaryArray]) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = Vec::with_capacity(keys.iter().map(|array| array.len()).sum());
+    let mut entries = Vec::with_capacity(keys.iter().map(|array| array.len()).sum());
     for (batch, array) in keys.iter().enumerate() {
         entries.extend((0..array.len()).map(|row| (prefix(array.value(row)), (batch as u32, row as u32))));
     }
-    sort_from(&mut entries, 0, &|(batch, row)| keys[batch as usize].value(row as usize));
-    entries
+    sort_from(&mut entries, 0, &|row| key(keys, row));
+    entries.iter().map(|&(_, row)| row).collect()
+}
+
+/// Like [`order`], but within each of a few equally full ranges of the `second` keys, if there are any.
+/// Also says of each row in that order whether it has the key of the one before.
+pub fn order_in_tiles(keys: &[&BinaryArray], second: &[&BinaryArray]) -> (Vec<RowRef>, Vec<bool>) {
+    let count: usize = keys.iter().map(|array| array.len()).sum();
+    let tiles = (count / TILE_ROWS).clamp(1, MAX_TILES);
+    let sample =
+        second.iter().flat_map(|array| (0..array.len()).step_by(tiles * 8).map(|row| number(array.value(row))));
+    let mut sample: Vec<u128> = sample.take(if tiles > 1 { usize::MAX } else { 0 }).collect();
+    sample.sort_unstable();
+    let bounds: Vec<u128> = (1..tiles).filter_map(|tile| sample.get(tile * sample.len() / tiles).copied()).collect();
+
+    let mut by_tile: Vec<Vec<RowRef>> = vec![Vec::new(); bounds.len() + 1];
+    for (batch, array) in keys.iter().enumerate() {
+        for row in 0..array.len() {
+            let place = second.get(batch).map_or(0, |second| number(second.value(row)));
+            by_tile[bounds.partition_point(|bound| *bound <= place)].push((batch as u32, row as u32));
+        }
+    }
+    let (mut rows, mut repeats, mut entries) = (Vec::with_capacity(count), Vec::with_capacity(count), Vec::new());
+    for tile in by_tile {
+        entries.clear();
+        entries.extend(tile.into_iter().map(|row| (prefix(key(keys, row)), row)));
+        sort_from(&mut entries, 0, &|row| key(keys, row));
+        rows.extend(entries.iter().map(|&(_, row)| row));
+        repeats.extend(entries.first().map(|_| false));
+        // Equal keys went through the same rounds of sorting, so their prefixes are equal too.
+        repeats.extend(
+            entries.windows(2).map(|pair| pair[0].0 == pair[1].0 && key(keys, pair[0].1) == key(keys, pair[1].1)),
+        );
+    }
+    (rows, repeats)
+}
+
+fn key<'a>(keys: &[&'a BinaryArray], (batch, row): RowRef) -> &'a [u8] {
+    keys[batch as usize].value(row as usize)
 }
 
 /// Sorts entries whose keys agree on the first `depth` bytes, and whose prefixes hold the next ones.
@@ -103,10 +137,25 @@ mod tests {
         let arrays: Vec<_> = keys.chunks(1000).map(BinaryArray::from_iter_values).collect();
         let mut expected: Vec<u32> = (0..5000).collect();
         expected.sort_by_key(|&row| &keys[row as usize]);
-        let (sorted, repeats) = order_with_repeats(&arrays.iter().collect::<Vec<_>>());
+        let (sorted, repeats) = order_in_tiles(&arrays.iter().collect::<Vec<_>>(), &[]);
         let key = |place: usize| &keys[expected[place] as usize];
         assert!((0..5000).all(|place| repeats[place] == (place > 0 && key(place) == key(place - 1))));
         assert_eq!(sorted.iter().map(|(batch, row)| batch * 1000 + row).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn tiles_are_ranges_of_the_second_key_and_sorted_by_the_first() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let edges: Vec<[u8; 2]> = (0..3 * TILE_ROWS).map(|_| [random.u8(..), random.u8(..)]).collect();
+        let (keys, second) =
+            (BinaryArray::from_iter_values(&edges), BinaryArray::from_iter_values(edges.iter().map(|edge| &edge[1..])));
+        let (rows, repeats) = order_in_tiles(&[&keys], &[&second]);
+        let sorted: Vec<[u8; 2]> = rows.iter().map(|&(_, row)| edges[row as usize]).collect();
+        let tiles: Vec<_> = sorted.chunk_by(|a, b| a <= b).collect();
+        assert!(tiles.len() == 3 && tiles.iter().all(|tile| tile.len().abs_diff(TILE_ROWS) < TILE_ROWS / 10));
+        let seconds = |tile: &[[u8; 2]]| tile.iter().map(|edge| edge[1]).collect::<Vec<_>>();
+        assert!(tiles.windows(2).all(|pair| seconds(pair[0]).iter().max() < seconds(pair[1]).iter().min()));
+        assert!((1..sorted.len()).all(|place| repeats[place] == (sorted[place] == sorted[place - 1])));
     }
 
     #[test]

@@ -40,7 +40,8 @@ pub trait Source: Send + Sync {
     }
 }
 
-/// The events of one split, in order. The split is finished when they end.
+/// The events of one split, in order. The split is finished when they end, which is also how a source
+/// gives one up in a rebalance. A reader has its thread until then.
 pub type Reader<'a> = Box<dyn Iterator<Item = Result<Event>> + Send + 'a>;
 
 /// A place in a split, in a form that only its source understands. Saved in checkpoints.

@@ -49,7 +49,9 @@ impl Env<'_> {
     /// What is left of the budget for windows or sorting, once `held` bytes are taken.
     pub fn spare_memory(&self, held: usize) -> usize {
         let queues_and_connectors = self.memory() / 6;
-        self.memory().saturating_sub(BASE_MEMORY + queues_and_connectors + held).max(self.memory() / 8)
+        let free = self.memory().saturating_sub(BASE_MEMORY + queues_and_connectors + held);
+        // The allocator keeps freed buffers for a while, beside the new ones.
+        (free / 4 * 3).max(self.memory() / 8)
     }
 
     /// How long to keep trying a store that fails.

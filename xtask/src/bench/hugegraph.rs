@@ -8,11 +8,11 @@ use graphferry_testkit::hugegraph::Rest;
 use graphferry_testkit::servers::{HugeGraph, Server};
 use serde_json::{Value, json};
 
-use super::Bench;
 use super::data::{Kind, Table};
 use super::graph::{self, Checksums, EDGES, ID, Ids, VERTICES};
 use super::loader::{self, Loader};
 use super::measure::{Series, measure_with_server, print_medians};
+use super::{Bench, bare};
 
 pub fn run(bench: &Bench) -> Result<()> {
     let (edges, ids) = (bench.options.edges.unwrap_or(1_000_000), bench.options.ids);
@@ -44,12 +44,20 @@ pub fn run(bench: &Bench) -> Result<()> {
     let rows = expected.values().map(|checksum| checksum.rows).sum();
     let (mut us, mut peer) =
         (Series::new("graphferry", rows), Series::new(format!("hugegraph-loader {}", loader::VERSION), rows));
+    let mut ceiling = Series::new("requests built beforehand", rows);
+    let requests = (ids == Ids::Number).then(|| bare::prepare(bench.folder)).transpose()?;
     for _ in 0..bench.options.runs.unwrap_or(3) {
+        if let Some(requests) = &requests {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.arg("send").arg(requests).arg(server.port().to_string());
+            ceiling.push(load(command)?);
+        }
         us.push(load(ours())?);
         peer.push(load(loader.command(&best))?);
     }
-    print_medians(&format!("{} vertices and {edges} edges into HugeGraph 1.7.0", edges / 5), &[&us, &peer]);
-    us.print_against(&peer);
+    let all: Vec<_> = [&us, &peer].into_iter().chain(requests.map(|_| &ceiling)).collect();
+    print_medians(&format!("{} vertices and {edges} edges into HugeGraph 1.7.0", edges / 5), &all);
+    all[1..].iter().for_each(|other| us.print_against(other));
     println!("The loader ran with {best}");
     Ok(())
 }

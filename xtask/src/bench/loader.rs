@@ -26,11 +26,15 @@ impl fmt::Display for Settings {
     }
 }
 
+/// With more writers than this, the server answers that it is busy, and the loader then waits for seconds.
+pub fn most_writers() -> Result<usize> {
+    Ok((std::thread::available_parallelism()?.get() * 2 * 80 / 100).max(1))
+}
+
 /// The settings that can be the fastest, depending on the machine and the size of the input.
 pub fn candidates() -> Result<Vec<Settings>> {
     let cores = std::thread::available_parallelism()?.get();
-    // With more writers the server answers that it is busy, and the loader then waits for seconds.
-    let most = (cores * 2 * 80 / 100).max(1);
+    let most = most_writers()?;
     // Where it shares cores with the server, the quick compiler alone can be the better one.
     let (full, quick) = ("-Xms1g -XX:+UseParallelGC", "-Xms1g -XX:+UseParallelGC -XX:TieredStopAtLevel=1");
     // 500 is the default and the server's limit, but on loopback each such batch waits about 40 ms.

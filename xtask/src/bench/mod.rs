@@ -1,5 +1,6 @@
 //! The benchmarks. A run whose result is wrong ends them: there is no figure for it.
 
+pub mod bare;
 mod data;
 mod duckdb;
 mod graph;

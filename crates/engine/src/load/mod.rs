@@ -164,7 +164,7 @@ impl<'a, 'l> Loader<'a, 'l> {
         } else {
             self.traits.max_bytes.saturating_mul(self.staging_lanes())
         };
-        (self.env.spare_memory(self.graph.map_or(0, Graph::memory)) / 3).min(most)
+        (self.env.spare_memory(self.graph.map_or(0, Graph::memory)) * 2 / 5).min(most)
     }
 
     fn write(&self, pass: &Pass, mut window: Window) -> Result<()> {

@@ -117,6 +117,8 @@ pub struct Traits {
     pub multi_label: bool,
     /// An edge whose end is missing is ordinary here.
     pub dangling_is_legal: bool,
+    /// A property has one type in the whole graph, not one for each label.
+    pub shared_properties: bool,
     /// It runs statements.
     pub statements: bool,
     /// The most rows worth putting in a batch.

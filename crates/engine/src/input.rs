@@ -134,7 +134,8 @@ impl Input {
     }
 }
 
-fn fixed_label(mapping: &Mapping) -> Option<&String> {
+/// The label of a mapping that gives all its rows the same one.
+pub fn fixed_label(mapping: &Mapping) -> Option<&String> {
     if let Some(Label::Fixed(label)) = &mapping.label { Some(label) } else { None }
 }
 

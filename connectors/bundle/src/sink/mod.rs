@@ -120,6 +120,7 @@ impl Sink for BundleSink {
             graph: true,
             multi_label: true,
             dangling_is_legal: false,
+            shared_properties: false,
             statements: false,
             max_rows: 128 * 1024,
             max_bytes: 16 << 20,

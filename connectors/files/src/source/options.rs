@@ -75,7 +75,7 @@ impl Settings {
             decimal: options.take::<Mark>("decimal")?.map(|mark| mark.0),
             list_separator: options.take::<Mark>("list_separator")?.map_or(b';', |mark| mark.0),
             records: options.take("records")?,
-            sizes: Sizes { split: 4 << 20, event: 1 << 20, record: 64 << 20 },
+            sizes: Sizes { split: 4 << 20, event: 256 << 10, record: 64 << 20 },
             job_folder: PathBuf::new(),
         };
         options.finish()?;

@@ -157,7 +157,7 @@ fn a_key_stays_the_same_when_its_column_widens() {
         ("job.yaml", &job("[day, n]")),
     ]);
     scratch.run("run job.yaml", 0);
-    scratch.write("in/link.csv", "src,dst,day,n,weight\n1,2,2020-01-01,1,6\n1,2,2020-01-01 10:00:00,1.5,7\n");
+    scratch.write("in/link.csv", "src,dst,day,n,weight\n1,2,2020-01-01,1,6\n1,2,2020-01-01 10:00:00,2,7\n");
     scratch.run("run job.yaml", 0);
     assert_eq!(scratch.query(LINKS), ["1,2,6", "1,2,7"]);
 }
@@ -210,4 +210,12 @@ fn many_bad_rows_at_the_start_do_not_stop_a_good_file() {
     }
     scratch.run("copy in out.graph --memory 16MiB --report report.json", 3);
     assert_eq!(scratch.counts("link"), [16_000, 8000, 8000, 0]);
+}
+
+#[test]
+fn a_key_keeps_its_spelling() {
+    let links = ("in/link.csv", "src,dst,version,weight\n1,2,1.1,5\n1,2,1.10,6\n");
+    let scratch = Scratch::with(&[NODES, links, ("job.yaml", &job("version"))]);
+    scratch.run("run job.yaml", 0);
+    assert_eq!(scratch.query("select version from link order by 1"), ["1.1", "1.10"]);
 }

@@ -2,6 +2,7 @@
 
 mod air_routes;
 mod example;
+mod stored_schema;
 mod unique_index;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_graphferry");

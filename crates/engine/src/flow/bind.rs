@@ -8,7 +8,7 @@ use graphferry_model::{Column, Error, Mode, Result, Role, Table, Type, column};
 
 use super::binder::Binder;
 use super::{Flow, Flows, blame, conventions};
-use crate::input::{Inputs, Request};
+use crate::input::{Inputs, Request, fixed_label};
 
 /// A request whose role and mapping are settled.
 pub struct Settled<'a> {
@@ -30,23 +30,26 @@ pub enum Target<'a> {
         stored: &'a [Table],
         /// A label that is replaced loses its types with its rows.
         rewritten: bool,
+        /// A property has one type under all labels.
+        shared_properties: bool,
     },
 }
 
 impl<'a> Target<'a> {
     /// A graph that is empty.
-    pub const NEW_GRAPH: Self = Self::Graph { stored: &[], rewritten: false };
+    pub const NEW_GRAPH: Self = Self::Graph { stored: &[], rewritten: false, shared_properties: false };
 
     /// The target behind a sink that holds the `stored` labels.
     pub fn of(sink: &dyn Sink, stored: &'a [Table]) -> Self {
         let traits = sink.traits();
-        if traits.graph { Self::Graph { stored, rewritten: traits.delivery == Delivery::Staged } } else { Self::Rows }
+        let (rewritten, shared_properties) = (traits.delivery == Delivery::Staged, traits.shared_properties);
+        if traits.graph { Self::Graph { stored, rewritten, shared_properties } } else { Self::Rows }
     }
 
     /// The labels whose types a flow in this mode must keep.
     fn typed_labels(self, mode: Mode) -> &'a [Table] {
         match self {
-            Self::Graph { stored, rewritten } if !(rewritten && mode == Mode::Replace) => stored,
+            Self::Graph { stored, rewritten, .. } if !(rewritten && mode == Mode::Replace) => stored,
             _ => &[],
         }
     }
@@ -82,7 +85,7 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
     for one in &settled {
         let table = wanted.entry((one.request.input, one.request.table)).or_insert_with(|| one.table.clone());
         for column in table.columns.iter_mut().filter(|column| column.inferred) {
-            if one.needs_text(column, &settled, target.typed_labels(one.mode)) {
+            if one.needs_text(column, &settled, target) {
                 column.ty = Type::Text;
             }
         }
@@ -143,7 +146,7 @@ fn select<'a>(inputs: &'a Inputs, labels: &[String]) -> Result<Vec<(&'a Request,
 
 impl Settled<'_> {
     /// Whether an inferred column must be read as it was written: `1.50` is not the text `1.5`.
-    fn needs_text(&self, column: &Column, all: &[Settled], stored: &[Table]) -> bool {
+    fn needs_text(&self, column: &Column, all: &[Settled], target: Target) -> bool {
         let textual = |ty: &Type| {
             column.ty != *ty && matches!(ty, Type::Text | Type::Decimal(..) | Type::Uuid | Type::Json | Type::Bytes)
         };
@@ -155,15 +158,20 @@ impl Settled<'_> {
         if is_id || self.mapping.label == Some(Label::Column { column: column.name.clone() }) {
             return column.ty != Type::Int64;
         }
-        let could_be = |label: &str| !matches!(&self.mapping.label, Some(Label::Fixed(fixed)) if fixed != label);
-        let could_share = |other: &&Settled| match &other.mapping.label {
-            Some(Label::Fixed(label)) => other.role == self.role && could_be(label),
-            _ => other.role == self.role,
+        // `1.1` and `1.10` are two keys.
+        if column.ty == Type::Float64 && self.mapping.key.iter().any(|key| key.0.contains(&column.name)) {
+            return true;
+        }
+        let shares_types = |role: Role, label: Option<&String>| {
+            let differs =
+                matches!((&self.mapping.label, label), (Some(Label::Fixed(own)), Some(other)) if own != other);
+            matches!(target, Target::Graph { shared_properties: true, .. }) || role == self.role && !differs
         };
         let properties = self.mapping.properties.iter().flat_map(|properties| &properties.0);
         properties.filter(|(_, source)| **source == column.name).any(|(property, _)| {
-            let labels = stored.iter().filter(|label| label.role == self.role && could_be(&label.name));
-            let siblings = all.iter().filter(could_share);
+            let labels =
+                target.typed_labels(self.mode).iter().filter(|label| shares_types(label.role, Some(&label.name)));
+            let siblings = all.iter().filter(|other| shares_types(other.role, fixed_label(&other.mapping)));
             let mut beside =
                 siblings.filter_map(|other| other.table.column(other.mapping.properties.as_ref()?.0.get(property)?));
             // A whole number has one spelling, so it can become text later, if that proves necessary.

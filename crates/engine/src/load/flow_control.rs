@@ -182,6 +182,7 @@ mod tests {
             graph: true,
             multi_label: false,
             dangling_is_legal: false,
+            shared_properties: false,
             statements: false,
             max_rows: 500,
             max_bytes: 1 << 20,

@@ -14,6 +14,7 @@ mod window;
 
 use std::collections::HashMap;
 use std::sync::mpsc;
+use std::time::Instant;
 
 use arrow::array::BinaryArray;
 use graphferry_connector::{Delivery, Order, Sink, Traits};
@@ -189,11 +190,16 @@ impl<'a, 'l> Loader<'a, 'l> {
     }
 
     fn checkpoint(&self) -> Result<()> {
+        let started = Instant::now();
         if self.traits.delivery == Delivery::Staged {
             self.sync_merge_files()?;
             self.env.retry(|| self.sink.sync())?;
         }
-        self.ledger.lock().save()
+        let mut ledger = self.ledger.lock();
+        ledger.save()?;
+        // With thousands of labels, or a slow disk, syncing must not become most of the run.
+        ledger.postpone(started.elapsed() * 4);
+        Ok(())
     }
 
     fn make_ready(&self, pieces: Vec<Piece>, aside: &mut SetAside) -> Result<Vec<Ready>> {

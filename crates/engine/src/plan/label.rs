@@ -47,6 +47,15 @@ pub fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -
         ));
     }
 
+    let is_needed =
+        |column: &&Column| column.required && before.is_some_and(|table| !table.primary_key.contains(&column.name));
+    if let Some(required) = before.filter(|_| seen.stubs.is_some()).and_then(|table| table.properties().find(is_needed))
+    {
+        let error =
+            Error::usage(format!("edges need stub vertices of `{}`, but it requires `{}`", table.name, required.name));
+        return Err(error.help("add the missing vertices, or choose another `--dangling`"));
+    }
+
     let kept = before.filter(|_| rewritten);
     let mut columns = seen.columns(flows, kept.map_or(&[], |kept| &kept.columns), |name| {
         before.is_some_and(|table| table.column(name).is_some())
@@ -70,7 +79,7 @@ pub fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -
         table.indexes = others.cloned().chain(table.indexes.clone()).collect();
     }
     if table.role == Role::Vertices {
-        describe_vertices(table, label).map_err(|error| blame(error, ".ids"))?;
+        describe_vertices(table, label).map_err(|error| blame(error, ".id"))?;
     } else {
         describe_edges(table, label, notes);
     }
@@ -100,6 +109,16 @@ fn describe_vertices(table: &mut Table, label: &Label) -> Result<()> {
     let own_key =
         || label.feeding.iter().find_map(|flow| flow.id_properties()).filter(|_| table.ids == IdRule::PrimaryKey);
     table.primary_key = stored_key.or_else(own_key).unwrap_or_default();
+    let key = &table.primary_key;
+    let is_shuffled =
+        |own: &Vec<String>| own != key && own.len() == key.len() && own.iter().all(|name| key.contains(name));
+    let mut own_keys =
+        label.feeding.iter().filter_map(|flow| flow.id_properties().or_else(|| Some(flow.mapping.id.clone()?.0)));
+    if own_keys.any(|own| is_shuffled(&own)) {
+        let error =
+            Error::usage(format!("the id of `{}` lists the parts of its primary key in another order", table.name));
+        return Err(error.help(format!("write `id: [{}]`, here and at the ends of edges", key.join(", "))));
+    }
     if table.ids == IdRule::PrimaryKey && table.primary_key.is_empty() {
         let error = Error::usage(format!(
             "the id of `{}` is to be its primary key, but is not among its properties",

@@ -21,6 +21,9 @@ use crate::{Activity, Counts, Host, Progress, Report, Status};
 /// With no budget, a run stops once it has this many rejects and they are nearly all of its rows.
 const HOPELESS_REJECTS: u64 = 1000;
 
+/// As good as never, and still safe to add to an `Instant`.
+const MAX_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
+
 /// The account of a run.
 pub struct Ledger<'a> {
     host: &'a Host<'a>,
@@ -42,7 +45,7 @@ pub struct Ledger<'a> {
     /// What the target has said since this process began.
     answers: Counts,
     interval: Duration,
-    saved: Instant,
+    due: Instant,
     started: Instant,
     earlier_seconds: f64,
 }
@@ -50,6 +53,7 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     /// Takes up the account at a checkpoint.
     pub fn new(host: &'a Host<'a>, dir: &'a RunDir, job: &Job, checkpoint: Checkpoint) -> Self {
+        let interval = job.settings.checkpoint_every.unwrap_or(Duration::from_secs(2)).min(MAX_INTERVAL);
         Self {
             host,
             dir,
@@ -62,8 +66,8 @@ impl<'a> Ledger<'a> {
             expected: (None, false),
             promising: 0,
             answers: Counts::default(),
-            interval: job.settings.checkpoint_every.unwrap_or(Duration::from_secs(2)),
-            saved: Instant::now(),
+            interval,
+            due: Instant::now() + interval,
             started: Instant::now(),
             earlier_seconds: checkpoint.seconds,
             checkpoint,
@@ -215,7 +219,12 @@ impl<'a> Ledger<'a> {
 
     /// Whether it is time for a checkpoint.
     pub fn is_due(&self) -> bool {
-        self.saved.elapsed() >= self.interval
+        Instant::now() >= self.due
+    }
+
+    /// Makes the next checkpoint due no sooner than after `time`.
+    pub fn postpone(&mut self, time: Duration) {
+        self.due = self.due.max(Instant::now() + time);
     }
 
     /// Keeps the account of the last whole window, before the next one changes it.
@@ -240,7 +249,7 @@ impl<'a> Ledger<'a> {
             self.checkpoint.seconds = self.seconds();
             self.dir.save_checkpoint(&self.checkpoint)?;
         }
-        self.saved = Instant::now();
+        self.due = Instant::now() + self.interval;
         Ok(())
     }
 

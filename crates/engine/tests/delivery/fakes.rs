@@ -214,6 +214,7 @@ impl Sink for Link {
             graph: true,
             multi_label: false,
             dangling_is_legal: false,
+            shared_properties: false,
             statements: false,
             max_rows: 200,
             max_bytes: 1 << 20,

@@ -227,18 +227,27 @@ fn push_keys(keys: &[Cells], row: usize, out: &mut String) -> Result<(), String>
             Cells::Bools(_) | Cells::Lists(..) => out.push_str(&key.json(row)),
             Cells::Texts(texts) => {
                 let text = texts.value(row);
-                let refuse = |rule: &str| Err(format!("HugeGraph cannot use {} as a key: {rule}", shown(text)));
-                if text.starts_with(|first| first <= '\u{3}') || text.contains('\0') {
-                    return refuse("it holds U+0000, or starts with U+0001 to U+0003");
-                }
+                check_key_text(text)?;
                 if index + 1 < keys.len() && text.ends_with(ESCAPE) {
-                    return refuse("with ` at its end, it would be confused with another");
+                    return Err(not_a_key(text, "with ` at its end, it would be confused with another"));
                 }
                 push_escaped(text, if is_vertex { b"!:" } else { b"!" }, out);
             }
         }
     }
     if is_vertex && out.len() == start { Err("HugeGraph cannot hold an empty primary key".to_owned()) } else { Ok(()) }
+}
+
+/// Refuses the text that the server takes neither in an id nor in an index.
+pub fn check_key_text(text: &str) -> Result<(), String> {
+    if text.starts_with(|first| first <= '\u{3}') || text.contains('\0') {
+        return Err(not_a_key(text, "it holds U+0000, or starts with U+0001 to U+0003"));
+    }
+    Ok(())
+}
+
+fn not_a_key(text: &str, rule: &str) -> String {
+    format!("HugeGraph cannot use {} as a key: {rule}", shown(text))
 }
 
 fn push_escaped(text: &str, separators: &[u8], out: &mut String) {

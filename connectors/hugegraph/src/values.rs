@@ -146,6 +146,20 @@ impl Cells {
         }
     }
 
+    /// Checks a row's text, or each text in its list.
+    pub fn try_texts(&self, row: usize, check: fn(&str) -> Result<(), String>) -> Result<(), String> {
+        match self {
+            _ if self.is_null(row) => Ok(()),
+            Self::Texts(array) => check(array.value(row)),
+            Self::Lists(array, items) => {
+                let offsets = array.value_offsets();
+                (offsets[row]..offsets[row + 1])
+                    .try_for_each(|item| items.try_texts((item - offsets[0]) as usize, check))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// One value as JSON text.
     pub fn json(&self, row: usize) -> String {
         if self.is_null(row) {

@@ -55,6 +55,27 @@ pub fn conflict(schema: &Schema, label: &Label, load: &Load, options: &LabelOpti
     stored.map(|name| format!("its `id_property` is `{name}`"))
 }
 
+/// The vertices that others stored under assigned ids can be found only by a property that the user
+/// names. Without one, a load would add each of them again.
+pub fn check_matching(label: &Label, load: &Load, options: &LabelOptions) -> Result<()> {
+    if label.id_rule() != IdRule::Assigned || !label.keys().is_empty() {
+        return Ok(());
+    }
+    let only_finds = matches!(load.mode, Mode::Update | Mode::Delete);
+    match &options.id_property {
+        Some(name) if only_finds && !label.properties.contains(name) => {
+            Err(Error::unknown("property", name, &label.properties))
+        }
+        None if only_finds || !load.fresh && load.mode != Mode::Replace => {
+            let others = if only_finds { "" } else { ", or a new one such as `_id` if every row is a new vertex" };
+            Err(Error::usage("HugeGraph assigns its ids, so it is not known which stored vertex a row means").help(
+                format!("with `options: {{id_property: NAME}}`, name the property that holds the rows' ids{others}"),
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Checks a load's properties against its label, once that has them all.
 pub fn check_properties(schema: &Schema, load: &Load) -> Result<()> {
     let members = schema.members(load.table.role, load.table.label());
@@ -131,6 +152,7 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
     let rule = match name.chars().find(|character| forbidden.contains(*character)) {
         Some(character) => format!("it holds `{character}`"),
         None if name.is_empty() => "it is empty".to_owned(),
+        None if what != "property" && matches!(name, "." | "..") => "it cannot be a part of a URL".to_owned(),
         None if name.starts_with('~') => "it starts with `~`".to_owned(),
         None if name.ends_with(|last: char| last.is_ascii_whitespace()) => "it ends with a space".to_owned(),
         None if name.encode_utf16().count() > 255 => "it is over 255 characters long".to_owned(),

@@ -3,7 +3,8 @@
 use graphferry_connector::Load;
 use graphferry_model::{Column, EdgeKey, Error, IdRule, IndexKind, Mode, Result, Role, Type, column};
 
-use super::checks::{check_name, check_properties, conflict, ids_in_words, key_in_words, links};
+use super::checks::{check_matching, check_name, check_properties, conflict, ids_in_words, key_in_words, links};
+use super::replace::Legacy;
 use super::{indexes, keys};
 use crate::options::LabelOptions;
 use crate::schema::{IdStrategy, IndexLabel, Kinship, Label, PropertyKey, Schema, is_temporal};
@@ -50,23 +51,30 @@ impl<'a> Design<'a> {
             }
             _ => {}
         }
+        let mut legacy = None;
         if let Some(conflict) = existing.as_ref().and_then(|label| conflict(&self.schema, label, load, &options)) {
             if load.mode != Mode::Replace {
                 let help =
                     "HugeGraph cannot change this: follow the label, use another, or recreate it with mode replace";
                 return Err(Error::usage(conflict).help(help));
             }
+            legacy = existing.take().map(|label| Legacy::of(&self.schema, label, load));
             self.forget(role, name);
-            self.notes.push(format!("makes label `{name}` anew, without its indexes, because {conflict}"));
-            existing = None;
+            self.notes.push(format!("makes label `{name}` anew, because {conflict}"));
+        }
+        if let Some(label) = &existing {
+            check_matching(label, load, &options)?;
         }
         if load.mode == Mode::Delete {
-            return Ok(());
+            return self.add_key_property(load, &options);
         }
-        let model = match existing {
+        let mut model = match existing {
             Some(label) => label,
             None => self.new_label(load, &options)?,
         };
+        if let Some(legacy) = &legacy {
+            legacy.pass_to(&mut model, &options);
+        }
         if role == Role::Edges {
             self.add_links(load, &options, model)?;
         } else if self.schema.label(role, name).is_none() {
@@ -75,6 +83,10 @@ impl<'a> Design<'a> {
         }
         self.add_key_property(load, &options)?;
         self.add_properties(load);
+        if let Some(legacy) = legacy {
+            let kept = indexes::wanted(&self.schema, &legacy.indexes);
+            self.schema.indexes.extend(kept);
+        }
         check_properties(&self.schema, load)
     }
 
@@ -147,7 +159,8 @@ impl<'a> Design<'a> {
         let name = options.id_property.clone().or_else(|| spare.find(is_free)).unwrap_or_default();
         check_name("property", &name)?;
         let key = self.schema.key(&name).map_or(stored.clone(), PropertyKey::ty);
-        if key != Type::Text && !(key.is_integer() && ty.is_integer()) {
+        // Until a label that others made has this property, its ids are described as text.
+        if key != Type::Text && !(key.is_integer() && (ty.is_integer() || label.properties.contains(&name))) {
             return Err(Error::usage(format!(
                 "`id_property` names `{name}`, which is {key}, but `{reserved}` is {ty}"
             )));
@@ -182,7 +195,12 @@ impl<'a> Design<'a> {
             index.fields.starts_with(&label.keys()) && matches!(index.kind(), IndexKind::Exact | IndexKind::Range)
         };
         if !self.schema.indexes_on(&label).any(finds) {
-            let name = format!("{}_by_{}", label.name, label.keys().concat().trim_start_matches('_'));
+            let key = label.keys().concat().replace(['/', '\\'], "_");
+            let mut name = format!("{}_by_{}", label.name, key.trim_start_matches('_'));
+            while self.schema.indexes.iter().any(|index| index.name == name) {
+                name.push('_');
+            }
+            self.notes.push(format!("builds index `{name}` before the load, to find vertices by their ids"));
             self.schema.indexes.push(IndexLabel::new(name, &label, IndexKind::Exact, label.keys()));
         }
         self.schema.vertices[at] = label;
@@ -282,7 +300,7 @@ impl<'a> Design<'a> {
     /// loads is found, and their names are given.
     fn check_indexes(&mut self, load: &Load) -> Result<Vec<String>> {
         let mut new = Vec::new();
-        for index in indexes::wanted(&self.schema, load) {
+        for index in indexes::wanted(&self.schema, &load.table) {
             indexes::check(&self.schema, &self.schema.members(load.table.role, load.table.label()), &index)?;
             if self.schema.indexes.iter().all(|known| known.name != index.name) {
                 self.notes.push(format!("builds index `{}` after the load", index.name));

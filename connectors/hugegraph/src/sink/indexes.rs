@@ -1,21 +1,20 @@
 //! Which indexes a load still needs.
 
-use graphferry_connector::Load;
-use graphferry_model::{Error, Index, IndexKind, Result, Type};
+use graphferry_model::{Error, Index, IndexKind, Result, Table, Type};
 
 use super::checks::check_name;
 use crate::schema::{IndexLabel, Label, Schema};
 
-/// The load's indexes on each of its labels, less those that the server would refuse as needless.
-pub fn wanted(schema: &Schema, load: &Load) -> Vec<IndexLabel> {
+/// A table's indexes on each of its labels, less those that the server would refuse as needless.
+pub fn wanted(schema: &Schema, table: &Table) -> Vec<IndexLabel> {
     let mut wanted: Vec<IndexLabel> = Vec::new();
-    for label in schema.members(load.table.role, load.table.label()) {
+    for label in schema.members(table.role, table.label()) {
         // The longest first, since an index also serves the properties that it starts with.
-        let mut indexes: Vec<&Index> = load.table.indexes.iter().collect();
+        let mut indexes: Vec<&Index> = table.indexes.iter().collect();
         indexes.sort_by_key(|index| std::cmp::Reverse(index.properties.len()));
         for index in indexes {
             // An index on a parent label finds nothing, so each sub-label gets its own.
-            let name = match label.link().filter(|_| label.name != load.table.label()) {
+            let name = match label.link().filter(|_| label.name != table.label()) {
                 Some((from, to)) => format!("{}_{from}_{to}", index.name),
                 None => index.name.clone(),
             };

@@ -85,6 +85,7 @@ impl Sink for HugeGraph {
             graph: true,
             multi_label: false,
             dangling_is_legal: false,
+            shared_properties: true,
             statements: true,
             // The server's cap as shipped. Its label index makes larger batches dearer per row.
             max_rows: 500,
@@ -147,7 +148,7 @@ impl Sink for HugeGraph {
     fn commit(&self, _unchanged: &[usize]) -> Result<()> {
         for target in self.targets.iter().flatten().filter(|target| !target.load.table.indexes.is_empty()) {
             let schema = Schema::fetch(&self.client)?;
-            for index in indexes::wanted(&schema, &target.load) {
+            for index in indexes::wanted(&schema, &target.load.table) {
                 migrate::build_index(&self.client, &self.context, &index)?;
             }
         }

@@ -1,9 +1,12 @@
-//! Which labels `replace` empties. It drops them and makes them again, the server's one bulk delete.
+//! What `replace` empties, and what it keeps.
+//!
+//! It drops labels and makes them again, the server's one bulk delete.
 
 use graphferry_connector::Load;
-use graphferry_model::{Error, Mode, Result};
+use graphferry_model::{Error, Index, Mode, Result, Table};
 
-use crate::schema::{Label, Schema};
+use crate::options::LabelOptions;
+use crate::schema::{IndexLabel, Label, Schema};
 use crate::wire::Client;
 
 fn is_replaced(label: &Label, loads: &[Load]) -> bool {
@@ -36,4 +39,53 @@ pub fn doomed<'a>(client: &Client, schema: &'a Schema, loads: &[Load]) -> Result
         }
     }
     Ok(edges.into_iter().chain(vertices).collect())
+}
+
+/// What outlives a label that is made anew: all that the job does not set, less its old identity.
+pub struct Legacy {
+    label: Label,
+    /// The load's table, with the old indexes in place of its own.
+    pub indexes: Table,
+}
+
+impl Legacy {
+    pub fn of(schema: &Schema, mut label: Label, load: &Load) -> Self {
+        let memo = label.memo();
+        let hidden = memo.id_property.filter(|_| !memo.id_is_column);
+        label.nullable_keys.extend(label.keys());
+        label.properties.retain(|name| Some(name) != hidden.as_ref());
+
+        let link = label.link().filter(|_| label.name != load.table.label());
+        let suffix = link.map(|(from, to)| format!("_{from}_{to}")).unwrap_or_default();
+        let portable = |index: &IndexLabel| Index {
+            name: index.name.strip_suffix(&suffix).unwrap_or(&index.name).to_owned(),
+            properties: index.fields.clone(),
+            kind: index.kind(),
+        };
+        let stays = |index: &Index| {
+            index.properties.iter().all(|name| label.properties.contains(name))
+                && load.table.indexes.iter().all(|own| own.name != index.name)
+        };
+        let indexes = schema.indexes_on(&label).map(portable).filter(stays).collect();
+        Self { indexes: Table { indexes, ..load.table.clone() }, label }
+    }
+
+    /// Completes a new label that has only what its load says.
+    pub fn pass_to(&self, new: &mut Label, options: &LabelOptions) {
+        let old = &self.label;
+        if new.ttl == 0 {
+            (new.ttl, new.ttl_start_time) = (old.ttl, old.ttl_start_time.clone());
+        }
+        new.enable_label_index = options.label_index.or(old.enable_label_index);
+        let mut types = old.memo().types;
+        for name in &old.properties {
+            if !new.properties.contains(name) {
+                new.properties.push(name.clone());
+                if old.nullable_keys.contains(name) && !new.keys().contains(name) {
+                    new.nullable_keys.push(name.clone());
+                }
+                new.edit_memo(|memo| memo.types.extend(types.remove_entry(name)));
+            }
+        }
+    }
 }

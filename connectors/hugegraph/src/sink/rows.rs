@@ -2,10 +2,10 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, RecordBatch, StringArray};
 use graphferry_connector::Order;
-use graphferry_model::{Error, Result, Type, column, text};
+use graphferry_model::{Error, IndexKind, Result, Type, column, text};
 
 use super::target::{Member, Target};
-use crate::ids::{Id, Ids, VertexIds, edge_id, join_keys, key_cells};
+use crate::ids::{Id, Ids, VertexIds, check_key_text, edge_id, join_keys, key_cells};
 use crate::schema::Property;
 use crate::values::{Blame, Cells, Faults, close, convert, write_text};
 
@@ -112,6 +112,7 @@ impl<'a> Rows<'a> {
             }
         }
         rows.check_expiry();
+        rows.check_indexed();
         Ok(rows)
     }
 
@@ -144,6 +145,20 @@ impl<'a> Rows<'a> {
                     let reason =
                         format!("already expired: {time} is longer ago than the TTL of {} s", label.ttl / 1000);
                     self.faults.add(row, Some(&property.name), reason);
+                }
+            }
+        }
+    }
+
+    /// The load's indexes are built after the data, when one bad value would fail a whole index.
+    fn check_indexed(&mut self) {
+        let indexes = self.target.load.table.indexes.iter().filter(|index| index.kind != IndexKind::Search);
+        for Field { property, cells, .. } in &self.fields {
+            if indexes.clone().any(|index| index.properties.contains(&property.name)) {
+                for row in 0..self.len {
+                    if let Err(reason) = cells.try_texts(row, check_key_text) {
+                        self.faults.add(row, Some(&property.name), format!("it is indexed, and {reason}"));
+                    }
                 }
             }
         }

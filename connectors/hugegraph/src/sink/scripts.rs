@@ -126,13 +126,21 @@ pub fn times(client: &Client, role: Role, addresses: &[Value], names: &[&str]) -
     over(client, TIMES, role, addresses, json!(names)).map_err(of_read)
 }
 
-/// Deletes the elements that exist, but no vertex of another label. Gives the refusals as [`patch`] does.
-pub fn delete(client: &Client, role: Role, label: &str, addresses: &[Value]) -> Result<Vec<Value>, WriteError> {
-    over(client, DELETE, role, addresses, json!(label))
+/// The items that were refused, by their index, each with the reason.
+type Refusals = Vec<(usize, String)>;
+
+/// Deletes the elements that exist, but no vertex of another label.
+pub fn delete(client: &Client, role: Role, label: &str, addresses: &[Value]) -> Result<Refusals, WriteError> {
+    over(client, DELETE, role, addresses, json!(label)).map(refusals)
 }
 
-/// Applies each `[address, {name: value or null}]` whole or not at all. Gives for each the reason
-/// why it was refused, or empty text.
-pub fn patch(client: &Client, role: Role, patches: &[Value]) -> Result<Vec<Value>, WriteError> {
-    over(client, PATCH, role, patches, json!(""))
+/// Applies each `[address, {name: value or null}]` whole or not at all.
+pub fn patch(client: &Client, role: Role, patches: &[Value]) -> Result<Refusals, WriteError> {
+    over(client, PATCH, role, patches, json!("")).map(refusals)
+}
+
+/// A script answers with a reason, or with empty text for an item that it has done.
+fn refusals(answers: Vec<Value>) -> Refusals {
+    let reasons = answers.iter().map(|answer| answer.as_str().unwrap_or_default().to_owned());
+    reasons.enumerate().filter(|(_, reason)| !reason.is_empty()).collect()
 }

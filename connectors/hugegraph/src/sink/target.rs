@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use graphferry_connector::Load;
-use graphferry_model::{IndexKind, Mode, Role, Strategy};
+use graphferry_model::{IdRule, IndexKind, Mode, Role, Strategy};
 
 use super::stored::Stored;
 use crate::ids::VertexIds;
-use crate::schema::{Label, Property, Schema};
+use crate::schema::{IdStrategy, Label, Property, Schema};
 use crate::values::write_text;
 
 pub struct Target {
@@ -24,6 +24,8 @@ pub struct Target {
     /// A stored element cannot be posted again: it would get a second id, or break a unique index
     /// by clashing with itself.
     pub posts_once: bool,
+    /// A post could overwrite a vertex of another label, whose id the engine does not know for the same.
+    pub can_clash: bool,
     /// What the elements of a lost write were before it, by address, until it is settled.
     pub in_doubt: Mutex<HashMap<String, Option<Stored>>>,
 }
@@ -53,6 +55,7 @@ impl Target {
             properties: schema.all_properties(&labels),
             posts_once: ids.as_ref().is_some_and(VertexIds::is_assigned)
                 || indexes.any(|index| index.kind() == IndexKind::Unique),
+            can_clash: schema.vertices.iter().any(|other| can_spell(first, other) || can_spell(other, first)),
             ids,
             in_doubt: Mutex::default(),
         })
@@ -90,6 +93,18 @@ impl Member {
         }
         let parent = label.parent_label.as_ref().and_then(|name| schema.label(Role::Edges, name));
         Self { label: label.clone(), parent_id: parent.unwrap_or(label).id, ends, head }
+    }
+}
+
+/// Whether an id that the user chooses for one label can be one that the server makes for another.
+fn can_spell(chosen: &Label, made: &Label) -> bool {
+    match (chosen.id_strategy, made.id_strategy) {
+        (Some(IdStrategy::CustomizeNumber), Some(IdStrategy::Automatic)) => true,
+        // Those made from a primary key start with the label's number and a colon.
+        (Some(IdStrategy::CustomizeString), Some(IdStrategy::PrimaryKey)) => {
+            chosen.id_rule() == IdRule::Global || chosen.name == made.id.to_string()
+        }
+        _ => false,
     }
 }
 

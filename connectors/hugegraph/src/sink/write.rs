@@ -24,11 +24,12 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn write(&self, records: &RecordBatch) -> Result<Written, WriteError> {
-        let Target { load, properties, posts_once, .. } = self.target;
+        let Target { load, properties, posts_once, can_clash, .. } = self.target;
         let mut rows = Rows::new(self.target, records)?;
         let is_whole = load.fresh || rows.fields.len() == properties.len();
+        let overwrites = load.update.is_empty() && matches!(load.mode, Mode::Upsert | Mode::Replace);
         let mut assigned = None;
-        if is_whole && !posts_once && load.update.is_empty() && matches!(load.mode, Mode::Upsert | Mode::Replace) {
+        if is_whole && overwrites && !posts_once && !can_clash {
             rows.check_required();
             if let Some(first) = rows.good().next() {
                 self.post(&rows.body(), rows.derived_id(first))?;
@@ -162,10 +163,8 @@ impl Writer<'_> {
         let (changes, patches): (Vec<_>, Vec<_>) = patches.into_iter().unzip();
         let refusals = scripts::patch(self.client, self.target.role(), &patches)
             .map_err(|failure| if posts.is_empty() { failure } else { scripts::after_writing(failure) })?;
-        for (change, reason) in changes.iter().zip(&refusals) {
-            if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
-                change.rows.iter().for_each(|row| rows.faults.add(*row, None, reason));
-            }
+        for (index, reason) in refusals {
+            changes[index].rows.iter().for_each(|row| rows.faults.add(*row, None, &reason));
         }
         Ok(reply)
     }
@@ -179,11 +178,8 @@ impl Writer<'_> {
                 doomed.into_iter().filter_map(|(row, ours)| Some((row, holdings.get(&ours)?.id.clone()))).collect();
         }
         let ids: Vec<Value> = doomed.iter().map(|(_, id)| json!(id)).collect();
-        let refusals = scripts::delete(self.client, self.target.role(), self.target.name(), &ids)?;
-        for ((row, _), reason) in doomed.iter().zip(&refusals) {
-            if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
-                rows.faults.add(*row, None, reason);
-            }
+        for (index, reason) in scripts::delete(self.client, self.target.role(), self.target.name(), &ids)? {
+            rows.faults.add(doomed[index].0, None, reason);
         }
         let mut rejected = rows.faults.into_errors();
         rejected.retain(|error| !rows.impossible.contains(&error.row));

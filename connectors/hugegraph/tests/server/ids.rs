@@ -5,7 +5,7 @@ use graphferry_connector::{Load, Sink};
 use graphferry_model::{EdgeKey, IdRule, Mode, Type};
 use serde_json::{Value, json};
 
-use crate::harness::{edges, in_mode, on_each_server, vertices};
+use crate::harness::{Graph, assert_has, edges, in_mode, on_each_server, vertices};
 
 fn with_ids(rule: IdRule, primary_key: &[&str], mut load: Load) -> Load {
     load.table.ids = rule;
@@ -163,5 +163,48 @@ fn existing_vertices_with_assigned_ids_can_be_matched_by_a_column() {
         graph.start(&[load]).write(0, json!([["OSL", "OSL", 1], ["BGO", "BGO", 2]]));
         assert_eq!(graph.vertex_properties(), json!([{"code": "BGO", "n": 2}, {"code": "OSL", "n": 1}]));
         assert!(graph.table("port").column("code").is_some());
+    });
+}
+
+/// A label `port` that somebody else made and filled, with assigned ids. Gives that of port 7.
+fn make_foreign_ports(graph: &Graph) -> Value {
+    graph.rest.post("schema/propertykeys", &json!({"name": "code", "data_type": "INT"}));
+    graph
+        .rest
+        .post("schema/vertexlabels", &json!({"name": "port", "id_strategy": "AUTOMATIC", "properties": ["code"]}));
+    graph.rest.post("graph/vertices", &json!({"label": "port", "properties": {"code": 8}}));
+    graph.rest.post("graph/vertices", &json!({"label": "port", "properties": {"code": 7}}))["id"].take()
+}
+
+#[test]
+fn existing_vertices_with_assigned_ids_need_a_property_to_be_found_by() {
+    on_each_server(|graph| {
+        make_foreign_ports(graph);
+        let mut load = with_ids(IdRule::Assigned, &[], vertices("port", "~id:string"));
+        for mode in [Mode::Upsert, Mode::Insert, Mode::Update, Mode::Delete] {
+            assert_has(&graph.refusal(&[in_mode(mode, &load)]), &["`port`", "id_property"]);
+        }
+        load.mode = Mode::Delete;
+        load.options.insert("id_property".into(), "cod".into());
+        assert_has(&graph.refusal(&[load.clone()]), &["did you mean `code`?"]);
+        load.options.insert("id_property".into(), "code".into());
+        graph.start(&[load]).write(0, json!([["7"], ["9"]]));
+        assert_eq!(graph.vertex_properties(), json!([{"code": 8}]));
+    });
+}
+
+#[test]
+fn chosen_ids_and_those_that_the_server_makes_never_overwrite_each_other() {
+    on_each_server(|graph| {
+        let assigned = make_foreign_ports(graph);
+        let city = with_ids(IdRule::PrimaryKey, &["name"], vertices("city", "~id:string"));
+        let loads = [city, vertices("text", "~id:string"), vertices("number", "~id:long")];
+        let run = graph.start(&loads.map(|load| Load { fresh: true, ..load }));
+        let city = |name| format!("{}:{name}", graph.rest.get("schema/vertexlabels/city")["id"]);
+        run.write(0, json!([["Oslo"]]));
+        run.rejects(1, json!([[city("Oslo")], [city("Bergen")]]), &[(0, "", "label `city` has this id")]);
+        run.rejects(0, json!([["Bergen"]]), &[(0, "", "label `text` has this id")]);
+        run.rejects(2, json!([[1], [assigned]]), &[(1, "", "label `port` has this id")]);
+        assert_eq!(graph.vertex_properties(), json!([{"code": 7}, {"code": 8}, {"name": "Oslo"}, {}, {}]));
     });
 }

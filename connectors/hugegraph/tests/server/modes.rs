@@ -1,7 +1,7 @@
 //! What each mode and strategy does to stored elements.
 
 use graphferry_connector::{Load, Start, WriteError};
-use graphferry_model::{EdgeKey, Index, IndexKind, Mode, Strategy};
+use graphferry_model::{EdgeKey, Index, IndexKind, Mode, Strategy, Ttl};
 use graphferry_testkit::proxy::{Fault, Proxy, When};
 use serde_json::json;
 
@@ -166,5 +166,30 @@ fn replace_empties_the_jobs_labels_and_no_others() {
         graph.start(&loads).write(0, json!([[3, 3]]));
         graph.open().prepare(&loads, &Start::Resumed { staged: vec![0, 0] }).unwrap();
         assert_eq!(graph.gremlin("g.V().hasLabel('item').has('n', gt(0)).id()"), json!([3]));
+    });
+}
+
+#[test]
+fn a_label_that_is_made_anew_keeps_what_the_job_does_not_set() {
+    on_each_server(|graph| {
+        let mut near = edges("near", &[("a", "a")], EdgeKey::Row, "~key:long n:int day:date");
+        near.table.ttl = Some(Ttl { seconds: 600, from: None });
+        near.table.indexes.push(index("by_n", "n", IndexKind::Range));
+        graph.start(&[vertices("a", "~id:long"), vertices("b", "~id:long"), near]).sink.commit(&[]).unwrap();
+        let before = graph.table("near");
+
+        let changes = [
+            (edges("near", &[("a", "a"), ("a", "b")], EdgeKey::Ends, ""), vec!["by_n_a_a", "by_n_a_b"]),
+            (edges("near", &[("a", "b")], EdgeKey::Columns(vec!["n".into()]), "~key:long n:int"), vec!["by_n"]),
+        ];
+        for (load, indexes) in changes {
+            graph.start(&[in_mode(Mode::Replace, &load)]);
+            let after = graph.table("near");
+            assert_eq!((&after.key, &after.links, &after.ttl), (&load.table.key, &load.table.links, &before.ttl));
+            assert_eq!((after.properties().count(), after.column("day")), (2, before.column("day")));
+            let mut names: Vec<String> = after.indexes.into_iter().map(|index| index.name).collect();
+            names.sort();
+            assert_eq!(names, indexes);
+        }
     });
 }

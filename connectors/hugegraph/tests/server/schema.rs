@@ -84,6 +84,7 @@ fn a_mismatch_is_refused_before_any_change() {
         refused(vertices("city", "~id:long code:string"), &["`code`", "int in the whole graph", "`city`", "string"]);
         refused(in_mode(Mode::Insert, &vertices("port", "~id:long")), &["`port`", "requires the property `name`"]);
         refused(in_mode(Mode::Update, &vertices("prot", "~id:long")), &["does not exist", "did you mean `port`?"]);
+        refused(vertices("..", "~id:long"), &["label name `..`"]);
         refused(vertices("a>b", "~id:long"), &["label name `a>b`"]);
         refused(vertices("city", "~id:long price:usd:int"), &["`city`", "property name `price:usd`", "rename"]);
         refused(edges("near", &[("port", "prot")], EdgeKey::Ends, ""), &["unknown vertex label `prot`"]);
@@ -153,5 +154,19 @@ fn indexes_are_built_at_the_commit() {
         assert_eq!(error.kind, ErrorKind::Failed);
         assert_has(&error.message, &["cannot build index `once`", "Unique constraint"]);
         assert_eq!(graph.table("port").indexes.len(), 3);
+    });
+}
+
+#[test]
+fn text_that_would_fail_an_index_rejects_only_its_row() {
+    on_each_server(|graph| {
+        let mut load = vertices("port", "~id:long name:string tags:list<string> note:string");
+        let index = |name: &str| Index { name: name.into(), properties: vec![name.into()], kind: IndexKind::Exact };
+        load.table.indexes = vec![index("name"), index("tags")];
+        let run = graph.start(&[load]);
+        let rows = json!([[1, "a\0", ["x"], ""], [2, "b", ["x", "\u{1}"], ""], [3, "c", ["x"], "\0"]]);
+        run.rejects(0, rows, &[(0, "name", "indexed"), (1, "tags", "indexed")]);
+        run.sink.commit(&[]).unwrap();
+        assert_eq!(graph.gremlin("g.V().has('name', 'c').id()"), json!([3]));
     });
 }

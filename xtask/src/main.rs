@@ -11,14 +11,19 @@ use clap::Parser;
 enum Task {
     /// Time graphferry beside its tuned peers, and check every result.
     Bench(bench::Options),
-    /// The bare client of the HugeGraph benchmark, which is timed as a process of its own.
+    /// Builds the requests of the HugeGraph benchmark's bare client. In the benchmark's own process,
+    /// the memory that this takes would count towards the peak of every program that it starts.
     #[command(hide = true)]
-    Send { requests: PathBuf, port: u16 },
+    Prepare { folder: PathBuf },
+    /// Sends those requests.
+    #[command(hide = true)]
+    Send { folder: PathBuf, port: u16 },
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(options),
-        Task::Send { requests, port } => bench::bare::send(&requests, port),
+        Task::Prepare { folder } => bench::bare::prepare(&folder),
+        Task::Send { folder, port } => bench::bare::send(&folder, port),
     }
 }

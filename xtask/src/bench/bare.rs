@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
@@ -12,14 +12,14 @@ use super::data::Table;
 use super::graph::{EDGES, VERTICES};
 use super::loader::most_writers;
 
+const REQUESTS: &str = "requests";
 const BATCH_ROWS: usize = 500;
 /// Edges go in this many ranges of their target, which is the order that costs the server least.
 const TILES: usize = 12;
 
 /// Writes the requests for a graph with number ids, one a line: the path, a space and the body.
-pub fn prepare(folder: &Path) -> Result<PathBuf> {
-    let path = folder.join("requests");
-    let mut requests = BufWriter::new(File::create(&path)?);
+pub fn prepare(folder: &Path) -> Result<()> {
+    let mut requests = BufWriter::new(File::create(folder.join(REQUESTS))?);
     let mut write = |path: &str, elements: Vec<Value>| -> Result<()> {
         elements.chunks(BATCH_ROWS).try_for_each(|batch| Ok(writeln!(requests, "{path} {}", json!(batch))?))
     };
@@ -37,8 +37,7 @@ pub fn prepare(folder: &Path) -> Result<PathBuf> {
         let edge = |(ends, properties): Row| json!({"label": table.name, "outVLabel": VERTICES[0].name, "inVLabel": to.name, "outV": ends[0], "inV": ends[1], "properties": properties});
         write("edges/batch?check_vertex=false", rows.into_iter().map(edge).collect())?;
     }
-    requests.flush()?;
-    Ok(path)
+    Ok(requests.flush()?)
 }
 
 /// An element's id or ends, and its properties.
@@ -57,9 +56,9 @@ fn rows(folder: &Path, table: &Table) -> Result<Vec<Row>> {
     std::fs::read_to_string(folder.join(table.file()))?.lines().skip(1).map(row).collect()
 }
 
-/// Sends the requests in a file to the server on a loopback port, as many at once as it takes.
-pub fn send(file: &Path, port: u16) -> Result<()> {
-    let text = std::fs::read_to_string(file)?;
+/// Sends the prepared requests to the server on a loopback port, as many at once as it takes.
+pub fn send(folder: &Path, port: u16) -> Result<()> {
+    let text = std::fs::read_to_string(folder.join(REQUESTS))?;
     let requests: Vec<_> = text.lines().filter_map(|line| line.split_once(' ')).collect();
     let next = AtomicUsize::new(0);
     let writer = || -> Result<()> {

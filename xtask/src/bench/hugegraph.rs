@@ -8,11 +8,11 @@ use graphferry_testkit::hugegraph::Rest;
 use graphferry_testkit::servers::{HugeGraph, Server};
 use serde_json::{Value, json};
 
+use super::Bench;
 use super::data::{Kind, Table};
 use super::graph::{self, Checksums, EDGES, ID, Ids, VERTICES};
 use super::loader::{self, Loader};
-use super::measure::{Series, measure_with_server, print_medians};
-use super::{Bench, bare};
+use super::measure::{Series, measure, measure_with_server, print_medians};
 
 pub fn run(bench: &Bench) -> Result<()> {
     let (edges, ids) = (bench.options.edges.unwrap_or(1_000_000), bench.options.ids);
@@ -45,17 +45,25 @@ pub fn run(bench: &Bench) -> Result<()> {
     let (mut us, mut peer) =
         (Series::new("graphferry", rows), Series::new(format!("hugegraph-loader {}", loader::VERSION), rows));
     let mut ceiling = Series::new("requests built beforehand", rows);
-    let requests = (ids == Ids::Number).then(|| bare::prepare(bench.folder)).transpose()?;
+    let has_ceiling = ids == Ids::Number;
+    let bare = |task: &str| -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(task).arg(bench.folder);
+        Ok(command)
+    };
+    if has_ceiling {
+        measure(bare("prepare")?)?;
+    }
     for _ in 0..bench.options.runs.unwrap_or(3) {
-        if let Some(requests) = &requests {
-            let mut command = Command::new(std::env::current_exe()?);
-            command.arg("send").arg(requests).arg(server.port().to_string());
+        if has_ceiling {
+            let mut command = bare("send")?;
+            command.arg(server.port().to_string());
             ceiling.push(load(command)?);
         }
         us.push(load(ours())?);
         peer.push(load(loader.command(&best))?);
     }
-    let all: Vec<_> = [&us, &peer].into_iter().chain(requests.map(|_| &ceiling)).collect();
+    let all: Vec<_> = [&us, &peer].into_iter().chain(has_ceiling.then_some(&ceiling)).collect();
     print_medians(&format!("{} vertices and {edges} edges into HugeGraph 1.7.0", edges / 5), &all);
     all[1..].iter().for_each(|other| us.print_against(other));
     println!("The loader ran with {best}");

@@ -33,7 +33,7 @@ pub trait Source: Send + Sync {
     /// columns are left out.
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>>;
 
-    /// Says that the target holds every row of the split up to `cursor`, and that this is saved.
+    /// Says that every row of the split up to `cursor` is written or set aside, and that this is saved.
     /// Only a direct target holds rows before the run ends, so a staged one gives no such calls.
     fn acknowledge(&self, _split: &Split, _cursor: &Cursor) -> Result<()> {
         Ok(())

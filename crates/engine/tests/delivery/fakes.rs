@@ -192,7 +192,8 @@ impl Source for Link {
 
     fn acknowledge(&self, _: &Split, cursor: &Cursor) -> Result<()> {
         let cursor = cursor.as_u64().unwrap();
-        if self.0.faults.sums {
+        // Where nothing is rejected or unknown, every acknowledged row must be in the store.
+        if self.0.faults.settles {
             assert!(cursor <= self.0.store.lock().elements.len() as u64);
         }
         self.0.acknowledged.lock().push(cursor);

@@ -121,6 +121,12 @@ impl Flow {
         self.table.rows == Some(0) && self.table.columns.iter().any(|column| column.inferred)
     }
 
+    /// Whether its edges, under this key, get their `~key` from their values and their number among
+    /// identical rows. An export of such edges brings its own.
+    pub fn numbers_edges(&self, key: &EdgeKey) -> bool {
+        *key == EdgeKey::Row && !self.gives(column::KEY)
+    }
+
     /// Whether it leaves no row out.
     pub fn keeps_every_row(&self) -> bool {
         self.filter.is_none() && self.only.is_empty()

@@ -61,8 +61,9 @@ impl Graph<'_> {
         let repeats = || {
             if self.repeats.is_empty() { Ok(vec![None; piece.len()]) } else { self.repeats.get_all(&row_keys(piece)) }
         };
-        match self.rules.edge_key(&self.flows.all[piece.flow], &piece.name)? {
-            Some(EdgeKey::Row) if piece.get(column::KEY).is_none() => {
+        let flow = &self.flows.all[piece.flow];
+        match self.rules.edge_key(flow, &piece.name)? {
+            Some(key) if flow.numbers_edges(&key) => {
                 let rows = hash::properties(&piece.rows).into_iter().zip(repeats()?);
                 let keys = rows.map(|(values, earlier)| {
                     hash::pair(values.into(), earlier.map_or(0, |[count]| count.into())) as i64

@@ -210,7 +210,7 @@ impl Rules {
             (LastWins, Some(own)) if *own != Ends => Ends,
             _ => settled.clone(),
         };
-        let is_numbered = key == EdgeKey::Row && !flow.gives(column::KEY);
+        let is_numbered = flow.numbers_edges(&key);
         if is_numbered && flow.gives(column::OP) {
             return Err(conflict("so a change cannot say which of them it means"));
         }

@@ -167,8 +167,10 @@ impl Survey<'_, '_> {
             let mut joined = Vec::new();
             for mut piece in pieces {
                 let ends = graph.join_edges(*sink, &mut piece, aside)?;
-                let key = graph.rules.edge_key(&graph.flows.all[piece.flow], &piece.name)?;
-                let numbered = is_numbered(key.as_ref(), piece.get(column::KEY).is_some());
+                let flow = &graph.flows.all[piece.flow];
+                let key = graph.rules.edge_key(flow, &piece.name)?;
+                // An undecided label may turn out to need the numbers.
+                let numbered = key.as_ref().is_none_or(|key| flow.numbers_edges(key));
                 // A direct target lets a repeated key overwrite; a staged one is given each element once.
                 if numbered || key == Some(EdgeKey::Ends) || graph.traits.delivery == Delivery::Staged {
                     let elements = hash::columns(&piece.rows, &graph.identity(Role::Edges, key.as_ref()));
@@ -211,7 +213,7 @@ impl Survey<'_, '_> {
                 }
             };
             let seen = census.of(repeat.name)?;
-            if is_numbered(key.as_ref(), flow.gives(column::KEY)) {
+            if key.as_ref().is_none_or(|key| flow.numbers_edges(key)) {
                 if repeat.identical > 0 {
                     graph.repeats.set(repeat.row, [repeat.identical])?;
                 }
@@ -299,11 +301,6 @@ impl Survey<'_, '_> {
             Ok(())
         })
     }
-}
-
-/// Whether edges get their key from their values and their number among identical rows.
-fn is_numbered(key: Option<&EdgeKey>, has_key: bool) -> bool {
-    key.is_none() || key == Some(&EdgeKey::Row) && !has_key
 }
 
 /// Indexes the vertices that a staged target holds, since it cannot be asked for single ones.

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use address::{Address, AddressParts, Options, is_secret_option};
 use graphferry_model::{Error, Result};
 pub use sink::{
-    Batch, Batches, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
+    Batch, Batches, Delivery, Fate, Found, Half, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
     Written,
 };
 pub use source::{BadRow, Catalog, Chunk, Cursor, Event, Reader, Selection, Source, Split};

@@ -29,7 +29,7 @@ pub trait Sink: Send + Sync {
     fn traits(&self) -> Traits;
 
     /// The labels that a graph holds now, with the id and edge rules stored with them, and with
-    /// `rows` of zero for those that are empty. `~id` of a vertex label is among the columns.
+    /// `rows` of zero for those that are empty. An edge label with no `key` takes the job's. `~id` of a vertex label is among the columns.
     fn describe(&self) -> Result<Vec<Table>> {
         Ok(Vec::new())
     }
@@ -58,8 +58,8 @@ pub trait Sink: Send + Sync {
         Ok(vec![Fate::Unknown; batch.len()])
     }
 
-    /// Finds vertices by the text of their `~id`, under one label or any. A [`Delivery::Direct`]
-    /// graph must answer, before and after `prepare`, for up to [`Traits::max_rows`] ids at once.
+    /// Finds vertices by the text of their `~id`, under one label or any. A graph that is not
+    /// [`Delivery::Staged`] must answer, before and after `prepare`, for up to [`Traits::max_rows`] ids at once.
     fn lookup(&self, _label: Option<&str>, _ids: &StringArray) -> Result<Vec<Option<Found>>> {
         Err(Error::usage("this target cannot look up vertices"))
     }
@@ -102,6 +102,9 @@ pub enum Delivery {
     /// load. A staged graph is given the **whole new content** of each label, each element once:
     /// the engine merges in the stored rows, applies the mode, and does not expect rejects.
     Staged,
+    /// At the commit, where a live graph takes the rows in beside those that it holds. Batches come as for
+    /// `Staged`, but an element can come more than once: the later batch, and in it the later row, must win.
+    Ingested,
     /// As `Staged`, but a written batch cannot be taken back, so the run cannot be resumed.
     Streamed,
 }
@@ -119,6 +122,8 @@ pub struct Traits {
     pub dangling_is_legal: bool,
     /// A property has one type in the whole graph, not one for each label.
     pub shared_properties: bool,
+    /// Rows that are far apart in its [`Order`] go to different servers, so writes under way should be too.
+    pub sharded: bool,
     /// It runs statements.
     pub statements: bool,
     /// The most rows worth putting in a batch.
@@ -127,6 +132,13 @@ pub struct Traits {
     pub max_bytes: usize,
     /// The most writes worth having under way.
     pub max_lanes: usize,
+}
+
+impl Traits {
+    /// Whether it is given the whole new content of each label, and can only be scanned.
+    pub fn rewrites(&self) -> bool {
+        self.graph && self.delivery == Delivery::Staged
+    }
 }
 
 /// What a run writes to one table or label.
@@ -195,6 +207,22 @@ pub struct Order {
     /// engine writes a few ranges of these one after another, each in the order of `keys`, so that both
     /// copies stay in the store's caches.
     pub second: Option<BinaryArray>,
+    /// The copies can be written apart, safely twice, and `second` tells elements apart as `keys` does. Then
+    /// the engine writes all first halves in the order of `keys`, and then the second ones in their own. Must
+    /// be the same for all rows of a load that have the same columns.
+    pub apart: bool,
+}
+
+/// Which copies of its rows a batch writes; see [`Order::apart`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Half {
+    /// All that there are.
+    #[default]
+    Both,
+    /// The first. A row that is rejected now must leave nothing behind.
+    First,
+    /// The second, of rows whose first is written. None can be rejected any more.
+    Second,
 }
 
 /// What a batch does with its rows.
@@ -216,6 +244,8 @@ pub struct Batch {
     pub number: u64,
     /// What to do with them.
     pub op: Op,
+    /// Which copies of them.
+    pub half: Half,
     /// The rows, in pieces of one schema; a single piece if delivery is direct. A property of the
     /// load that has no column here is absent and keeps its stored value, whereas a null clears it.
     pub rows: Vec<RecordBatch>,
@@ -242,7 +272,7 @@ pub struct Written {
     pub assigned: Option<Int64Array>,
 }
 
-/// Why a write failed. But for `Unknown` and `Fatal`, nothing was written.
+/// Why a write failed. But for `Unknown` and `Fatal`, nothing was written, or only what is safe to repeat.
 #[derive(Debug)]
 pub enum WriteError {
     /// Some row is bad and the store does not say which. The engine halves the batch to find it.

@@ -68,6 +68,10 @@ pub struct Catalog {
     /// Rows of a later split must win over those of an earlier one, as with the parts of a file.
     /// Otherwise order holds only within a split, and splits need not end.
     pub ordered: bool,
+    /// It is a graph that gives each element once, with global ids and declared types. A copy of it needs no survey.
+    pub exact: bool,
+    /// An edge whose end is missing is ordinary here, so a copy keeps it if the target can.
+    pub dangling_is_legal: bool,
     /// A version of each input that could change, by name. A resume refuses any difference.
     pub versions: BTreeMap<String, String>,
     /// What was inferred or skipped, one sentence each, for the user to see.

@@ -225,7 +225,7 @@ impl<const N: usize> KeyIndex<N> {
         } else {
             let file = match &self.file {
                 Some(file) => file,
-                None => self.file.insert(crate::scratch_file(&self.dir)?),
+                None => self.file.insert(graphferry_sort::scratch_file(&self.dir)?),
             };
             let offset = self.file_len;
             file.write_all_at(&Slot::encode(&slots), offset)?;

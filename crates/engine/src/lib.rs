@@ -23,16 +23,9 @@ mod replay;
 mod report;
 mod rows;
 mod run;
-mod sort;
 mod state;
 
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
 pub use preview::{draft, inspect, plan};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};
 pub use run::Run;
-
-/// A file under `dir` that has no name, so that not even a crash leaves it behind.
-fn scratch_file(dir: &std::path::Path) -> std::io::Result<std::fs::File> {
-    std::fs::create_dir_all(dir)?;
-    tempfile::tempfile_in(dir)
-}

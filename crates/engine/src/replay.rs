@@ -202,6 +202,8 @@ impl Source for Rejects {
                 spec: Value::Null,
             }],
             ordered: true,
+            exact: false,
+            dangling_is_legal: false,
             versions: [(self.path.display().to_string(), format!("{} {}", file.len(), modified.as_nanos()))].into(),
             notes: Vec::new(),
         })

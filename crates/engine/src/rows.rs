@@ -265,11 +265,6 @@ pub fn fill(rows: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     batch_of(columns.iter().map(values).collect(), rows.num_rows())
 }
 
-/// The bytes of a batch's values.
-pub fn bytes_of(rows: &RecordBatch) -> usize {
-    rows.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
-}
-
 /// The text that every row of an array has, if there is one.
 pub fn only_text(array: &ArrayRef) -> Option<&str> {
     let texts = array.as_string_opt::<i32>().filter(|texts| !texts.is_empty() && texts.null_count() == 0)?;

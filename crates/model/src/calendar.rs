@@ -2,7 +2,9 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
+/// The nanoseconds in a second.
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
+/// The seconds in a day.
 pub const SECONDS_PER_DAY: i64 = 86_400;
 
 // The calendar repeats every 400 years, an era. Years start in March here, so leap days come last.
@@ -40,8 +42,11 @@ pub fn date(days: i64) -> (i64, i64, i64) {
 /// What a type's ticks count from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Clock {
+    /// 1970.
     Epoch,
+    /// The start of a day.
     Midnight,
+    /// Nothing: a length of time.
     Elapsed,
 }
 

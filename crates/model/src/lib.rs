@@ -5,7 +5,7 @@
 //! names. [`cast`] converts between types without ever losing a value, [`parse`] and [`text`]
 //! read and write single values, and [`Error`] is the one error that reaches users.
 
-mod calendar;
+pub mod calendar;
 pub mod cast;
 pub mod column;
 mod error;

@@ -1,5 +1,6 @@
 //! Tables, and what a graph's schema says about its labels.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -46,12 +47,18 @@ pub struct Column {
     /// The type was worked out from text, so the source can also give the column as that text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inferred: bool,
+    /// For a column of ids that are text, the most bytes that one has or can have, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<u32>,
+    /// A second type that the store takes for it as it is, such as seconds for a timestamp.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub also: Option<Type>,
 }
 
 impl Column {
     /// An optional column of a declared type.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, required: false, inferred: false }
+        Self { name: name.into(), ty, required: false, inferred: false, width: None, also: None }
     }
 }
 
@@ -220,6 +227,10 @@ pub struct Table {
     /// How many rows it holds, where that is known without reading them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<u64>,
+    /// Its definition at the store that it came from, by that store's scheme: what only such a store can
+    /// make use of. A bundle keeps it, so a sink must trust it no more than other input.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub native: BTreeMap<String, serde_json::Value>,
 }
 
 impl Table {

@@ -104,5 +104,5 @@ fn edges(name: &str) -> Load {
 fn batch(load: &Load, index: usize, number: u64, ids: &[i64]) -> Batch {
     let ids = Arc::new(Int64Array::from(ids.to_vec()));
     let rows = RecordBatch::try_new(load.table.schema(), vec![ids.clone(), ids]).unwrap();
-    Batch { load: index, number, op: Op::Write, rows: vec![rows] }
+    Batch { load: index, number, op: Op::Write, half: Default::default(), rows: vec![rows] }
 }

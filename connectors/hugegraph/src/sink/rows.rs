@@ -240,7 +240,7 @@ impl<'a> Rows<'a> {
             keys.append_value(&key);
             targets.iter_mut().for_each(|targets| targets.append_value(&key[target..]));
         }
-        Some(Order { keys: keys.finish(), second: targets.map(|mut targets| targets.finish()) })
+        Some(Order { keys: keys.finish(), second: targets.map(|mut targets| targets.finish()), apart: false })
     }
 
     /// Each good row with what its element is asked for by: a vertex's [`Id::tagged`], or an edge's

@@ -138,7 +138,7 @@ impl Run {
             converted.array
         };
         let records = RecordBatch::try_new(table.schema(), table.columns.iter().enumerate().map(array).collect());
-        Batch { load, number: 0, op: Op::Write, rows: vec![records.unwrap()] }
+        Batch { load, number: 0, op: Op::Write, half: Default::default(), rows: vec![records.unwrap()] }
     }
 
     pub fn try_write(&self, load: usize, rows: Value) -> Result<Written, WriteError> {

@@ -12,7 +12,7 @@ use super::row_key;
 use crate::env::Env;
 use crate::hash::Hash;
 use crate::rows::{Name, Piece};
-use crate::sort::Sorter;
+use graphferry_sort::Sorter;
 
 // A record sorts by element, then by values, then by its place in the input.
 const ELEMENT: std::ops::Range<usize> = 0..16;

@@ -13,8 +13,7 @@ use super::lanes::in_lanes;
 use super::window::{Part, Window};
 use crate::env::Backoff;
 use crate::flow::DELETE;
-use crate::rows::bytes_of;
-
+use graphferry_sort::bytes_of;
 use crate::state::RowSet;
 
 /// A store that says that it is busy is alive, so it gets this many times the usual patience.
@@ -109,7 +108,7 @@ impl Loader<'_, '_> {
         if let Some(ops) = rows.schema_ref().index_of(column::OP).ok().filter(|_| self.traits.graph) {
             rows.remove_column(ops);
         }
-        Ok(Batch { load: part.load, number: 0, op, rows: vec![rows] })
+        Ok(Batch { load: part.load, number: 0, op, half: Default::default(), rows: vec![rows] })
     }
 
     fn send(&self, rows: Rows) -> Result<()> {

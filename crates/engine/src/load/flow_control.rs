@@ -183,6 +183,7 @@ mod tests {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: false,
+            sharded: false,
             statements: false,
             max_rows: 500,
             max_bytes: 1 << 20,

@@ -26,8 +26,8 @@ use super::end_labels::EndLabels;
 use super::lanes::in_lanes;
 use crate::flow::DELETE;
 use crate::graph::Graph;
-use crate::rows::{Name, batch_of, bytes_of, fill};
-use crate::sort::Sorter;
+use crate::rows::{Name, batch_of, fill};
+use graphferry_sort::{Sorter, bytes_of};
 use crate::state::Stage;
 use crate::{Activity, hash};
 

@@ -248,6 +248,7 @@ impl<'a, 'l> Loader<'a, 'l> {
             Some(Order {
                 keys: BinaryArray::from_iter_values(elements.into_iter().map(u128::to_be_bytes)),
                 second: None,
+apart: false,
             })
         };
         self.is_direct().then(|| self.sink.order(load, &piece.rows).or_else(by_identity)).flatten()

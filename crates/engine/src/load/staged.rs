@@ -56,7 +56,7 @@ impl Loader<'_, '_> {
     /// Hands one batch to the sink, and gives the rows that it rejected.
     pub(super) fn stage(&self, load: usize, number: u64, rows: &[RecordBatch]) -> Result<Vec<RowError>> {
         let rows = rows.iter().map(|rows| fill(rows, &self.plan.loads[load].table.columns)).collect::<Result<_>>()?;
-        match self.sink.write(&Batch { load, number, op: Op::Write, rows }) {
+        match self.sink.write(&Batch { load, number, op: Op::Write, half: Default::default(), rows }) {
             Ok(written) => Ok(written.rejected),
             Err(WriteError::Fatal(error)) => Err(error),
             Err(

@@ -9,8 +9,8 @@ use graphferry_model::Result;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::read::Position;
-use crate::rows::{Piece, SetAside, bytes_of, only_text};
-use crate::sort::{self, RowRef};
+use crate::rows::{Piece, SetAside, only_text};
+use graphferry_sort::{self as sort, RowRef, bytes_of};
 
 /// Rows in the form that their load takes.
 pub struct Ready {

@@ -216,6 +216,7 @@ impl Sink for Link {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: false,
+            sharded: false,
             statements: false,
             max_rows: 200,
             max_bytes: 1 << 20,

@@ -86,7 +86,7 @@ fn rows<const N: usize>(load: &Load, rows: &[[&str; N]]) -> RecordBatch {
 }
 
 fn batch(load: usize, number: u64, rows: &RecordBatch) -> Batch {
-    Batch { load, number, op: Op::Write, rows: vec![rows.clone()] }
+    Batch { load, number, op: Op::Write, half: Default::default(), rows: vec![rows.clone()] }
 }
 
 fn products() -> Load {

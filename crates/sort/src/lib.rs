@@ -7,6 +7,10 @@ use arrow::array::{Array, BinaryArray, RecordBatch};
 use arrow::compute::interleave_record_batch;
 pub use external::Sorter;
 use graphferry_model::Result;
+pub use merge::Merge;
+
+/// Batches that are read one after another.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
 
 /// A row among several batches: the batch's index, then the row's.
 pub type RowRef = (u32, u32);
@@ -104,6 +108,17 @@ fn sort_from<'a>(entries: &mut [Entry], depth: usize, key: &impl Fn(RowRef) -> &
             ties.sort_unstable_by_key(|&(_, row)| (key(row), row));
         }
     }
+}
+
+/// The bytes of a batch's values.
+pub fn bytes_of(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
+/// A file under `dir` that has no name, so that not even a crash leaves it behind.
+pub fn scratch_file(dir: &std::path::Path) -> std::io::Result<std::fs::File> {
+    std::fs::create_dir_all(dir)?;
+    tempfile::tempfile_in(dir)
 }
 
 /// The given rows of `batches`, as one batch.

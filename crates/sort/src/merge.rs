@@ -5,10 +5,9 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use arrow::array::{Array, AsArray, BinaryArray, RecordBatch};
-use graphferry_connector::Batches;
 use graphferry_model::Result;
 
-use super::{Prefix, gather, prefix};
+use super::{Batches, Prefix, gather, prefix};
 
 /// The rows of several sorted runs, in order.
 pub struct Merge {

@@ -7,13 +7,11 @@ use std::path::{Path, PathBuf};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use graphferry_connector::Batches;
 use graphferry_model::{Error, Result};
 use parking_lot::Mutex;
 
 use super::merge::Merge;
-use super::{BYTES_PER_ROW, gather, order};
-use crate::rows::bytes_of;
+use super::{BYTES_PER_ROW, Batches, bytes_of, gather, order};
 
 /// The size of the batches in a run. A merge holds about two of each run.
 const BLOCK_BYTES: usize = 128 << 10;

@@ -9,6 +9,8 @@ pub mod hugegraph;
 pub mod proxy;
 pub mod servers;
 #[cfg(feature = "suite")]
+pub mod standin;
+#[cfg(feature = "suite")]
 pub mod suite;
 
 use std::io::Write;

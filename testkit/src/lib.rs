@@ -1,12 +1,14 @@
 //! Real servers, a fault proxy and the suite that every connector passes.
 //!
 //! Nothing here depends on a crate of the product, so a fault cannot hide on both sides of a test.
-//! [`servers`] starts servers on loopback, [`hugegraph`] reads one back over REST, and [`proxy`]
+//! [`servers`] starts servers on loopback, [`hugegraph`] and [`nebula`] read them back, and [`proxy`]
 //! breaks chosen requests on their way to one. [`mod@suite`] holds the cases.
 
 pub mod hugegraph;
+pub mod nebula;
 #[cfg(feature = "suite")]
 pub mod proxy;
+pub mod python;
 pub mod servers;
 #[cfg(feature = "suite")]
 pub mod standin;
@@ -27,4 +29,14 @@ pub fn skip(reason: &str) {
     let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
     // `eprintln!` is captured; a write to the handle is not.
     let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// What a test needs, or `None` and a line that says why the test is skipped. Where `CI` is set, that is a failure.
+fn installed<T>(name: &str, result: anyhow::Result<T>) -> Option<T> {
+    let skipped = |cause| {
+        let reason = format!("{name} cannot be installed: {cause:#}");
+        assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "{reason}");
+        skip(&reason);
+    };
+    result.map_err(skipped).ok()
 }

@@ -10,6 +10,7 @@
 //! ```
 
 mod http;
+mod thrift;
 mod tls;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -106,6 +107,16 @@ impl Proxy {
         Self::new(upstream, http::read_message, true)
     }
 
+    /// A proxy for Thrift's framed transport.
+    pub fn thrift(upstream: u16) -> Self {
+        Self::new(upstream, thrift::read_message, false)
+    }
+
+    /// A proxy that takes framed Thrift over TLS and speaks it plainly to the server; see [`Proxy::ca_file`].
+    pub fn thrift_tls(upstream: u16) -> Self {
+        Self::new(upstream, thrift::read_message, true)
+    }
+
     /// A proxy for any protocol.
     pub fn new(upstream: u16, framing: Framing, tls: bool) -> Self {
         let tls = tls.then(|| Tls::generate().expect("a test certificate"));
@@ -199,7 +210,7 @@ impl Relay {
         let (mut client, mut server) = (BufReader::new(client), BufReader::new(server));
         let mut ask = |request: &[u8], whole: bool| {
             server.get_mut().write_all(request)?;
-            if whole { (self.framing)(&mut server) } else { Ok(Vec::new()) }
+            if whole && !thrift::is_oneway(request) { (self.framing)(&mut server) } else { Ok(Vec::new()) }
         };
         loop {
             let request = (self.framing)(&mut client)?;

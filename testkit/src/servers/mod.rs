@@ -11,6 +11,7 @@
 //! To add a server, put a `serve` script in `servers/NAME/` and implement [`Recipe`].
 
 mod hugegraph;
+mod nebula;
 mod process;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -19,6 +20,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 pub use hugegraph::{HugeGraph, Lease};
+pub use nebula::Nebula;
 pub use process::{Recipe, Server};
 
 /// A loopback port that nothing listens on, and that this process has not been given before.

@@ -62,12 +62,7 @@ impl<R: Recipe> Server<R> {
     /// As [`Server::launch`], for a test. `None` means that the server cannot be installed here and
     /// the test has been reported as skipped; where `CI` is set, that is a failure.
     pub fn for_test(recipe: R) -> Option<Self> {
-        if let Err(cause) = recipe.install() {
-            let reason = format!("{} cannot be installed: {cause:#}", recipe.name());
-            assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "{reason}");
-            crate::skip(&reason);
-            return None;
-        }
+        crate::installed(&recipe.name(), recipe.install())?;
         Some(Self::launch(recipe).unwrap_or_else(|cause| panic!("{cause:#}")))
     }
 

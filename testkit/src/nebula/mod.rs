@@ -1,0 +1,103 @@
+//! A client of NebulaGraph that shares nothing with the product.
+//!
+//! Values come as JSON, with NULL and EMPTY as null. A number that is not finite is its name, and bytes that
+//! are not UTF-8 are `{"hex": "ff"}`. Times look like `2024-03-01`, `10:00:00.000000` and
+//! `2024-03-01 10:00:00.000000`, a geography like `LINESTRING(1 2, 3 4)`, and a duration like
+//! `{"months": 1, "seconds": 2, "microseconds": 3}`.
+
+mod scan;
+mod thrift;
+mod value;
+
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+pub use scan::{Edge, Reader, Vertex};
+use serde_json::Value;
+use thrift::{bytes, fields};
+
+/// Far more than a heartbeat or an election takes.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A request that failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// The server's code; -1 for a connection that failed.
+    pub code: i64,
+    /// Its words.
+    pub message: String,
+}
+
+impl Refusal {
+    /// Whether it ends once the daemons have heard of a new schema, or have elected a leader.
+    pub fn is_passing(&self) -> bool {
+        let words =
+            ["Space was not chosen", "No schema found", "Unknown column", "NotFound", "not found.", "leader", "LEADER"];
+        words.iter().any(|word| self.message.contains(word))
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(cause: io::Error) -> Self {
+        Self { code: -1, message: cause.to_string() }
+    }
+}
+
+/// Repeats a request for as long as its failure is a passing one.
+pub fn patiently<T>(mut request: impl FnMut() -> Result<T, Refusal>) -> Result<T, Refusal> {
+    let started = Instant::now();
+    loop {
+        match request() {
+            Err(refusal) if refusal.is_passing() && started.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            result => return result,
+        }
+    }
+}
+
+/// A name as nGQL wants it.
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`").replace('.', "\\."))
+}
+
+fn connect(address: &str) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE * 5))?;
+    Ok(stream)
+}
+
+/// A login at graphd. It signs out when dropped.
+pub struct Login {
+    stream: TcpStream,
+    id: i64,
+}
+
+impl Login {
+    /// Logs in at `host:port`.
+    pub fn new(address: &str, user: &str, password: &str) -> Result<Self, Refusal> {
+        let mut stream = connect(address)?;
+        let reply = thrift::call(&mut stream, "authenticate", &fields([bytes(user), bytes(password)]))?;
+        match reply[1].int() {
+            0 => Ok(Self { stream, id: reply[3].int() }),
+            code => Err(Refusal { code, message: reply[2].text() }),
+        }
+    }
+
+    /// Runs statements, and gives the rows of the last.
+    pub fn execute(&mut self, statement: impl AsRef<[u8]>) -> Result<Vec<Vec<Value>>, Refusal> {
+        let reply = thrift::call(&mut self.stream, "execute", &fields([thrift::i64(self.id), bytes(statement)]))?;
+        match reply[1].int() {
+            0 => Ok(reply.get(3).map(value::rows).unwrap_or_default()),
+            code => Err(Refusal { code, message: reply[5].text() }),
+        }
+    }
+}
+
+impl Drop for Login {
+    fn drop(&mut self) {
+        let _ = self.stream.write_all(&thrift::message("signout", 4, &fields([thrift::i64(self.id)])));
+    }
+}

@@ -1,0 +1,64 @@
+//! Python with a package from the user's cache.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// NebulaGraph's own client.
+pub const NEBULA3: &str = "nebula3-python==3.8.3";
+
+/// An interpreter that can import one package and what that needs.
+pub struct Python {
+    interpreter: PathBuf,
+    packages: PathBuf,
+}
+
+impl Python {
+    /// Installs a pinned package, such as [`NEBULA3`], unless that was done before.
+    pub fn with(package: &str) -> Result<Self> {
+        // The interpreter itself, so that no launcher in front of it is timed.
+        let about = output(
+            Command::new("python3").args(["-c", "import sys; print(sys.implementation.cache_tag, sys.executable)"]),
+        )?;
+        let (version, interpreter) = about.trim().split_once(' ').context("Python did not answer")?;
+        let cache = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let cache = cache.context("there is no home folder")?.join("graphferry-servers").join(version);
+        let packages = cache.join(package.replace("==", "-"));
+        if !packages.exists() {
+            std::fs::create_dir_all(&cache)?;
+            let staged = tempfile::tempdir_in(&cache)?;
+            output(Command::new(interpreter).args(["-m", "pip", "install", package, "--target"]).arg(staged.path()))?;
+            // Another test may have been sooner.
+            std::fs::rename(&staged, &packages).or_else(|cause| if packages.exists() { Ok(()) } else { Err(cause) })?;
+        }
+        Ok(Self { interpreter: interpreter.into(), packages })
+    }
+
+    /// As [`Python::with`], for a test. `None` means that the test has been reported as skipped;
+    /// where `CI` is set, that is a failure.
+    pub fn for_test(package: &str) -> Option<Self> {
+        crate::installed(package, Self::with(package))
+    }
+
+    /// The command that starts it.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.interpreter);
+        command.env("PYTHONPATH", &self.packages).env("PYTHONUTF8", "1");
+        command
+    }
+
+    /// Runs a script and its arguments, and gives what it printed.
+    pub fn run(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+        output(self.command().args(arguments))
+    }
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().context("cannot run python3")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}

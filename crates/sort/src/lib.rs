@@ -1,13 +1,19 @@
-//! Sorting rows by byte keys: [`order`] in memory, and [`Sorter`] for more than fits there.
+//! Sorting by byte keys: [`order`] in memory, [`Sorter`] for more rows than fit there, and [`Spool`] for
+//! records that must outlast the process.
 
 mod external;
 mod merge;
+mod records;
+mod spool;
+mod tournament;
+pub mod varint;
 
 use arrow::array::{Array, BinaryArray, RecordBatch};
 use arrow::compute::interleave_record_batch;
 pub use external::Sorter;
 use graphferry_model::Result;
 pub use merge::Merge;
+pub use spool::{Spool, SpoolBatch};
 
 /// Batches that are read one after another.
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
@@ -137,7 +143,7 @@ mod tests {
     use super::*;
 
     /// Keys of few letters and many lengths, so that prefixes tie and padding matters.
-    fn keys(count: usize) -> Vec<Vec<u8>> {
+    pub fn keys(count: usize) -> Vec<Vec<u8>> {
         let mut random = fastrand::Rng::with_seed(3);
         let mut key = || {
             let start = vec![0; [0, 15, 16, 40, 200][random.usize(..5)]];

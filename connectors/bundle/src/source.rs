@@ -86,6 +86,8 @@ impl Source for BundleSource {
         let wanted: Vec<usize> =
             (0..tables.len()).filter(|label| chosen.is_empty() || chosen.contains(label)).collect();
         let mut catalog = Catalog { ordered: true, ..Catalog::default() };
+        let mut links = tables.iter().flat_map(|table| &table.links);
+        catalog.dangling_is_legal = links.any(|link| link.from.is_none() || link.to.is_none());
         catalog.selected = chosen.iter().map(|label| vec![wanted.partition_point(|other| other < label)]).collect();
         catalog.versions.extend(self.stored.version.clone().map(|version| (self.name.clone(), version)));
         for label in wanted {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::ops::Range;
 use std::str::FromStr;
+use std::time::Duration;
 
 use graphferry_model::{Error, Result};
 use indexmap::IndexMap;
@@ -198,6 +199,17 @@ impl Options {
         let value = self.values.shift_remove(name);
         let invalid = |value: &str, cause| Error::usage(format!("option `{name}` cannot be `{value}`: {cause}"));
         value.map(|value| value.parse().map_err(|cause| invalid(&value, cause))).transpose()
+    }
+
+    /// Takes a number of seconds, with or without an `s` after it.
+    pub fn take_seconds(&mut self, name: &'static str) -> Result<Option<Duration>> {
+        const DAY: f64 = 86_400.0;
+        let Some(text) = self.take::<String>(name)? else { return Ok(None) };
+        match text.strip_suffix('s').unwrap_or(&text).parse() {
+            Ok(number @ 0.001..=DAY) => Ok(Some(Duration::from_secs_f64(number))),
+            _ => Err(Error::usage(format!("option `{name}` cannot be `{text}`"))
+                .help(format!("give seconds, up to a day: {name}=120"))),
+        }
     }
 
     /// Takes a secret, whose name [`is_secret_option`] must know.

@@ -21,7 +21,8 @@ use serde::{Deserialize, Serialize};
 /// Vertices have `~id`, which is a `long`, `string` or `uuid`. Edges have `~from`, `~to`,
 /// `~from_label` and `~to_label`, then `~key` or `~id` as their [`Table::key`] says. The ends are
 /// `long` if all the labels that they join have such ids, and otherwise text, which the sink reads as
-/// each end's label requires. Only an end's label can be null, where dangling edges are allowed.
+/// each end's label requires. Only an end's label can be null, where dangling edges are allowed; a store
+/// where they are legal is then given no end labels at all.
 /// Properties follow. Where an end's label has assigned ids, batches also carry `~from_assigned` and
 /// `~to_assigned`.
 pub trait Sink: Send + Sync {

@@ -21,6 +21,8 @@ pub const SHOWN_REJECTS: usize = 5;
 pub struct Census {
     /// The labels.
     pub labels: BTreeMap<Name, Seen>,
+    /// They are as the source declares them, and no rows were counted.
+    pub declared: bool,
     /// The labels of the rows that were filtered.
     pub left_out: BTreeSet<Arc<str>>,
     /// How many rows were rejected.
@@ -42,6 +44,10 @@ pub struct Seen {
     pub links: BTreeSet<Link>,
     /// How many of its edges lack an end, and are written all the same.
     pub dangling: u64,
+    /// That number is from a sample.
+    pub dangling_is_estimated: bool,
+    /// The bytes of its longest id or end that is text.
+    pub id_width: u32,
     /// Some element comes more than once.
     pub repeats: bool,
 }
@@ -86,6 +92,9 @@ impl Census {
             return Ok(());
         }
         seen.rows += piece.len() as u64;
+        let ids = column::IDS.iter().filter_map(|name| piece.rows.column_by_name(name)?.as_string_opt::<i32>());
+        seen.id_width =
+            ids.flat_map(|ids| ids.offsets().lengths()).fold(seen.id_width, |most, bytes| most.max(bytes as u32));
         let columns = seen.flows.entry(piece.flow).or_default();
         for (field, array) in piece.rows.schema_ref().fields().iter().zip(piece.rows.columns()) {
             let new = || Given { ty: Type::of_field(field), filled: false, beyond_double: false };

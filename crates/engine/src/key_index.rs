@@ -99,6 +99,11 @@ impl<const N: usize> KeyIndex<N> {
         self.len == 0
     }
 
+    /// Whether some keys are on disk.
+    pub fn is_spilled(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// The bytes that it holds in memory.
     pub fn memory(&self) -> usize {
         self.memory

@@ -180,9 +180,11 @@ impl<'a> Execution<'a> {
 
     fn phase(&mut self, env: &Env, phase: &Phase, mut sink: Box<dyn Sink>) -> Result<()> {
         check_target(env, phase, &*sink)?;
-        if self.ledger.checkpoint.stage < Stage::Commit {
+        let loads = self.ledger.checkpoint.stage < Stage::Commit;
+        if loads {
             self.load(env, phase, &mut *sink)?;
-        } else if self.ledger.checkpoint.stage == Stage::Commit {
+        }
+        if self.ledger.checkpoint.stage == Stage::Commit && !(loads && self.ledger.checkpoint.links.is_empty()) {
             self.prepare(env, &self.run.dir.plan(env.phase)?, &mut *sink)?;
         }
         if self.ledger.checkpoint.stage == Stage::Commit {
@@ -238,7 +240,7 @@ impl<'a> Execution<'a> {
                 self.ledger.open_rejects(env.settings().rejects.is_some())?;
                 self.prepare(env, &plan, sink)?;
                 let graph = is_graph
-                    .then(|| survey(env, &inputs, &flows, sink, &stored))
+                    .then(|| survey(env, &inputs, &flows, sink, &stored, true))
                     .transpose()?
                     .map(|surveyed| surveyed.graph);
                 graph.iter().try_for_each(|graph| graph.doubt(&self.ledger.saved_doubts()?))?;
@@ -277,8 +279,14 @@ impl<'a> Execution<'a> {
             Stage::Prepare => Start::Fresh,
             _ => Start::Resumed { staged: checkpoint.staged.iter().zip(&plan.methods).map(with_sink).collect() },
         };
-        env.retry(|| sink.prepare(&plan.loads, &start))
-            .inspect_err(|error| self.wrote |= error.kind != ErrorKind::Usage)?;
+        let mut loads = plan.loads.clone();
+        for (load, link) in &checkpoint.links {
+            let links = &mut loads[*load].table.links;
+            if let Err(place) = links.binary_search(link) {
+                links.insert(place, link.clone());
+            }
+        }
+        env.retry(|| sink.prepare(&loads, &start)).inspect_err(|error| self.wrote |= error.kind != ErrorKind::Usage)?;
         self.wrote = true;
         if start == Start::Fresh {
             self.ledger.advance(Stage::Load(0));

@@ -21,6 +21,9 @@ pub const FROM_ASSIGNED: &str = "~from_assigned";
 /// The id that the target gave to the vertex in [`TO`], where it assigns its own.
 pub const TO_ASSIGNED: &str = "~to_assigned";
 
+/// The columns that hold ids.
+pub const IDS: [&str; 3] = [ID, FROM, TO];
+
 /// Whether a column of this name means something to graphferry, and so is not a property.
 pub fn is_reserved(name: &str) -> bool {
     [ID, LABEL, FROM, TO, FROM_LABEL, TO_LABEL, KEY, OP, FROM_ASSIGNED, TO_ASSIGNED].contains(&name)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphferry_connector::{Delivery, Sink};
+use graphferry_connector::Sink;
 use graphferry_job::{Label, Mapping, Settings};
 use graphferry_model::{Column, Error, Mode, Result, Role, Table, Type, column};
 
@@ -42,7 +42,7 @@ impl<'a> Target<'a> {
     /// The target behind a sink that holds the `stored` labels.
     pub fn of(sink: &dyn Sink, stored: &'a [Table]) -> Self {
         let traits = sink.traits();
-        let (rewritten, shared_properties) = (traits.delivery == Delivery::Staged, traits.shared_properties);
+        let (rewritten, shared_properties) = (traits.rewrites(), traits.shared_properties);
         if traits.graph { Self::Graph { stored, rewritten, shared_properties } } else { Self::Rows }
     }
 

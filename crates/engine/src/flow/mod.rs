@@ -99,8 +99,13 @@ impl Flow {
         [&self.mapping.from, &self.mapping.to][side].as_ref()
     }
 
+    /// Whether it gives edges with an end whose label it does not name.
+    pub fn has_unlabelled_end(&self) -> bool {
+        (0..2).filter_map(|side| self.end(side)).any(|end| end.label.is_none())
+    }
+
     /// Whether its rows and those of `other` can have the same label.
-    fn can_meet(&self, other: &Self) -> bool {
+    pub fn can_meet(&self, other: &Self) -> bool {
         self.role == other.role && (self.mixes_labels() || other.mixes_labels() || self.label == other.label)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::array::BooleanArray;
-use graphferry_connector::{Delivery, Sink};
+use graphferry_connector::Sink;
 use graphferry_job::Dangling;
 use graphferry_model::{Error, IdRule, Mode, Result, Role, RowError, Type, column, text};
 
@@ -71,7 +71,7 @@ impl Graph<'_> {
         ends: &Ends,
         errors: &mut Vec<RowError>,
     ) -> Result<Vec<End>> {
-        let (policy, deletes) = (self.dangling(), self.deletes(piece));
+        let (policy, deletes) = (self.dangling, self.deletes(piece));
         let mut located = self.locate(sink, ends)?;
         self.drop_lost(sink, ends, &mut located, &deletes)?;
         let makes_stubs =
@@ -83,9 +83,7 @@ impl Graph<'_> {
             let named = ends.named[row];
             fates.push(match located {
                 Located::Found(label) => End::Present(label),
-                Located::Elsewhere(_) if policy == Dangling::Allow && self.traits.dangling_is_legal => {
-                    End::Dangling(named)
-                }
+                Located::Elsewhere(_) if deletes[row] && self.traits.dangling_is_legal => End::Dangling(named),
                 Located::Elsewhere(_) if deletes[row] => End::Void,
                 Located::Missing if let Some(&Some(label)) = stubs.get(row) => {
                     // An earlier row may have made the stub, and the edge that this one deletes.
@@ -109,8 +107,11 @@ impl Graph<'_> {
 
     /// Whether the target could hold an edge with this missing end, from a load that allowed it.
     fn could_dangle(&self, piece: &Piece, side: usize, row: usize, misfits: &mut Misfits) -> bool {
-        let Some(stored) = self.rules.stored(&piece.name) else { return self.dangling() == Dangling::Allow };
-        if self.traits.delivery == Delivery::Staged {
+        if self.traits.dangling_is_legal {
+            return true;
+        }
+        let Some(stored) = self.rules.stored(&piece.name) else { return self.dangling == Dangling::Allow };
+        if self.traits.rewrites() {
             return !misfits.contains(stored.column(SIDES[side][0]).map(|column| &column.ty), row);
         }
         let labels = self.rules.vertex_labels();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::take;
-use graphferry_connector::{Delivery, Sink};
+use graphferry_connector::Sink;
 use graphferry_model::{IdRule, Link, Result, Type};
 
 use super::Graph;
@@ -34,6 +34,15 @@ impl Graph<'_> {
     pub(super) fn join_edges(&self, sink: &dyn Sink, piece: &mut Piece, aside: &mut SetAside) -> Result<Joined> {
         self.key_edges(piece, aside)?;
         let mut joined = Joined::default();
+        if self.trusts_ends() {
+            for (side, [id, ..]) in SIDES.into_iter().enumerate() {
+                let ends = self.ends(piece, side)?;
+                piece.set(id, &ends.ty, ends.ids)?;
+            }
+            let is_label = |name: &str| SIDES.iter().any(|[_, label, _]| *label == name);
+            piece.set_columns(piece.columns().into_iter().filter(|(field, _)| !is_label(field.name())).collect())?;
+            return Ok(joined);
+        }
         let mut errors = Vec::new();
         let mut sides = Vec::new();
         for (side, [id, label, _]) in SIDES.into_iter().enumerate() {
@@ -107,7 +116,7 @@ impl Graph<'_> {
     /// Adds the ids that the target gave to the ends, if it gives any.
     pub(super) fn add_assigned_ends(&self, sink: &dyn Sink, piece: &mut Piece) -> Result<()> {
         let assigns = self.rules.vertex_labels().values().any(|label| label.rule == IdRule::Assigned);
-        if !assigns || self.traits.delivery != Delivery::Direct {
+        if !assigns || self.traits.rewrites() {
             return Ok(());
         }
         for [id, label, assigned] in SIDES {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
-use graphferry_connector::{Delivery, Found, Sink};
+use graphferry_connector::{Found, Sink};
 use graphferry_job::Label;
 use graphferry_model::{IdRule, Result, Type, cast, column, text};
 
@@ -93,7 +93,7 @@ impl Graph<'_> {
     /// Finds each end, as of the time when the run's vertices are written. Never [`Located::Unasked`].
     pub(super) fn locate(&self, sink: &dyn Sink, ends: &Ends) -> Result<Vec<Located>> {
         let mut located = self.search(ends)?;
-        if self.traits.delivery == Delivery::Direct && located.contains(&Located::Unasked) {
+        if !self.traits.rewrites() && located.contains(&Located::Unasked) {
             let labels = self.rules.vertex_labels().clone();
             let any_occupied = labels.values().any(|label| label.occupied);
             let worth_asking = |row: &usize| {
@@ -117,7 +117,8 @@ impl Graph<'_> {
         Ok(located)
     }
 
-    fn search(&self, ends: &Ends) -> Result<Vec<Located>> {
+    /// Looks for each end among the vertices that are known so far.
+    pub(super) fn search(&self, ends: &Ends) -> Result<Vec<Located>> {
         let (vertices, labels) = (self.vertices.read(), self.rules.vertex_labels());
         let any_per_label = self.rules.any_per_label();
         let mut located = Vec::with_capacity(ends.hashes().len());

@@ -1,4 +1,4 @@
-//! Gives vertex ids the form that their label stores.
+//! Gives vertex ids the form that their label stores, and indexes them.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use graphferry_model::{Mode, Result, RowError, Type, column, text};
 
 use super::Graph;
 use super::rules::{LabelId, VertexLabel};
-use super::vertices::Located;
-use crate::hash;
+use super::vertices::{Added, Located, Standing, scoped};
+use crate::hash::{self, Hash};
 use crate::rows::{Piece, SetAside};
 
 impl Graph<'_> {
@@ -30,6 +30,41 @@ impl Graph<'_> {
             convert_id(piece, column::ID, stored, aside)?;
         }
         Ok((label_id, label))
+    }
+
+    /// Adds vertices to the index, given the hashes of their ids, and says whether any came before.
+    pub(super) fn index(
+        &self,
+        piece: &Piece,
+        (label_id, label): &(LabelId, VertexLabel),
+        ids: &[Hash],
+    ) -> Result<bool> {
+        let deletes = self.deletes(piece);
+        let only_updates = self.flows.all[piece.flow].mode == Mode::Update;
+        let mut vertices = self.vertices.write();
+        let mut repeats = false;
+        for (row, &id) in ids.iter().enumerate() {
+            if row % 64 == 0 {
+                vertices.warm(&ids[row..ids.len().min(row + 64)]);
+            }
+            if deletes[row] {
+                vertices.set_standing(scoped(id, label), Standing::Deleted)?;
+                if self.traits.rewrites() && self.rules.any_stored_dangling {
+                    // An edge that was stored before its vertex does not know that vertex's label.
+                    vertices.set_standing(hash::pair(id, hash::NULL), Standing::Deleted)?;
+                }
+            } else if !only_updates {
+                match vertices.add(id, *label_id, label, self.traits.multi_label)? {
+                    Added::Repeat => repeats = true,
+                    Added::Shared(other) => {
+                        let (values, ty) = piece.column(column::ID)?;
+                        self.share([other, *label_id], || text::to_json(&values, &ty, row));
+                    }
+                    Added::New => {}
+                }
+            }
+        }
+        Ok(repeats)
     }
 
     /// Rejects the vertices that would overwrite one of another label.

@@ -7,20 +7,22 @@
 mod dangling;
 mod edges;
 mod ends;
+mod exact;
 mod ids;
 mod keys;
 mod repeats;
 mod rules;
+mod sample;
 mod survey;
 mod vertices;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
-use graphferry_connector::{Delivery, Sink, Traits};
+use graphferry_connector::{Sink, Traits};
 use graphferry_job::Dangling;
-use graphferry_model::{EdgeKey, Error, Mode, Result, Role, RowError, Table, cast, column};
+use graphferry_model::{EdgeKey, Error, Link, Mode, Result, Role, RowError, Table, cast, column};
 pub use keys::REPEATED_ENDS;
 use parking_lot::{Mutex, RwLock};
 pub use rules::Rules;
@@ -31,6 +33,7 @@ use self::vertices::{Standing, Vertices};
 use crate::env::Env;
 use crate::flow::{DELETE, Flows};
 use crate::hash::{self, Hash};
+use crate::input::Inputs;
 use crate::key_index::KeyIndex;
 use crate::rows::{Name, Piece, SetAside};
 
@@ -52,6 +55,11 @@ pub struct Graph<'a> {
     sure_ends: HashMap<(usize, Name, usize), Option<LabelId>>,
     /// Arrays of one label over and over, which pieces share as their end labels.
     repeated_labels: Mutex<HashMap<LabelId, StringArray>>,
+    /// What becomes of an edge whose end is missing.
+    dangling: Dangling,
+    /// The input was not surveyed, so the load indexes its vertices and notes what its edges join.
+    unsurveyed: bool,
+    unforeseen_links: Mutex<BTreeSet<(Name, Link)>>,
     /// How converting each property to its stored type has gone.
     conversions: Mutex<BTreeMap<(Name, String), Conversion>>,
 }
@@ -64,7 +72,10 @@ struct Conversion {
 }
 
 impl<'a> Graph<'a> {
-    fn new(env: &'a Env<'a>, flows: &'a Flows, traits: Traits, rules: Rules) -> Self {
+    fn new(env: &'a Env<'a>, inputs: &Inputs, flows: &'a Flows, traits: Traits, rules: Rules) -> Self {
+        let mut edges = flows.all.iter().filter(|flow| flow.role == Role::Edges);
+        let is_backup = traits.rewrites() && edges.all(|flow| inputs.all[flow.source.0].catalog.dangling_is_legal);
+        let usual = if traits.dangling_is_legal || is_backup { Dangling::Allow } else { Dangling::Reject };
         let small_index = || KeyIndex::new(env.memory() / 16, &env.dir);
         let (vertices, repeats, refused) = (RwLock::new(Vertices::new(env)), small_index(), small_index());
         Self {
@@ -78,6 +89,9 @@ impl<'a> Graph<'a> {
             shared: OnceLock::new(),
             sure_ends: HashMap::new(),
             repeated_labels: Mutex::default(),
+            dangling: env.settings().dangling.unwrap_or(usual),
+            unsurveyed: false,
+            unforeseen_links: Mutex::default(),
             conversions: Mutex::default(),
         }
     }
@@ -92,10 +106,17 @@ impl<'a> Graph<'a> {
     pub fn identify(&self, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) -> Result<Vec<Piece>> {
         let mut stubs = Vec::new();
         if piece.name.role == Role::Vertices {
-            self.name_vertices(&mut piece, aside)?;
+            let label = self.name_vertices(&mut piece, aside)?;
+            if self.unsurveyed && !self.trusts_ends() {
+                self.index(&piece, &label, &hash::columns(&piece.rows, &[column::ID]))?;
+            }
             self.reject_taken_ids(&mut piece, aside)?;
         } else {
-            stubs = self.join_edges(sink, &mut piece, aside)?.stubs;
+            let joined = self.join_edges(sink, &mut piece, aside)?;
+            if self.unsurveyed && self.traits.rewrites() {
+                self.unforeseen_links.lock().extend(joined.links.into_iter().map(|link| (piece.name.clone(), link)));
+            }
+            stubs = joined.stubs;
             self.number_edges(&mut piece, aside)?;
             self.add_assigned_ends(sink, &mut piece)?;
         }
@@ -172,12 +193,14 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn dangling(&self) -> Dangling {
-        self.env.settings().dangling.unwrap_or(if self.traits.dangling_is_legal {
-            Dangling::Allow
-        } else {
-            Dangling::Reject
-        })
+    /// Whether edges are written whatever their ends are, which then need no labels.
+    fn trusts_ends(&self) -> bool {
+        self.traits.dangling_is_legal && self.dangling == Dangling::Allow
+    }
+
+    /// What the edges so far have joined, if the target records that and no survey has found it.
+    pub fn unforeseen_links(&self) -> BTreeSet<(Name, Link)> {
+        self.unforeseen_links.lock().clone()
     }
 
     /// For each row, whether it is a delete.
@@ -195,9 +218,10 @@ impl<'a> Graph<'a> {
         let Some(stored) = self.rules.stored(&piece.name) else { return Ok(()) };
         for property in stored.properties() {
             let Some((array, from)) = piece.get(&property.name) else { continue };
-            let widens = self.traits.delivery == Delivery::Staged && self.flows.all[piece.flow].mode != Mode::Delete;
+            let widens = self.traits.rewrites() && self.flows.all[piece.flow].mode != Mode::Delete;
             let widened = from.widen(&property.ty).filter(|_| widens);
-            let to = widened.unwrap_or_else(|| property.ty.clone());
+            let also = property.also.clone().filter(|also| from.widen(also).as_ref() == Some(also));
+            let to = widened.or(also).unwrap_or_else(|| property.ty.clone());
             if from == to {
                 continue;
             }

@@ -102,8 +102,8 @@ impl Rules {
                 let (stored, occupied) = (id_type.is_some(), table.rows != Some(0));
                 let label = VertexLabel { rule, id_type, stored, occupied, ..unknown_label(&name.label) };
                 rules.vertices.get_mut().insert(name.label.clone(), label);
-            } else {
-                rules.edges.get_mut().insert(name.label.clone(), table.key.clone().unwrap_or(EdgeKey::Ends));
+            } else if let Some(key) = &table.key {
+                rules.edges.get_mut().insert(name.label.clone(), key.clone());
             }
             rules.stored.insert(name, table);
         }
@@ -190,9 +190,10 @@ impl Rules {
         use EdgeKey::{Columns, Ends, Id, LastWins};
         let asked = flow.mapping.key.is_some();
         let mut edges = self.edges.write();
-        if let Some(key) =
-            flow.key.as_ref().filter(|_| !edges.contains_key(&name.label) || asked && flow.mode == Mode::Replace)
-        {
+        // Stored edges without a key of ours have none that a reload could find again.
+        let is_occupied = self.stored(name).is_some_and(|table| table.rows != Some(0));
+        let own = flow.key.as_ref().or(is_occupied.then_some(&Ends));
+        if let Some(key) = own.filter(|_| !edges.contains_key(&name.label) || asked && flow.mode == Mode::Replace) {
             edges.insert(name.label.clone(), key.clone());
         }
         let Some(settled) = edges.get(&name.label) else { return Ok(None) };

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use graphferry_connector::{Delivery, Sink};
+use graphferry_connector::{Catalog, Sink};
 use graphferry_job::{Dangling, Label};
-use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, column, text};
+use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, column};
 
 use super::Graph;
 use super::ends::Ends;
 use super::repeats::Records;
 use super::rules::{LabelId, Rules, VertexLabel};
-use super::vertices::{Added, Standing, scoped};
+use super::sample::{SAMPLE_SIZE, Sample};
 use crate::census::{Census, empty_pieces};
 use crate::env::Env;
 use crate::flow::{Flow, Flows};
@@ -38,13 +38,14 @@ struct Survey<'a, 'b> {
     rows_done: u64,
 }
 
-/// Surveys the input of a phase whose target holds the `stored` labels.
+/// Surveys the input of a phase whose target holds the `stored` labels. Some of it may be loaded if `resumed`.
 pub fn survey<'a>(
     env: &'a Env<'a>,
     inputs: &Inputs,
     flows: &'a Flows,
     sink: &dyn Sink,
     stored: &[Table],
+    resumed: bool,
 ) -> Result<Surveyed<'a>> {
     let traits = sink.traits();
     let mut notes = Vec::new();
@@ -64,33 +65,35 @@ pub fn survey<'a>(
         replaced.extend(names);
     }
     let start = |prefix| -> Result<Survey> {
-        let rules = Rules::new(stored, flows, &replaced, traits.delivery == Delivery::Staged, prefix)?;
+        let rules = Rules::new(stored, flows, &replaced, traits.rewrites(), prefix)?;
         Ok(Survey {
             inputs,
             sink,
-            graph: Graph::new(env, flows, traits.clone(), rules),
+            graph: Graph::new(env, inputs, flows, traits.clone(), rules),
             census: Census::default(),
             rows_done: 0,
         })
     };
 
     let mut survey = start(false)?;
+    if survey.graph.is_exact(inputs)? {
+        survey.skip(resumed)?;
+        return Ok(Surveyed { graph: survey.graph, census: survey.census, notes });
+    }
     if let Some(shared) = survey.run()? {
-        let unlabelled =
-            |flow: &&Flow| [&flow.mapping.from, &flow.mapping.to].into_iter().flatten().any(|end| end.label.is_none());
-        if let Some(flow) = flows.all.iter().find(unlabelled) {
-            let error = Error::usage(format!("{shared}, and the edges in `{}` do not say which label they mean", flow.table.name)).help(
-                "in a job file (`graphferry init` drafts one) name the label of each end, as in `from: {label: LABEL, id: COLUMN}`; \
-                 or, if these are one vertex, give both labels `ids: global`",
-            );
-            return Err(flow.blame(error, ".from"));
+        if let Some(flow) = flows.all.iter().find(|flow| flow.has_unlabelled_end()) {
+            return Err(unlabelled_ends(
+                flow,
+                &shared,
+                "; or, if these are one vertex, give both labels `ids: global`",
+            ));
         }
         notes.push(format!("{shared}, so the ids of new labels are stored as `label:id`"));
         survey = start(true)?;
         survey.run()?;
     }
     survey.check_conversions()?;
-    if traits.delivery == Delivery::Staged {
+    if traits.rewrites() {
         survey.modes()?;
     }
     Ok(Surveyed { graph: survey.graph, census: survey.census, notes })
@@ -119,24 +122,54 @@ impl Survey<'_, '_> {
 
     /// Reads the input, but stops at an id that two labels share if a prefix could part them, and says so.
     fn run(&mut self) -> Result<Option<String>> {
+        self.declare_vertices()?;
         self.vertices()?;
         if self.graph.shared.get().is_none() {
+            self.declare_edges()?;
             self.edges()?;
         }
         Ok(self.graph.shared.take())
+    }
+
+    /// Takes the labels and columns as they are declared. Only vertices that the load may pass over are read.
+    fn skip(&mut self, resumed: bool) -> Result<()> {
+        self.declare_vertices()?;
+        let any_edges = self.graph.flows.all.iter().any(|flow| flow.role == Role::Edges);
+        if resumed && any_edges && !self.graph.trusts_ends() {
+            self.vertices()?;
+        }
+        (self.graph.unsurveyed, self.census.declared) = (any_edges, true);
+        self.declare_edges()
+    }
+
+    /// Notes the vertices that a staged target holds, and the columns that the flows of vertices declare.
+    fn declare_vertices(&mut self) -> Result<()> {
+        let Self { sink, graph, census, .. } = self;
+        if graph.traits.rewrites() {
+            index_stored(graph, *sink)?;
+        }
+        for mut piece in empty_pieces(graph.flows, |flow| flow.role == Role::Vertices)? {
+            graph.name_vertices(&mut piece, &mut SetAside::default())?;
+            census.observe(&piece)?;
+        }
+        Ok(())
+    }
+
+    /// Notes the columns that the flows of edges declare.
+    fn declare_edges(&mut self) -> Result<()> {
+        let Self { sink, graph, census, .. } = self;
+        check_end_labels(graph, census)?;
+        for mut piece in empty_pieces(graph.flows, |flow| flow.role == Role::Edges)? {
+            graph.join_edges(*sink, &mut piece, &mut SetAside::default())?;
+            census.observe(&piece)?;
+        }
+        Ok(())
     }
 
     /// Indexes the vertices.
     fn vertices(&mut self) -> Result<()> {
         let Self { inputs, sink, graph, census, rows_done } = self;
         let is_vertices = |flow: &Flow| flow.role == Role::Vertices;
-        if graph.traits.delivery == Delivery::Staged {
-            index_stored(graph, *sink)?;
-        }
-        for mut piece in empty_pieces(graph.flows, is_vertices)? {
-            graph.name_vertices(&mut piece, &mut SetAside::default())?;
-            census.observe(&piece)?;
-        }
         let work = |pieces: Vec<Piece>, aside: &mut SetAside| {
             pieces.into_iter().map(|piece| name(graph, *sink, piece, aside)).collect::<Result<Vec<_>>>()
         };
@@ -145,7 +178,10 @@ impl Survey<'_, '_> {
             census.set_aside(&item.aside);
             for named in item.value {
                 census.observe(&named.piece)?;
-                census.of(&named.piece.name)?.repeats |= index(graph, &named)?;
+                for &(id, holder) in &named.taken {
+                    graph.vertices.write().remember(id, None, Some(holder))?;
+                }
+                census.of(&named.piece.name)?.repeats |= graph.index(&named.piece, &named.label, &named.ids)?;
             }
             Self::progress(graph, rows_done, item.rows);
             Ok(())
@@ -157,22 +193,21 @@ impl Survey<'_, '_> {
     fn edges(&mut self) -> Result<()> {
         let Self { inputs, sink, graph, census, rows_done } = self;
         let is_edges = |flow: &Flow| flow.role == Role::Edges;
-        check_end_labels(graph, census)?;
-        for mut piece in empty_pieces(graph.flows, is_edges)? {
-            graph.join_edges(*sink, &mut piece, &mut SetAside::default())?;
-            census.observe(&piece)?;
-        }
+        let sample = Sample::new(graph);
         let records = Records::new(graph.env, graph.env.spare_memory(graph.memory()));
         let work = |pieces: Vec<Piece>, aside: &mut SetAside| {
             let mut joined = Vec::new();
             for mut piece in pieces {
-                let ends = graph.join_edges(*sink, &mut piece, aside)?;
+                let mut ends = graph.join_edges(*sink, &mut piece, aside)?;
+                if graph.trusts_ends() {
+                    ends.dangling = sample.suspect(&piece)?;
+                }
                 let flow = &graph.flows.all[piece.flow];
                 let key = graph.rules.edge_key(flow, &piece.name)?;
                 // An undecided label may turn out to need the numbers.
                 let numbered = key.as_ref().is_none_or(|key| flow.numbers_edges(key));
                 // A direct target lets a repeated key overwrite; a staged one is given each element once.
-                if numbered || key == Some(EdgeKey::Ends) || graph.traits.delivery == Delivery::Staged {
+                if numbered || key == Some(EdgeKey::Ends) || graph.traits.rewrites() {
                     let elements = hash::columns(&piece.rows, &graph.identity(Role::Edges, key.as_ref()));
                     let values = numbered.then(|| hash::properties(&piece.rows));
                     records.add(&piece, &elements, values.as_deref(), &graph.deletes(&piece))?;
@@ -198,8 +233,15 @@ impl Survey<'_, '_> {
             Ok(())
         })?;
 
-        // A source with versions cannot change unnoticed, so the load need not look these ends up again.
-        sure_ends.retain(|(flow, ..), _| !inputs.all[graph.flows.all[*flow].source.0].catalog.versions.is_empty());
+        for (name, share) in sample.confirmed(*sink)? {
+            let seen = census.of(&name)?;
+            seen.dangling_is_estimated = seen.dangling > SAMPLE_SIZE as u64;
+            seen.dangling = (seen.dangling as f64 * share).round() as u64;
+        }
+
+        // Files cannot change unnoticed, so the load need not look these ends up again. A live graph can.
+        let is_fixed = |catalog: &Catalog| !catalog.versions.is_empty() && !catalog.exact;
+        sure_ends.retain(|(flow, ..), _| is_fixed(&inputs.all[graph.flows.all[*flow].source.0].catalog));
         graph.sure_ends = sure_ends;
 
         let mut keys = HashMap::new();
@@ -333,7 +375,7 @@ fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) 
     };
     let creates = !matches!(graph.flows.all[piece.flow].mode, Mode::Update | Mode::Delete);
     let mut taken = Vec::new();
-    let can_overwrite = creates && graph.traits.delivery == Delivery::Direct && !graph.traits.multi_label;
+    let can_overwrite = creates && !graph.traits.rewrites() && !graph.traits.multi_label;
     if can_overwrite && graph.rules.vertex_labels().values().any(can_clash) {
         let labels = graph.rules.vertex_labels().clone();
         for (row, found) in graph.ask(sink, &ends, (0..piece.len()).map(|row| (row, None)))? {
@@ -346,46 +388,18 @@ fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAside) 
     Ok(Named { piece, label: (label_id, label), ids: ends.hashes().to_vec(), taken })
 }
 
-/// Adds vertices to the index, and says whether any came before.
-fn index(graph: &Graph, named: &Named) -> Result<bool> {
-    let Named { piece, label: (label_id, label), ids, taken } = named;
-    let deletes = graph.deletes(piece);
-    let only_updates = graph.flows.all[piece.flow].mode == Mode::Update;
-    let mut vertices = graph.vertices.write();
-    for &(id, holder) in taken {
-        vertices.remember(id, None, Some(holder))?;
-    }
-    let mut repeats = false;
-    for (row, &id) in ids.iter().enumerate() {
-        if row % 64 == 0 {
-            vertices.warm(&ids[row..ids.len().min(row + 64)]);
-        }
-        if deletes[row] {
-            vertices.set_standing(scoped(id, label), Standing::Deleted)?;
-            if graph.traits.delivery == Delivery::Staged && graph.rules.any_stored_dangling {
-                // An edge that was stored before its vertex does not know that vertex's label.
-                vertices.set_standing(hash::pair(id, hash::NULL), Standing::Deleted)?;
-            }
-        } else if !only_updates {
-            match vertices.add(id, *label_id, label, graph.traits.multi_label)? {
-                Added::Repeat => repeats = true,
-                Added::Shared(other) => {
-                    let (values, ty) = piece.column(column::ID)?;
-                    graph.share([other, *label_id], || text::to_json(&values, &ty, row));
-                }
-                Added::New => {}
-            }
-        }
-    }
-    Ok(repeats)
-}
-
 /// Fails where every edge of a flow would be rejected for want of vertices.
 fn check_end_labels(graph: &Graph, census: &Census) -> Result<()> {
-    if matches!(graph.dangling(), Dangling::Allow | Dangling::Stub) {
+    let labels = graph.rules.vertex_labels();
+    for flow in graph.flows.all.iter().filter(|flow| graph.trusts_ends() && flow.ids != IdRule::Global) {
+        let real: Vec<_> = labels.values().filter(|label| label.id_type.is_some()).collect();
+        if flow.has_unlabelled_end() && real.len() > 1 && real.iter().all(|label| label.prefixes(flow.ids)) {
+            return Err(unlabelled_ends(flow, "ids are stored as `label:id`", ""));
+        }
+    }
+    if matches!(graph.dangling, Dangling::Allow | Dangling::Stub) {
         return Ok(());
     }
-    let labels = graph.rules.vertex_labels();
     for flow in graph.flows.all.iter().filter(|flow| flow.role == Role::Edges && flow.table.rows != Some(0)) {
         if labels.is_empty() && census.rejected == 0 && graph.env.settings().dangling.is_none() {
             let error = Error::usage(format!(
@@ -404,4 +418,11 @@ fn check_end_labels(graph: &Graph, census: &Census) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn unlabelled_ends(flow: &Flow, cause: &str, other_help: &str) -> Error {
+    let error =
+        Error::usage(format!("{cause}, and the edges in `{}` do not say which label they mean", flow.table.name));
+    let help = "in a job file (`graphferry init` drafts one) name the label of each end, as in `from: {label: LABEL, id: COLUMN}`";
+    flow.blame(error.help(format!("{help}{other_help}")), ".from")
 }

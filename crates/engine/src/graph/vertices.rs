@@ -91,6 +91,11 @@ impl Vertices {
         self.labels.memory() + self.standings.memory() + self.assigned.memory()
     }
 
+    /// Whether some ids are on disk, where each search costs a read.
+    pub fn is_spilled(&self) -> bool {
+        self.labels.is_spilled()
+    }
+
     /// Makes the next searches for these ids quicker.
     pub fn warm(&self, ids: &[Hash]) {
         self.labels.warm(ids);

@@ -1,42 +1,49 @@
 //! Writes a window to a live store: retries, finds bad rows by halving, and settles lost answers.
 
+use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::array::{AsArray, UInt64Array};
 use arrow::compute::take_record_batch;
-use graphferry_connector::{Batch, Fate, Op, WriteError, Written};
+use graphferry_connector::{Batch, Fate, Half, Op, WriteError, Written};
 use graphferry_model::{Error, Mode, Result, RowError, column};
 
 use super::Loader;
 use super::lanes::in_lanes;
-use super::window::{Part, Window};
+use super::window::{Part, Sweep, Window};
 use crate::env::Backoff;
 use crate::flow::DELETE;
-use graphferry_sort::bytes_of;
 use crate::state::RowSet;
+use graphferry_sort::bytes_of;
 
 /// A store that says that it is busy is alive, so it gets this many times the usual patience.
 const BUSY_PATIENCE: u32 = 10;
 /// After this many lost answers in a row, the batch itself may be what the store chokes on.
 const TRIES_BEFORE_HALVING: u32 = 3;
 
-/// Rows of a part, by their places in its order, and what to do with them.
+/// Rows of a part, by their places in the order of a sweep, and what to do with them.
 #[derive(Clone, Copy)]
 struct Rows<'a> {
     part: &'a Part,
+    sweep: &'a Sweep,
     op: Op,
     places: &'a [usize],
+    /// How long to keep trying a store that fails.
+    patience: Duration,
 }
 
 impl Rows<'_> {
+    /// The number in the window of the row at a place.
+    fn number(&self, place: usize) -> Option<usize> {
+        let before = if self.sweep.half == Half::Second { self.sweep.order.len() } else { 0 };
+        Some(self.part.first_row? + before + place)
+    }
+
     /// Their numbers in the window.
     fn numbers(&self) -> Vec<Range<usize>> {
         let runs = self.places.chunk_by(|a, b| a + 1 == *b);
-        self.part
-            .first_row
-            .map(|first| runs.map(|run| first + run[0]..first + run[0] + run.len()).collect())
-            .unwrap_or_default()
+        runs.filter_map(|run| self.number(run[0]).map(|first| first..first + run.len())).collect()
     }
 }
 
@@ -44,45 +51,68 @@ impl Loader<'_, '_> {
     /// Writes the rows of a window that are not `done`, reading back those that were `in_flight`.
     pub(super) fn write_direct(&self, window: &Window, done: &RowSet, in_flight: &RowSet) -> Result<()> {
         for round in window.parts.chunk_by(|a, b| a.round == b.round) {
-            let lanes = self.limiter.max_lanes.min(round.iter().map(|part| part.order.len()).sum());
-            let units = round.iter().flat_map(|part| self.units(part)).map(|unit| self.env.check_stop().map(|()| unit));
-            in_lanes(lanes, units, |(part, places)| {
-                let is_in =
-                    |set: &RowSet, place: usize| part.first_row.is_some_and(|first| set.contains(first + place));
-                let left = places.filter(|&place| !is_in(done, place)).collect();
-                for (op, places) in self.by_op(part, left) {
-                    let was_sent = |place: &usize| !self.plan.methods[part.load].repeatable && is_in(in_flight, *place);
-                    for same in places.chunk_by(|a, b| was_sent(a) == was_sent(b)) {
-                        for places in same.chunks(self.batch_rows(part)) {
-                            let rows = Rows { part, op, places };
-                            if was_sent(&places[0]) { self.settle(rows, Backoff::default())? } else { self.send(rows)? }
-                        }
-                    }
-                }
-                Ok(())
-            })?;
+            let first = self.sweep(round, 0, self.env.retry_for(), done, in_flight);
+            // A run that stops leaves no row half written, unless the store is what fails.
+            let patience = if first.is_ok() { self.env.retry_for() } else { Duration::ZERO };
+            first.and(self.sweep(round, 1, patience, done, in_flight))?;
         }
         Ok(())
     }
 
-    fn batch_rows(&self, part: &Part) -> usize {
-        let row_bytes = part.bytes.div_ceil(part.order.len()).max(1);
+    /// Writes the first or the second sweep of those parts that have one.
+    fn sweep(&self, parts: &[Part], index: usize, patience: Duration, done: &RowSet, in_flight: &RowSet) -> Result<()> {
+        let sweeps = parts.iter().filter_map(|part| {
+            let sweep = part.sweeps.get(index)?;
+            let halved = (sweep.half == Half::Second).then(|| part.halved(self.ledger.lock().halved()));
+            Some((Rows { part, sweep, op: Op::Write, places: &[], patience }, halved))
+        });
+        let sweeps: Vec<_> = sweeps.collect();
+        let lanes = self.limiter.max_lanes.min(sweeps.iter().map(|(all, _)| all.sweep.order.len()).sum());
+        let units =
+            sweeps.iter().flat_map(|(all, halved)| self.units(*all).map(move |places| Ok((*all, halved, places))));
+        in_lanes(lanes, units, |(all, halved, places)| {
+            let is_in = |set: &RowSet, place: usize| all.number(place).is_some_and(|number| set.contains(number));
+            let is_due = |place: &usize| {
+                let (piece, row) = all.sweep.order[*place];
+                !is_in(done, *place) && halved.as_ref().is_none_or(|halved| halved[piece as usize][row as usize])
+            };
+            for (op, places) in self.by_op(all, places.filter(is_due).collect()) {
+                let was_sent = |place: &usize| !self.plan.methods[all.part.load].repeatable && is_in(in_flight, *place);
+                for same in places.chunk_by(|a, b| was_sent(a) == was_sent(b)) {
+                    for places in same.chunks(self.batch_rows(all)) {
+                        let rows = Rows { op, places, ..all };
+                        if was_sent(&places[0]) { self.settle(rows, Backoff::default())? } else { self.send(rows)? }
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn batch_rows(&self, Rows { part, sweep, .. }: Rows) -> usize {
+        let row_bytes = part.bytes.div_ceil(sweep.order.len()).max(1);
         self.limiter.rows().min(self.traits.max_bytes / row_bytes).min(self.pacer.burst(row_bytes)).max(1)
     }
 
-    /// Cuts a part into stretches of about a batch. The rows of one element stay in one stretch, and
-    /// so in one lane and in order.
-    fn units<'p>(&'p self, part: &'p Part) -> impl Iterator<Item = (&'p Part, Range<usize>)> {
-        let mut start = 0;
+    /// Cuts a sweep into stretches of about a batch. The rows of one element stay in one stretch, and
+    /// so in one lane and in order. For a sharded store they come from several stripes in turn.
+    fn units<'p>(&'p self, all: Rows<'p>) -> impl Iterator<Item = Range<usize>> {
+        let repeats = &all.sweep.repeats;
+        let boundary = |place: usize| place + repeats[place..].iter().take_while(|repeats| **repeats).count();
+        let most = if self.traits.sharded { self.limiter.max_lanes } else { 1 };
+        let count = (repeats.len() / self.batch_rows(all)).clamp(1, most);
+        let start = |stripe: usize| boundary(repeats.len() * stripe / count);
+        let mut stripes: VecDeque<_> = (0..count).map(|stripe| start(stripe)..start(stripe + 1)).collect();
         std::iter::from_fn(move || {
-            let end = (start + self.batch_rows(part)).min(part.order.len());
-            let end = end + part.repeats[end..].iter().take_while(|repeats| **repeats).count();
-            (start < end).then(|| (part, std::mem::replace(&mut start, end)..end))
+            let stripe = stripes.pop_front()?;
+            let end = boundary((stripe.start + self.batch_rows(all)).min(stripe.end));
+            stripes.extend((end < stripe.end).then_some(end..stripe.end));
+            Some(stripe.start..end)
         })
     }
 
     /// Groups rows by operation, as few times as keeps the rows of each element in order.
-    fn by_op(&self, part: &Part, places: Vec<usize>) -> Vec<(Op, Vec<usize>)> {
+    fn by_op(&self, Rows { part, sweep, .. }: Rows, places: Vec<usize>) -> Vec<(Op, Vec<usize>)> {
         let all_delete = self.plan.loads[part.load].mode == Mode::Delete;
         let Some(ops) = part.pieces[0].rows.schema_ref().index_of(column::OP).ok().filter(|_| !all_delete) else {
             return vec![(if all_delete { Op::Delete } else { Op::Write }, places)];
@@ -91,9 +121,9 @@ impl Loader<'_, '_> {
         let mut turns: Vec<(Op, Vec<usize>)> = Vec::new();
         let mut turn = 0;
         for place in places {
-            let (piece, row) = part.order[place];
+            let (piece, row) = sweep.order[place];
             let deletes = part.pieces[piece as usize].rows.column(ops).as_string::<i32>().value(row as usize) == DELETE;
-            turn = if part.repeats[place] { turn } else { 0 };
+            turn = if sweep.repeats[place] { turn } else { 0 };
             turn += usize::from(deletes != (turn % 2 == 1));
             while turns.len() <= turn {
                 turns.push((if turns.len().is_multiple_of(2) { Op::Write } else { Op::Delete }, Vec::new()));
@@ -103,12 +133,12 @@ impl Loader<'_, '_> {
         turns
     }
 
-    fn batch(&self, Rows { part, op, places }: Rows) -> Result<Batch> {
-        let mut rows = part.gather(places)?;
+    fn batch(&self, Rows { part, sweep, op, places, .. }: Rows) -> Result<Batch> {
+        let mut rows = part.gather(places.iter().map(|&place| sweep.order[place]))?;
         if let Some(ops) = rows.schema_ref().index_of(column::OP).ok().filter(|_| self.traits.graph) {
             rows.remove_column(ops);
         }
-        Ok(Batch { load: part.load, number: 0, op, half: Default::default(), rows: vec![rows] })
+        Ok(Batch { load: part.load, number: 0, op, half: sweep.half, rows: vec![rows] })
     }
 
     fn send(&self, rows: Rows) -> Result<()> {
@@ -126,7 +156,9 @@ impl Loader<'_, '_> {
         let mut lost_answers = 0;
         loop {
             let permit = self.limiter.acquire();
-            self.env.check_stop()?;
+            if batch.half != Half::Second {
+                self.env.check_stop()?;
+            }
             if !repeatable {
                 self.ledger.lock().sending(&rows.numbers())?;
             }
@@ -172,7 +204,7 @@ impl Loader<'_, '_> {
             permit.pushed_back();
             self.ledger.lock().retried();
             self.env.sleep_until(Instant::now() + wait.unwrap_or_default())?;
-            backoff.wait(self.env, self.env.retry_for() * patience, Error::transient(reason))?;
+            backoff.wait(self.env, rows.patience * patience, Error::transient(reason))?;
             if lost_answers > 0 && !repeatable {
                 return self.settle(rows, backoff);
             }
@@ -209,7 +241,7 @@ impl Loader<'_, '_> {
     }
 
     fn account(&self, rows: Rows, batch: &Batch, written: Written, unknown: bool) -> Result<()> {
-        let Rows { part, places, .. } = rows;
+        let Rows { part, sweep, places, .. } = rows;
         let name = &part.pieces[0].name;
         if let Some((graph, ids)) = self.graph.zip(written.assigned) {
             graph.assign(&graph.vertex_keys(&name.label, &batch.rows[0]), &ids)?;
@@ -223,17 +255,26 @@ impl Loader<'_, '_> {
                 Err(error.help("add the missing vertices, or choose `--dangling reject`"))
             });
         }
+        if let Some(refusal) = written.rejected.first().filter(|_| sweep.half == Half::Second) {
+            let message = format!("the target took one half of a row of `{}` and refuses the other", name.label);
+            return Err(Error::failed(&refusal.reason).context(message));
+        }
         if !written.rejected.is_empty() {
             let refused: UInt64Array = written.rejected.iter().map(|error| error.row as u64).collect();
             self.doubt(name, &take_record_batch(&batch.rows[0], &refused)?)?;
         }
-        let reject = |error: RowError| {
-            let (piece, row) = part.order[places[error.row]];
-            part.pieces[piece as usize].rejection(RowError { row: row as usize, ..error })
+        let reject = |error: &RowError| {
+            let (piece, row) = sweep.order[places[error.row]];
+            part.pieces[piece as usize].rejection(RowError { row: row as usize, ..error.clone() })
         };
-        let rejects: Vec<_> = written.rejected.into_iter().map(reject).collect();
+        let (rejects, numbers) = (written.rejected.iter().map(reject).collect::<Vec<_>>(), rows.numbers());
         let mut ledger = self.ledger.lock();
-        ledger.answered(name, &rows.numbers(), &rejects, unknown)?;
+        if sweep.half == Half::First {
+            numbers.iter().for_each(|numbers| ledger.halved().insert(numbers.clone()));
+            let refused = written.rejected.iter().filter_map(|error| rows.number(places[error.row]));
+            refused.for_each(|number| ledger.halved().remove(number..number + 1));
+        }
+        ledger.answered(name, &numbers, sweep.half, &rejects, unknown)?;
         if ledger.is_due() { ledger.save() } else { Ok(()) }
     }
 }

@@ -27,9 +27,9 @@ use super::lanes::in_lanes;
 use crate::flow::DELETE;
 use crate::graph::Graph;
 use crate::rows::{Name, batch_of, fill};
-use graphferry_sort::{Sorter, bytes_of};
 use crate::state::Stage;
 use crate::{Activity, hash};
+use graphferry_sort::{Sorter, bytes_of};
 
 /// A row to merge has its sort key, its shape and then the columns of its load.
 const FIRST_COLUMN: usize = 2;

@@ -191,11 +191,13 @@ impl<'a, 'l> Loader<'a, 'l> {
 
     fn checkpoint(&self) -> Result<()> {
         let started = Instant::now();
-        if self.traits.delivery == Delivery::Staged {
+        if matches!(self.traits.delivery, Delivery::Staged | Delivery::Ingested) {
             self.sync_merge_files()?;
             self.env.retry(|| self.sink.sync())?;
         }
         let mut ledger = self.ledger.lock();
+        let links = self.graph.into_iter().flat_map(Graph::unforeseen_links);
+        ledger.checkpoint.links.extend(links.filter_map(|(name, link)| Some((*self.loads.get(&name)?, link))));
         ledger.save()?;
         // With thousands of labels, or a slow disk, syncing must not become most of the run.
         ledger.postpone(started.elapsed() * 4);
@@ -248,15 +250,21 @@ impl<'a, 'l> Loader<'a, 'l> {
             Some(Order {
                 keys: BinaryArray::from_iter_values(elements.into_iter().map(u128::to_be_bytes)),
                 second: None,
-apart: false,
+                apart: false,
             })
         };
-        self.is_direct().then(|| self.sink.order(load, &piece.rows).or_else(by_identity)).flatten()
+        let order = self.is_direct().then(|| self.sink.order(load, &piece.rows).or_else(by_identity))??;
+        // A delete between the halves would leave one behind, and a rate would keep them apart for long.
+        let only_writes = self.plan.loads[load].mode != Mode::Delete && piece.get(column::OP).is_none();
+        let may_part = only_writes && self.plan.methods[load].repeatable && self.env.settings().rate.is_none();
+        Some(Order { apart: order.apart && may_part, ..order })
     }
 
     /// Notes vertices that the survey counted on and that were not written, for the sake of their edges.
     fn doubt(&self, name: &Name, rows: &arrow::array::RecordBatch) -> Result<()> {
-        let Some(graph) = self.graph.filter(|_| name.role == Role::Vertices && self.is_direct()) else { return Ok(()) };
+        let Some(graph) = self.graph.filter(|_| name.role == Role::Vertices && !self.traits.rewrites()) else {
+            return Ok(());
+        };
         let keys = graph.vertex_keys(&name.label, rows);
         self.ledger.lock().doubt(&keys);
         graph.doubt(&keys)

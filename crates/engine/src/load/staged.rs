@@ -1,7 +1,7 @@
 //! Writes a window to a sink that publishes at the end, as numbered batches in input order.
 
 use arrow::array::RecordBatch;
-use graphferry_connector::{Batch, Op, WriteError};
+use graphferry_connector::{Batch, Half, Op, WriteError};
 use graphferry_model::{Error, Result, RowError};
 
 use super::Loader;
@@ -43,11 +43,13 @@ impl Loader<'_, '_> {
             let Some(first) = part.first_row else { return Ok(()) };
             let reject = |error: RowError| {
                 let (piece, row) = locate(part, rows.start + error.row);
-                part.pieces[piece].rejection(RowError { row, ..error })
+                let piece = &part.pieces[piece];
+                self.doubt(&piece.name, &piece.rows.slice(row, 1))?;
+                Ok(piece.rejection(RowError { row, ..error }))
             };
-            let rejects: Vec<_> = rejected.into_iter().map(reject).collect();
+            let rejects = rejected.into_iter().map(reject).collect::<Result<Vec<_>>>()?;
             let numbers = first + rows.start..first + rows.end;
-            self.ledger.lock().answered(&part.pieces[0].name, &[numbers], &rejects, false)
+            self.ledger.lock().answered(&part.pieces[0].name, &[numbers], Half::Both, &rejects, false)
         })?;
         self.ledger.lock().checkpoint.staged = numbers;
         Ok(())
@@ -56,7 +58,7 @@ impl Loader<'_, '_> {
     /// Hands one batch to the sink, and gives the rows that it rejected.
     pub(super) fn stage(&self, load: usize, number: u64, rows: &[RecordBatch]) -> Result<Vec<RowError>> {
         let rows = rows.iter().map(|rows| fill(rows, &self.plan.loads[load].table.columns)).collect::<Result<_>>()?;
-        match self.sink.write(&Batch { load, number, op: Op::Write, half: Default::default(), rows }) {
+        match self.sink.write(&Batch { load, number, op: Op::Write, half: Half::Both, rows }) {
             Ok(written) => Ok(written.rejected),
             Err(WriteError::Fatal(error)) => Err(error),
             Err(

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch, StringArray};
-use graphferry_connector::{Cursor, Order};
+use graphferry_connector::{Cursor, Half, Order};
 use graphferry_model::Result;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::read::Position;
 use crate::rows::{Piece, SetAside, only_text};
+use crate::state::RowSet;
 use graphferry_sort::{self as sort, RowRef, bytes_of};
 
 /// Rows in the form that their load takes.
@@ -54,17 +55,26 @@ pub struct Part {
     pub pieces: Vec<Piece>,
     /// The bytes of their values.
     pub bytes: usize,
-    /// The number in the window of its first row. Stubs have none, since they are not counted.
+    /// The number in the window of its first row. Each sweep numbers the rows anew, after the one before.
+    /// Stubs have no numbers, since they are not counted.
     pub first_row: Option<usize>,
-    /// The rows in the order of writing, for a direct sink.
-    pub order: Vec<RowRef>,
-    /// For each row in that order, whether it is the same element as the one before.
-    pub repeats: Vec<bool>,
+    /// For a direct sink, the order of writing; or one for each half of the rows.
+    pub sweeps: Vec<Sweep>,
     orders: Vec<Order>,
     /// The text columns that have one value in all rows, by index. They are not worth gathering.
     constants: Vec<(usize, String)>,
     /// The other columns of each piece.
     varying: Vec<RecordBatch>,
+}
+
+/// One pass of writes over the rows of a part.
+pub struct Sweep {
+    /// What it writes of each row.
+    pub half: Half,
+    /// The rows in the order of writing.
+    pub order: Vec<RowRef>,
+    /// For each row in that order, whether it is the same element as the one before.
+    pub repeats: Vec<bool>,
 }
 
 impl Window {
@@ -105,10 +115,10 @@ impl Window {
             }
             if part.round > 0 {
                 part.first_row = Some(rows);
-                rows += part.len();
+                rows += part.len() * part.sweeps.len().max(1);
                 fingerprint.update(&[part.load, part.len()].map(|number| (number as u64).to_le_bytes()).concat());
                 part.pieces.iter().for_each(|piece| fingerprint.update(&piece.raw.sequence.to_le_bytes()));
-                for order in part.order.chunks(4096) {
+                for order in part.sweeps.iter().flat_map(|sweep| sweep.order.chunks(4096)) {
                     let bytes: Vec<[u8; 8]> = order
                         .iter()
                         .map(|&(piece, row)| (u64::from(piece) << 32 | u64::from(row)).to_le_bytes())
@@ -133,15 +143,26 @@ impl Part {
         self.pieces.iter().map(Piece::len).sum()
     }
 
-    /// The rows at some places of the order.
-    pub fn gather(&self, places: &[usize]) -> Result<RecordBatch> {
-        let varying =
-            sort::gather(&self.varying.iter().collect::<Vec<_>>(), places.iter().map(|&place| self.order[place]))?;
+    /// Some of the rows, as one batch.
+    pub fn gather(&self, rows: impl ExactSizeIterator<Item = RowRef>) -> Result<RecordBatch> {
+        let count = rows.len();
+        let varying = sort::gather(&self.varying.iter().collect::<Vec<_>>(), rows)?;
         let mut columns = varying.columns().to_vec();
         for (index, text) in &self.constants {
-            columns.insert(*index, Arc::new(StringArray::new_repeated(text, places.len())));
+            columns.insert(*index, Arc::new(StringArray::new_repeated(text, count)));
         }
         Ok(RecordBatch::try_new(self.pieces[0].rows.schema(), columns)?)
+    }
+
+    /// By piece and row, whether a row is among these of its first sweep.
+    pub fn halved(&self, numbers: &RowSet) -> Vec<Vec<bool>> {
+        let mut halved: Vec<_> = self.pieces.iter().map(|piece| vec![false; piece.len()]).collect();
+        let (order, first) = (&self.sweeps[0].order, self.first_row.unwrap_or(0));
+        let place = |number: usize| number.saturating_sub(first).min(order.len());
+        for &(piece, row) in numbers.runs().flat_map(|run| &order[place(run.start)..place(run.end)]) {
+            halved[piece as usize][row as usize] = true;
+        }
+        halved
     }
 
     fn find_constants(&mut self) {
@@ -161,15 +182,20 @@ impl Part {
     fn sort(&mut self) {
         self.find_constants();
         let orders = std::mem::take(&mut self.orders);
-        if orders.is_empty() {
-            let pieces = self.pieces.iter().zip(0..);
-            self.order =
-                pieces.flat_map(|(piece, index)| (0..piece.len() as u32).map(move |row| (index, row))).collect();
-            self.repeats = vec![false; self.order.len()];
-            return;
-        }
+        let sweep = |half, (order, repeats)| Sweep { half, order, repeats };
         let keys: Vec<_> = orders.iter().map(|order| &order.keys).collect();
-        let second: Option<Vec<_>> = orders.iter().map(|order| order.second.as_ref()).collect();
-        (self.order, self.repeats) = sort::order_in_tiles(&keys, &second.unwrap_or_default());
+        let second: Vec<_> = orders.iter().map_while(|order| order.second.as_ref()).collect();
+        self.sweeps = if orders.is_empty() {
+            let pieces = self.pieces.iter().zip(0..);
+            let order = pieces.flat_map(|(piece, index)| (0..piece.len() as u32).map(move |row| (index, row)));
+            vec![sweep(Half::Both, (order.collect(), vec![false; self.len()]))]
+        } else if second.len() < keys.len() {
+            vec![sweep(Half::Both, sort::order_in_tiles(&keys, &[]))]
+        } else if orders.iter().all(|order| order.apart) {
+            let halves = [(Half::First, keys), (Half::Second, second)];
+            halves.into_iter().map(|(half, keys)| sweep(half, sort::order_in_tiles(&keys, &[]))).collect()
+        } else {
+            vec![sweep(Half::Both, sort::order_in_tiles(&keys, &second))]
+        };
     }
 }

@@ -71,8 +71,8 @@ pub fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -
         });
     }
     table.columns = columns;
-    table.rows = Some(seen.rows);
     if let Some(kept) = kept {
+        table.native = kept.native.clone().into_iter().chain(std::mem::take(&mut table.native)).collect();
         table.ttl = table.ttl.take().or_else(|| kept.ttl.clone());
         let others = kept.indexes.iter().filter(|old| table.indexes.iter().all(|new| new.name != old.name));
         let others = others.filter(|index| index.properties.iter().all(|property| table.column(property).is_some()));
@@ -87,6 +87,12 @@ pub fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -
     table
         .columns
         .sort_by_key(|column| GRAPH_COLUMNS.iter().position(|name| *name == column.name).unwrap_or(usize::MAX));
+
+    let declared = feeding.iter().flat_map(|flow| &flow.table.columns).filter_map(|column| column.width);
+    let width = declared.max().filter(|_| seen.id_width == 0).unwrap_or(seen.id_width);
+    for id in table.columns.iter_mut().filter(|column| column::IDS.contains(&&*column.name) && !rewritten) {
+        id.width = (id.ty.arrow() == Type::Text.arrow()).then_some(width);
+    }
 
     let known =
         |name: &String| table.column(name).is_some() || before.is_some_and(|table| table.column(name).is_some());
@@ -173,7 +179,8 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
     }
     if seen.dangling > 0 {
         notes.push(format!(
-            "{} edges of `{name}` name a vertex that is neither in the input nor at the target",
+            "{}{} edges of `{name}` name a vertex that is neither in the input nor at the target",
+            if seen.dangling_is_estimated { "by a sample, about " } else { "" },
             seen.dangling
         ));
     }

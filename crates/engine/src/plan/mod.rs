@@ -4,7 +4,7 @@ mod label;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphferry_connector::{Delivery, Load, Sink, Split};
+use graphferry_connector::{Load, Sink, Split};
 use graphferry_job::{Mapping, Phase};
 use graphferry_model::{Error, Link, Mode, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,7 @@ pub fn plan<'a>(
     let traits = sink.traits();
     let mut notes: Vec<String> = inputs.notes().chain(flows.notes.iter().cloned()).collect();
     let (graph, census) = if traits.graph {
-        let Surveyed { graph, census, notes: decided } = survey(env, inputs, flows, sink, &stored)?;
+        let Surveyed { graph, census, notes: decided } = survey(env, inputs, flows, sink, &stored, false)?;
         notes.extend(decided);
         (Some(graph), census)
     } else {
@@ -103,7 +103,7 @@ pub fn plan<'a>(
     };
     check_label_filter(env, &census, flows)?;
 
-    let rewritten = traits.graph && traits.delivery == Delivery::Staged;
+    let rewritten = traits.rewrites();
     let mut loads = Vec::new();
     let mut merged = Vec::new();
     let mut tables = Vec::new();
@@ -113,9 +113,10 @@ pub fn plan<'a>(
         let before = graph.as_ref().and_then(|graph| graph.rules.stored(name));
         match &graph {
             Some(graph) => {
-                // Without rows, nothing says what a new label links or what type its ids have.
-                let is_blank =
-                    name.role == Role::Edges || seen.stubs.is_none() && feeding.iter().all(|flow| flow.is_blank());
+                // Without rows, nothing says what a new label links or goes by, or what type its ids have.
+                let is_declared = traits.multi_label && feeding.iter().all(|flow| flow.key.is_some());
+                let is_blank = name.role == Role::Edges && !is_declared
+                    || seen.stubs.is_none() && feeding.iter().all(|flow| flow.is_blank());
                 if is_blank && seen.rows == 0 && before.is_none() {
                     continue;
                 }
@@ -124,6 +125,7 @@ pub fn plan<'a>(
                     &Label { graph, flows, feeding: &feeding, seen, before, rewritten },
                     &mut notes,
                 )?;
+                load.table.rows = (!census.declared).then_some(seen.rows);
             }
             None => {
                 load.table.columns = seen.columns(flows, &[], |_| false);
@@ -247,6 +249,9 @@ fn load_of(name: &Name, feeding: &[&Flow]) -> Result<Load> {
         let inherits = flow.table.role == name.role && !flow.mixes_labels();
         let has = |properties: &[String]| properties.iter().all(|property| flow.gives(property));
         let own_ttl = flow.table.ttl.as_ref().filter(|ttl| inherits && has(ttl.from.as_slice()));
+        if inherits && load.table.native.is_empty() {
+            load.table.native.clone_from(&flow.table.native);
+        }
         load.table.ttl = ttl.as_ref().or(load.table.ttl.as_ref()).or(own_ttl).cloned();
         for index in indexes.iter().chain(flow.table.indexes.iter().filter(|index| inherits && has(&index.properties)))
         {

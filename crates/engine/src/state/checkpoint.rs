@@ -1,8 +1,9 @@
 //! How far a run has come. Saved as one whole, so that cursors, counts and rejects always agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use graphferry_model::Link;
 use serde::{Deserialize, Serialize};
 
 use crate::read::Position;
@@ -28,6 +29,9 @@ pub struct Checkpoint {
     pub staged: Vec<u64>,
     /// The loads that turned out to alter nothing.
     pub unchanged: Vec<usize>,
+    /// The labels that the edges of each load have turned out to join, where no survey has said so.
+    #[serde(default)]
+    pub links: BTreeSet<(usize, Link)>,
     /// The time spent so far.
     pub seconds: f64,
     /// The writes sent again so far.
@@ -111,6 +115,9 @@ pub struct Partial {
     pub done: RowSet,
     /// The rows that were sent, are not safe to repeat, and have no answer.
     pub in_flight: RowSet,
+    /// The rows whose first half is written, where a target takes the halves apart.
+    #[serde(default)]
+    pub halved: RowSet,
     /// The account, with the rows that are done.
     pub account: Account,
 }
@@ -128,6 +135,11 @@ impl RowSet {
     /// Whether it holds a row.
     pub fn contains(&self, row: usize) -> bool {
         self.0.range(..=row).next_back().is_some_and(|(_, &end)| row < end)
+    }
+
+    /// Its runs of rows, in order.
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.iter().map(|(&start, &end)| start..end)
     }
 
     /// Adds rows.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use graphferry_connector::Half;
 use graphferry_job::{Job, RejectBudget};
 use graphferry_model::{Error, Result};
 
@@ -142,6 +143,11 @@ impl<'a> Ledger<'a> {
         self.save()
     }
 
+    /// The rows of the window whose first half is written.
+    pub fn halved(&mut self) -> &mut RowSet {
+        &mut self.checkpoint.window.get_or_insert_default().halved
+    }
+
     /// Notes that rows were not written after all.
     pub fn not_sent(&mut self, rows: &[Range<usize>]) {
         if let Some(window) = &mut self.checkpoint.window {
@@ -149,13 +155,25 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Counts the target's answer to some rows of the window: all are written but `rejects`.
-    pub fn answered(&mut self, name: &Name, rows: &[Range<usize>], rejects: &[Reject], unknown: bool) -> Result<()> {
+    /// Counts the target's answer to some rows of the window: all are written but `rejects`. A row counts
+    /// only with its last half.
+    pub fn answered(
+        &mut self,
+        name: &Name,
+        rows: &[Range<usize>],
+        half: Half,
+        rejects: &[Reject],
+        unknown: bool,
+    ) -> Result<()> {
         rejects.iter().try_for_each(|reject| self.reject(reject, unknown))?;
         let written = Counts::written((rows.iter().map(Range::len).sum::<usize>() - rejects.len()) as u64);
-        self.account.add(name, written);
-        self.answers += written;
-        self.answers += Counts::rejected(if unknown { 0 } else { rejects.len() as u64 });
+        if half != Half::First {
+            self.account.add(name, written);
+        }
+        if half != Half::Second {
+            self.answers += written;
+            self.answers += Counts::rejected(if unknown { 0 } else { rejects.len() as u64 });
+        }
         self.not_sent(rows);
         if let Some(window) = &mut self.checkpoint.window {
             rows.iter().for_each(|rows| window.done.insert(rows.clone()));

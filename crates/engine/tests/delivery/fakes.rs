@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use graphferry_connector::*;
 use graphferry_engine::{Connectors, Host, Monitor, Progress, Report, Run};
@@ -45,12 +46,19 @@ pub struct Faults {
     pub kill_at: Option<usize>,
     /// The source lists one split a table, finds the others while reading, and keeps dropping its connection.
     pub restless_source: bool,
+    /// The store is sharded, keeps an edge in two halves, and takes it whatever its ends are.
+    pub halves: bool,
+    /// At this write, the user asks to stop.
+    pub stop_at: Option<usize>,
 }
 
 #[derive(Clone, Default)]
 pub struct Store {
     pub elements: BTreeMap<Element, i64>,
+    /// The second half of each edge.
+    pub reversed: BTreeMap<Element, i64>,
     pub writes: usize,
+    pub lookups: usize,
     pub largest_batch: usize,
     reads: usize,
 }
@@ -61,7 +69,9 @@ pub struct World {
     pub store: Mutex<Store>,
     pub at_kill: Mutex<Option<Store>>,
     pub acknowledged: Mutex<Vec<u64>>,
+    pub notes: Mutex<Vec<String>>,
     pub dir: tempfile::TempDir,
+    stop: Arc<AtomicBool>,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -74,6 +84,8 @@ impl World {
             store: Mutex::default(),
             at_kill: Mutex::default(),
             acknowledged: Mutex::default(),
+            notes: Mutex::default(),
+            stop: Arc::default(),
             dir,
             random,
         })
@@ -82,7 +94,7 @@ impl World {
     fn execute(self: &Arc<Self>, state: &str, run: impl FnOnce(&Host) -> Run) -> Report {
         let link = Link(self.clone());
         let host =
-            Host { connectors: &link, monitor: &link, state_dir: self.dir.path().join(state), stop: Arc::default() };
+            Host { connectors: &link, monitor: &link, state_dir: self.dir.path().join(state), stop: self.stop.clone() };
         let report = run(&host).execute(&host);
         let counts = report.counts;
         assert_eq!(counts.read, counts.written + counts.rejected + counts.filtered + counts.unknown);
@@ -97,6 +109,13 @@ impl World {
             Settings { memory: Some(1 << 20), checkpoint_every: Some(std::time::Duration::from_millis(2)), ..settings };
         let job = Job { base_dir: self.dir.path().into(), phases: vec![phase], settings, ..Job::default() };
         self.execute("state", |host| Run::new(job, host))
+    }
+
+    /// A world with other data and the same store.
+    pub fn then(&self, data: Vec<Data>) -> Arc<Self> {
+        let next = Self::new(data, self.faults.clone());
+        *next.store.lock() = self.store.lock().clone();
+        next
     }
 
     /// Goes back to the moment of the kill, and resumes with other lanes and other windows.
@@ -148,7 +167,10 @@ impl Connectors for Link {
 }
 
 impl Monitor for Link {
-    fn note(&self, _: &str) {}
+    fn note(&self, note: &str) {
+        self.0.notes.lock().push(note.to_owned());
+    }
+
     fn progress(&self, _: Progress) {}
 }
 
@@ -214,14 +236,30 @@ impl Sink for Link {
             delivery: Delivery::Direct,
             graph: true,
             multi_label: false,
-            dangling_is_legal: false,
+            dangling_is_legal: self.0.faults.halves,
             shared_properties: false,
-            sharded: false,
+            sharded: self.0.faults.halves,
             statements: false,
             max_rows: 200,
             max_bytes: 1 << 20,
             max_lanes: 8,
         }
+    }
+
+    fn describe(&self) -> Result<Vec<Table>> {
+        let is_loaded = self.0.faults.halves && !self.0.store.lock().elements.is_empty();
+        Ok(Vec::from_iter(is_loaded.then(|| Table::new("node", Role::Vertices, vec![Column::new("~id", Type::Int64)]))))
+    }
+
+    fn order(&self, _: usize, rows: &RecordBatch) -> Option<Order> {
+        let column = |name| rows.column_by_name(name).map(|array| array.as_primitive::<Int64Type>().values());
+        let (from, to) = column("~from").zip(column("~to")).filter(|_| self.0.faults.halves)?;
+        let keys = |first: &[i64], second: &[i64]| {
+            BinaryArray::from_iter_values(
+                first.iter().zip(second).map(|(a, b)| [a.to_be_bytes(), b.to_be_bytes()].concat()),
+            )
+        };
+        Some(Order { keys: keys(from, to), second: Some(keys(to, from)), apart: true })
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
@@ -248,10 +286,17 @@ impl Sink for Link {
         let mut store = self.0.store.lock();
         store.largest_batch = store.largest_batch.max(rows.len());
         for (element, value) in rows {
-            let before = store.elements.remove(&element).filter(|_| faults.sums).unwrap_or(0);
-            store.elements.extend((batch.op == Op::Write).then_some((element, before + value)));
+            if faults.halves && element.1.is_some() && batch.half != Half::First {
+                assert!(batch.half == Half::Both || store.elements.contains_key(&element));
+                store.reversed.insert(element, value);
+            }
+            if batch.half != Half::Second {
+                let before = store.elements.remove(&element).filter(|_| faults.sums).unwrap_or(0);
+                store.elements.extend((batch.op == Op::Write).then_some((element, before + value)));
+            }
         }
         store.writes += 1;
+        self.0.stop.fetch_or(faults.stop_at == Some(store.writes), Ordering::Relaxed);
         if faults.kill_at == Some(store.writes) {
             copy_state(&dir.path().join("state"), &dir.path().join("killed"));
             *self.0.at_kill.lock() = Some(store.clone());
@@ -270,7 +315,8 @@ impl Sink for Link {
     }
 
     fn lookup(&self, _: Option<&str>, ids: &StringArray) -> Result<Vec<Option<Found>>> {
-        let store = self.0.store.lock();
+        let mut store = self.0.store.lock();
+        store.lookups += ids.len();
         let found = |id: &str| {
             store.elements.get(&(id.parse().unwrap(), None)).map(|_| Found { label: "node".into(), assigned: None })
         };

@@ -1,6 +1,7 @@
 //! The engine's delivery guarantees, against a store that misbehaves on purpose.
 
 mod fakes;
+mod halves;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

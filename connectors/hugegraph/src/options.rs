@@ -33,10 +33,7 @@ impl Endpoint {
         let Address { tls, user, password, host, path, mut options, .. } = address;
         let token = options.take_secret("token");
         let ca_file: Option<PathBuf> = options.take("ca_file")?;
-        let timeout = match options.take::<String>("timeout")? {
-            Some(text) => seconds(&text)?,
-            None => Duration::from_secs(60),
-        };
+        let timeout = options.take_seconds("timeout")?.unwrap_or(Duration::from_secs(60));
         options.finish()?;
 
         let (scheme, default_port) = if tls { ("https", 443) } else { ("http", 8080) };
@@ -72,14 +69,6 @@ impl Endpoint {
             timeout,
         })
     }
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    const DAY: f64 = 86_400.0;
-    let number = text.strip_suffix('s').unwrap_or(text).parse::<f64>().ok();
-    number.filter(|number| (0.001..=DAY).contains(number)).map(Duration::from_secs_f64).ok_or_else(|| {
-        Error::usage(format!("option `timeout` cannot be `{text}`")).help("give seconds, up to a day: timeout=120")
-    })
 }
 
 fn certificates(file: &Path) -> Result<RootCerts> {

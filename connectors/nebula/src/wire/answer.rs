@@ -1,0 +1,60 @@
+//! The rows of a reply.
+
+use std::mem;
+
+use super::thrift::{Malformed, Parsed, Reader, Wire};
+use super::{Failure, Value};
+
+/// A reply, kept as it came so that values can borrow from it.
+pub struct Answer {
+    frame: Vec<u8>,
+    /// How far from the end of the frame its data set starts.
+    data: Option<usize>,
+}
+
+impl Answer {
+    pub(super) fn new(frame: Vec<u8>, data: Option<usize>) -> Self {
+        Self { frame, data }
+    }
+
+    /// The names of the columns, and a reader at the rows.
+    fn head(&self) -> Parsed<Option<(Vec<String>, Reader<'_>)>> {
+        let Some(left) = self.data else { return Ok(None) };
+        let mut reader = Reader::new(&self.frame[self.frame.len() - left..]);
+        let columns = reader.expect(1, Wire::List)?.items(Wire::Binary, Reader::text)?;
+        Ok(Some((columns, reader)))
+    }
+
+    /// The names of its columns; none if it has no data.
+    pub fn columns(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.head()?.map(|(columns, _)| columns).unwrap_or_default())
+    }
+
+    /// Its rows.
+    pub fn rows(&self) -> Result<Vec<Vec<Value<'_>>>, Failure> {
+        let mut rows = Vec::new();
+        self.for_each_row(|row| rows.push(row.to_vec()))?;
+        Ok(rows)
+    }
+
+    /// Gives each row in turn, with no allocation for each. A row has a value for every column.
+    pub fn for_each_row<'a>(&'a self, mut visit: impl FnMut(&[Value<'a>])) -> Result<(), Failure> {
+        let Some((columns, mut reader)) = self.head()? else { return Ok(()) };
+        let mut row = vec![Value::Empty; columns.len()];
+        for _ in 0..reader.expect(2, Wire::List)?.list(Wire::Struct)? {
+            if reader.expect(1, Wire::List)?.list(Wire::Struct)? != row.len() {
+                return Err(Malformed.into());
+            }
+            for slot in &mut row {
+                let old = mem::replace(slot, Value::read(&mut reader)?);
+                // Only these own memory, and the test costs less than a call to drop.
+                if !matches!(old, Value::List(_) | Value::Geography(_)) {
+                    mem::forget(old);
+                }
+            }
+            reader.stop()?;
+            visit(&row);
+        }
+        Ok(())
+    }
+}

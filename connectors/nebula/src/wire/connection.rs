@@ -1,0 +1,216 @@
+//! Calls over a socket, in Thrift's framed transport.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use rustls::{ClientConnection, StreamOwned};
+
+use super::endpoint::{Daemon, Route, is_local};
+use super::thrift::{Malformed, Reader, Wire, Writer};
+use super::{Class, Failure};
+
+const LARGEST_FRAME: usize = (1 << 30) - 1;
+/// The most that is set aside for a reply before it has arrived.
+const RESERVED: usize = 16 << 20;
+/// How long a daemon may take to accept a connection.
+const CONNECTING: Duration = Duration::from_secs(5);
+
+const CALL: [u8; 4] = [0x80, 1, 0, 1];
+const REPLY: [u8; 4] = [0x80, 1, 0, 2];
+const EXCEPTION: [u8; 4] = [0x80, 1, 0, 3];
+const ONEWAY: [u8; 4] = [0x80, 1, 0, 4];
+
+/// A whole frame, to be sent in one write.
+pub struct Request(pub Vec<u8>);
+
+impl Request {
+    pub fn new(method: &str, arguments: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) -> Self {
+        let mut frame = vec![0; 4];
+        // A connection has one call under way and is closed after a failure, so calls need no numbers.
+        frame.raw(if method == "signout" { &ONEWAY } else { &CALL }).binary(method.as_bytes()).i32(0);
+        arguments(&mut frame).stop();
+        let length = (frame.len() - 4) as u32;
+        frame[..4].copy_from_slice(&length.to_be_bytes());
+        Self(frame)
+    }
+
+    /// A call whose one argument is a struct.
+    pub fn of_struct(method: &str, fields: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) -> Self {
+        Self::new(method, |out| fields(out.field(1, Wire::Struct)).stop())
+    }
+}
+
+/// A frame that came back, without its length.
+pub struct Reply(pub Vec<u8>);
+
+impl Reply {
+    /// A reader at the fields of the result.
+    pub fn result(&self) -> Result<Reader<'_>, Failure> {
+        let mut reader = Reader::new(&self.0);
+        let (kind, method, _number) = (reader.array()?, reader.text()?, reader.i32()?);
+        if kind == REPLY {
+            reader.expect(0, Wire::Struct)?;
+            return Ok(reader);
+        }
+        if kind != EXCEPTION {
+            return Err(Malformed.into());
+        }
+        let words = reader.expect(1, Wire::Binary)?.text()?;
+        let (class, untouched) = match reader.expect(2, Wire::I32)?.i32()? {
+            // An unknown method.
+            1 => (Class::Fatal, true),
+            // Load shedding.
+            11 => (Class::Busy, true),
+            _ => (Class::Unknown, false),
+        };
+        Err(Failure { class, code: 0, message: format!("the server's `{method}` failed: {words}"), untouched })
+    }
+}
+
+trait Stream: Read + Write + Send {
+    fn socket(&self) -> &TcpStream;
+}
+
+impl Stream for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
+impl Stream for StreamOwned<ClientConnection, TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        &self.sock
+    }
+}
+
+pub struct Connection {
+    pub route: Route,
+    stream: Box<dyn Stream>,
+    /// A call failed half way, so the next reply could be that call's.
+    broken: bool,
+}
+
+impl Connection {
+    /// Connects. Until [`Self::settle`], answers must come as quickly as the connection did.
+    pub fn open(route: &Route) -> Result<Self, Failure> {
+        let unreachable = |cause| Failure::unsent(Class::Retry, format!("cannot reach {route}: {}", words(&cause)));
+        let addresses: Vec<SocketAddr> =
+            (route.host.name.as_str(), route.host.port).to_socket_addrs().map_err(unreachable)?.collect();
+        if !route.may_be_local && addresses.iter().any(is_local) {
+            let message = format!("{route} is an address on the server's machine, not on this one");
+            return Err(Failure::unsent(Class::Fatal, message));
+        }
+        let socket = connect(&addresses, route.timeout.min(CONNECTING)).map_err(unreachable)?;
+        let stream: Box<dyn Stream> = match &route.tls {
+            None => Box::new(socket),
+            Some(config) => {
+                let name =
+                    route.host.name.clone().try_into().map_err(|cause| insecure(route, io::Error::other(cause)))?;
+                let tls = ClientConnection::new(config.clone(), name).map_err(io::Error::other);
+                let mut stream = StreamOwned::new(tls.map_err(|cause| insecure(route, cause))?, socket);
+                while stream.conn.is_handshaking() {
+                    stream.conn.complete_io(&mut stream.sock).map_err(|cause| insecure(route, cause))?;
+                }
+                Box::new(stream)
+            }
+        };
+        Ok(Self { route: route.clone(), stream, broken: false })
+    }
+
+    /// Gives answers their full time from now on.
+    pub fn settle(mut self) -> Self {
+        self.broken |= set_timeout(self.stream.socket(), self.route.timeout).is_err();
+        self
+    }
+
+    /// Whether the other end is on this machine's loopback interface.
+    pub fn is_local(&self) -> bool {
+        self.stream.socket().peer_addr().is_ok_and(|address| is_local(&address))
+    }
+
+    /// Whether a call can be sent. One sent after the server has closed its end would have an unknown outcome.
+    pub fn is_usable(&self) -> bool {
+        let socket = self.stream.socket();
+        !self.broken
+            && socket.set_nonblocking(true).is_ok()
+            && socket.peek(&mut [0]).is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock)
+            && socket.set_nonblocking(false).is_ok()
+    }
+
+    pub fn call(&mut self, request: &Request) -> Result<Reply, Failure> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    pub fn send(&mut self, Request(frame): &Request) -> Result<(), Failure> {
+        if frame.len() > LARGEST_FRAME {
+            return Err(Failure::unsent(Class::TooLarge, "the request is over 1 GiB".to_owned()));
+        }
+        self.stream.write_all(frame).and_then(|()| self.stream.flush()).map_err(|cause| {
+            self.broken = true;
+            // The server does nothing with part of a frame.
+            Failure::unsent(Class::Retry, format!("cannot send to {}: {}", self.route, words(&cause)))
+        })
+    }
+
+    pub fn receive(&mut self) -> Result<Reply, Failure> {
+        read_frame(&mut self.stream).map_err(|cause| {
+            self.broken = true;
+            let class = if cause.kind() == ErrorKind::Unsupported { Class::Fatal } else { Class::Unknown };
+            let message = format!("no answer from {}: {}", self.route, words(&cause));
+            Failure { class, code: 0, message, untouched: false }
+        })
+    }
+}
+
+pub fn read_frame(stream: &mut impl Read) -> io::Result<Reply> {
+    let mut head = [0; 8];
+    stream.read_exact(&mut head)?;
+    let [a, b, c, d, kind @ ..] = head;
+    let length = u32::from_be_bytes([a, b, c, d]) as usize;
+    if !matches!(kind, REPLY | EXCEPTION) || length < kind.len() {
+        return Err(io::Error::new(ErrorKind::Unsupported, "it does not speak NebulaGraph's protocol"));
+    }
+    if length > LARGEST_FRAME {
+        return Err(io::Error::new(ErrorKind::Unsupported, "the answer is over 1 GiB"));
+    }
+    let mut frame = Vec::with_capacity(length.min(RESERVED));
+    frame.raw(&kind);
+    stream.take((length - kind.len()) as u64).read_to_end(&mut frame)?;
+    if frame.len() == length { Ok(Reply(frame)) } else { Err(ErrorKind::UnexpectedEof.into()) }
+}
+
+fn connect(addresses: &[SocketAddr], timeout: Duration) -> io::Result<TcpStream> {
+    let mut socket = Err(io::Error::other("the name has no address"));
+    for address in addresses {
+        socket = socket.or_else(|_| TcpStream::connect_timeout(address, timeout));
+    }
+    let socket = socket?;
+    socket.set_nodelay(true)?;
+    set_timeout(&socket, timeout).map(|()| socket)
+}
+
+fn set_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
+}
+
+fn words(cause: &io::Error) -> String {
+    match cause.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => "timed out".to_owned(),
+        ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
+        _ => cause.to_string(),
+    }
+}
+
+fn insecure(route: &Route, cause: io::Error) -> Failure {
+    let certificate =
+        matches!(cause.get_ref().and_then(|cause| cause.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)));
+    let (class, help) = match route.daemon {
+        _ if certificate => (Class::Denied, "`ca_file` names a private authority's certificate"),
+        Daemon::Graphd => (Class::Retry, "if it has no TLS, start the address with nebula://"),
+        _ => (Class::Retry, "if only graphd has TLS, `unencrypted=metad,storaged` allows plain connections"),
+    };
+    Failure::unsent(class, format!("no secure connection to {route}: {}; {help}", words(&cause)))
+}

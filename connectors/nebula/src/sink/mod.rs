@@ -1,44 +1,98 @@
 //! NebulaGraph as a target.
+//!
+//! The `live` sink has a [`Writer`] for each load's `target`. Rows that say all there is to say about their
+//! elements are `insert`ed as they are. For the others, `change` reads what is `stored`, and `merge` works out
+//! what to send. After a failure, `settle` finds out what arrived, and `mend` makes an edge's two copies agree.
 
+mod change;
+mod delete;
+mod destination;
+mod insert;
+mod live;
+mod mend;
+mod merge;
+mod ngql;
+mod settle;
+mod stored;
+mod sweep;
+mod target;
+
+use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::StringArray;
-use graphferry_connector::{Address, Context, Found, Sink};
-use graphferry_model::{Result, Table};
+pub use destination::Destination;
+use graphferry_connector::{Address, Context, Sink};
+use graphferry_model::{Result, Role};
+use parking_lot::Mutex;
+pub use target::LoadOptions;
 
+use self::live::Live;
+use self::ngql::Statement;
+use self::settle::Doubt;
+use self::target::Target;
 use crate::schema::Wishes;
-use crate::wire::Graphd;
+use crate::sst;
+use crate::wire::{Endpoint, Failure, Graphd, LabelId, Storage};
 
 /// Opens `nebula[+s]://user:password@host:9669[,host:9669]/SPACE` for writing.
-pub fn sink(address: Address, context: &Context) -> Result<Box<dyn Sink>> {
-    todo!()
+pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
+    let endpoint = Endpoint::take(&mut address, context)?;
+    let mut options = address.options;
+    let path = options.take("write")?.unwrap_or(WritePath::Auto);
+    let wishes = Wishes::take(&mut options)?;
+    let settings = sst::Settings::take(&mut options, context, path == WritePath::Sst)?;
+    options.finish()?;
+
+    let destination = Destination::new(Graphd::connect(endpoint)?, wishes, context.clone(), path);
+    match settings {
+        Some(settings) => sst::sink(destination, settings),
+        None => Ok(Box::new(Live::new(destination))),
+    }
 }
 
-/// A space that is written to, by any path.
-pub struct Destination {
-    pub graphd: Arc<Graphd>,
-    pub wishes: Wishes,
-    pub context: Context,
+/// The option `write`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum WritePath {
+    Auto,
+    Ngql,
+    Direct,
+    Sst,
 }
 
-impl Destination {
-    /// [`Sink::describe`].
-    pub fn describe(&self) -> Result<Vec<Table>> {
-        todo!()
+impl FromStr for WritePath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "ngql" => Ok(Self::Ngql),
+            "direct" => Ok(Self::Direct),
+            "sst" => Ok(Self::Sst),
+            _ => Err("choose `auto`, `ngql`, `direct` or `sst`"),
+        }
+    }
+}
+
+/// Writes the batches of one load.
+struct Writer {
+    destination: Arc<Destination>,
+    target: Target,
+    /// Where whole rows go, if not through graphd.
+    direct: Option<(Arc<Storage>, LabelId)>,
+    doubts: Mutex<Vec<Doubt>>,
+}
+
+impl Writer {
+    fn new(destination: Arc<Destination>, target: Target, storage: Option<Arc<Storage>>) -> Result<Self> {
+        let id = storage.as_ref().map(|storage| storage.metad.label_id(target.label.role, &target.label.name));
+        Ok(Self { destination, direct: storage.zip(id.transpose()?), target, doubts: Mutex::default() })
     }
 
-    /// [`Sink::lookup`].
-    pub fn lookup(&self, label: Option<&str>, ids: &StringArray) -> Result<Vec<Option<Found>>> {
-        todo!()
+    fn is_edges(&self) -> bool {
+        self.target.label.role == Role::Edges
     }
 
-    /// [`Sink::execute`].
-    pub fn execute(&self, statement: &str) -> Result<()> {
-        todo!()
-    }
-
-    /// Removes all elements of the labels that are loaded in `replace` mode. Safe to repeat.
-    pub fn empty_replaced(&self, loads: &[graphferry_connector::Load]) -> Result<()> {
-        todo!()
+    fn run(&self, statement: Statement) -> Result<(), Failure> {
+        self.destination.graphd.execute(statement).map(drop)
     }
 }

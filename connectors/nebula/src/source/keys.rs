@@ -1,11 +1,19 @@
 //! What a sink needs to know of the elements that a label holds.
 
-use graphferry_connector::Context;
-use graphferry_model::Result;
+use std::time::{Duration, Instant};
 
+use graphferry_connector::Context;
+use graphferry_model::{Error, Result, Role};
+
+use super::listing::{Lister, key_of, scanned_edges};
+use super::pace::{MAX_ROWS, Pace};
+use super::scan::{Asked, Reached, Scanner};
 use crate::schema::{Label, Space};
-use crate::values::Key;
+use crate::values::{Key, name};
 use crate::wire::{Graphd, Storage};
+
+/// Finding nothing takes a walk over the keys of all other labels, which is not worth more than this.
+const EMPTY_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Gives the keys of all elements of a label, dangling edges included, at most 10,000 at a time. Reads from
 /// `storage` if there is one. `visit` may delete the elements that it is given. After a transient error, call again.
@@ -15,12 +23,56 @@ pub fn for_each_key(
     space: &Space,
     label: &Label,
     context: &Context,
-    visit: impl FnMut(&[Key]) -> Result<()>,
+    mut visit: impl FnMut(&[Key]) -> Result<()>,
 ) -> Result<()> {
-    todo!()
+    let mut visit = |keys: &[Key]| {
+        context.check_stop()?;
+        if keys.is_empty() { Ok(()) } else { visit(keys) }
+    };
+    let Some(storage) = storage else {
+        let mut lister = Lister::new(space, label, None, context);
+        while let Some(slice) = lister.next_slice(graphd, context)? {
+            for start in (0..slice.len()).step_by(MAX_ROWS) {
+                visit(&(start..slice.len()).take(MAX_ROWS).map(|index| slice.key(index)).collect::<Vec<_>>())?;
+            }
+        }
+        return Ok(());
+    };
+    let id = storage.metad.label_id(label.role, &label.name)?;
+    for part in 1..=space.partitions {
+        let mut scanner = Scanner::new(label.role, vec![Asked::keys(label, id)], part, Pace::new(context));
+        let place = scanner.places().remove(0);
+        while let Some(answer) = scanner.next_page(storage)? {
+            let rows = answer.rows()?;
+            let keys: Option<Vec<Key>> = rows.iter().map(|row| key_of(row.get(place.key.clone())?)).collect();
+            visit(&keys.ok_or_else(|| Error::failed("storaged listed something that is not a key"))?)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether a label is known to hold nothing. `false` also where that cannot be told cheaply.
 pub fn is_empty(graphd: &Graphd, storage: Option<&Storage>, space: &Space, label: &Label) -> Result<bool> {
-    todo!()
+    let look = || -> Result<bool> {
+        let quoted = name(&label.name);
+        let Some(storage) = storage else {
+            return Ok(if label.role == Role::Edges {
+                let statement = format!("PROFILE MATCH ()-[e:{quoted}|{quoted}]->() RETURN rank(e) LIMIT 1");
+                scanned_edges(&graphd.execute(statement)?)? == 0
+            } else {
+                graphd.execute(format!("MATCH (v:{quoted}:{quoted}) RETURN id(v) LIMIT 1"))?.rows()?.is_empty()
+            });
+        };
+        let (id, start) = (storage.metad.label_id(label.role, &label.name)?, Instant::now());
+        for part in 1..=space.partitions {
+            let mut scanner = Scanner::new(label.role, vec![Asked::keys(label, id)], part, Pace::single());
+            while let Some(answer) = scanner.next_page(storage)? {
+                if !answer.rows()?.is_empty() || start.elapsed() > EMPTY_PATIENCE {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    };
+    Ok(look().unwrap_or(false))
 }

@@ -30,6 +30,39 @@ impl Answer {
         Ok(self.head()?.map(|(columns, _)| columns).unwrap_or_default())
     }
 
+    /// The bytes of the reply.
+    pub fn size(&self) -> usize {
+        self.frame.len()
+    }
+
+    /// How many rows a step of the plan gave, in the answer to a `PROFILE`; `None` if there is no such step.
+    pub fn rows_of_step(&self, step: &str) -> Result<Option<usize>, Failure> {
+        let Some(left) = self.data else { return Ok(None) };
+        let mut reader = Reader::new(&self.frame[self.frame.len() - left..]);
+        reader.skip(Wire::Struct)?;
+        let mut found = None;
+        let mut read_step = |reader: &mut Reader| {
+            let is_wanted = reader.expect(1, Wire::Binary)?.binary()? == step.as_bytes();
+            reader.fields(|reader, field| {
+                if is_wanted && field == (5, Wire::List) {
+                    for _ in 0..reader.list(Wire::Struct)? {
+                        *found.get_or_insert(0) += reader.expect(1, Wire::I64)?.i64()? as usize;
+                        reader.skip(Wire::Struct)?;
+                    }
+                }
+                Ok(())
+            })
+        };
+        reader.fields(|reader, field| {
+            if field == (6, Wire::Struct) {
+                reader.expect(1, Wire::List)?.items(Wire::Struct, &mut read_step)?;
+                reader.skip(Wire::Struct)?;
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     /// Its rows.
     pub fn rows(&self) -> Result<Vec<Vec<Value<'_>>>, Failure> {
         let mut rows = Vec::new();

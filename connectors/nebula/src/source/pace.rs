@@ -1,0 +1,35 @@
+//! How many rows to ask for at a time.
+
+use graphferry_connector::Context;
+
+/// Larger pages are no faster.
+pub const MAX_ROWS: usize = 10_000;
+const MAX_BYTES: usize = 4 << 20;
+
+/// The rows of the next page. It starts small, since a row can hold megabytes.
+pub struct Pace {
+    pub rows: usize,
+    bytes: usize,
+}
+
+impl Pace {
+    pub fn new(context: &Context) -> Self {
+        // A reader holds three pages: one that arrives, one that it decodes, and that one's columns.
+        Self { rows: 16, bytes: (reader_memory(context) / 3).min(MAX_BYTES) }
+    }
+
+    /// One row at a time.
+    pub fn single() -> Self {
+        Self { rows: 1, bytes: 0 }
+    }
+
+    /// Takes note that a page of so many rows had so many bytes.
+    pub fn observe(&mut self, rows: usize, bytes: usize) {
+        self.rows = (rows * self.bytes / bytes.max(1)).min(self.rows * 32).clamp(1, MAX_ROWS);
+    }
+}
+
+/// The bytes that one reader may hold.
+pub fn reader_memory(context: &Context) -> usize {
+    context.memory / 8 / context.threads.max(1)
+}

@@ -18,6 +18,9 @@ enum Task {
     /// Sends those requests.
     #[command(hide = true)]
     Send { folder: PathBuf, port: u16 },
+    /// The bare scan of the NebulaGraph benchmark.
+    #[command(hide = true)]
+    Scan { metad: String, space: String },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -25,5 +28,6 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(options),
         Task::Prepare { folder } => bench::bare::prepare(&folder),
         Task::Send { folder, port } => bench::bare::send(&folder, port),
+        Task::Scan { metad, space } => bench::nebula::scan(&metad, &space),
     }
 }

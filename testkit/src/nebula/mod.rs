@@ -6,6 +6,7 @@
 //! `{"months": 1, "seconds": 2, "microseconds": 3}`.
 
 mod scan;
+mod skim;
 mod thrift;
 mod value;
 
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use scan::{Edge, Reader, Vertex};
 use serde_json::Value;
-use thrift::{bytes, fields};
+use thrift::{Thrift, bytes, decode, fields};
 
 /// Far more than a heartbeat or an election takes.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -62,6 +63,27 @@ pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`").replace('.', "\\."))
 }
 
+/// The port of `host:port`.
+pub fn port(address: &str) -> u16 {
+    address.rsplit(':').next().and_then(|port| port.parse().ok()).expect("an address has a port")
+}
+
+/// What graphd or storaged answers to a write when a partition has too many waiting.
+pub fn busy_reply(request: &[u8]) -> Vec<u8> {
+    let name = std::str::from_utf8(&request[12..][..request[11].into()]).expect("the name of a call");
+    let body = if name.starts_with("add") {
+        let failed = decode(&request[16 + name.len()..])[1][2].pairs()[0].0.clone();
+        fields([fields([Thrift::List(vec![fields([thrift::i32(-3529), failed])]), thrift::i64(0)])])
+    } else {
+        let words = bytes("Storage Error: Part 1 raft buffer is full. Please retry later.");
+        Thrift::Struct(vec![(1, thrift::i32(-1005)), (2, thrift::i64(0)), (5, words)])
+    };
+    let mut reply = thrift::message(name, 2, &Thrift::Struct(vec![(0, body)]));
+    let sequence = 12 + name.len()..16 + name.len();
+    reply[sequence.clone()].copy_from_slice(&request[sequence]);
+    reply
+}
+
 fn connect(address: &str) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(address)?;
     stream.set_nodelay(true)?;
@@ -79,7 +101,7 @@ impl Login {
     /// Logs in at `host:port`.
     pub fn new(address: &str, user: &str, password: &str) -> Result<Self, Refusal> {
         let mut stream = connect(address)?;
-        let reply = thrift::call(&mut stream, "authenticate", &fields([bytes(user), bytes(password)]))?;
+        let reply = decode(&thrift::call(&mut stream, "authenticate", &fields([bytes(user), bytes(password)]))?);
         match reply[1].int() {
             0 => Ok(Self { stream, id: reply[3].int() }),
             code => Err(Refusal { code, message: reply[2].text() }),
@@ -88,7 +110,8 @@ impl Login {
 
     /// Runs statements, and gives the rows of the last.
     pub fn execute(&mut self, statement: impl AsRef<[u8]>) -> Result<Vec<Vec<Value>>, Refusal> {
-        let reply = thrift::call(&mut self.stream, "execute", &fields([thrift::i64(self.id), bytes(statement)]))?;
+        let reply =
+            decode(&thrift::call(&mut self.stream, "execute", &fields([thrift::i64(self.id), bytes(statement)]))?);
         match reply[1].int() {
             0 => Ok(reply.get(3).map(value::rows).unwrap_or_default()),
             code => Err(Refusal { code, message: reply[5].text() }),

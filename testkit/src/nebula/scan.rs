@@ -1,9 +1,11 @@
 //! Reads a space from storaged, which shows each copy of an edge by itself.
 
+use std::sync::Mutex;
+
 use serde_json::{Map, Value};
 
-use super::thrift::{self, Thrift, bytes, fields};
-use super::{Refusal, connect, patiently, value};
+use super::thrift::{self, Thrift, bytes, decode, fields};
+use super::{Refusal, connect, patiently, skim, value};
 
 /// One tag of a vertex.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,9 +38,9 @@ struct Label {
 
 /// A space as metad knows it at one moment. It panics if it cannot be read.
 pub struct Reader {
-    metad: String,
     space: i64,
-    partitions: i64,
+    /// Each with the addresses of its replicas.
+    partitions: Vec<(i64, Vec<String>)>,
     tags: Vec<Label>,
     edge_types: Vec<Label>,
 }
@@ -46,13 +48,17 @@ pub struct Reader {
 impl Reader {
     /// `None` if there is no such space.
     pub fn open(metad: &str, space: &str) -> Option<Self> {
-        let found = ask(metad, "getSpace", fields([bytes(space)])).unwrap();
+        let ask = |call, argument| decode(&ask(metad, call, fields([argument])).unwrap());
+        let found = ask("getSpace", bytes(space));
         if found[1].int() != 0 {
             return None;
         }
-        let (space, partitions) = (found[3][1].int(), found[3][2][2].int());
+        let space = found[3][1].int();
+        let address = |host: &Thrift| format!("{}:{}", host[1].text(), host[2].int());
+        let partition = |(part, hosts): &(Thrift, Thrift)| (part.int(), hosts.items().iter().map(address).collect());
+        let partitions = ask("getPartsAlloc", thrift::i32(space))[3].pairs().iter().map(partition).collect();
         let labels = |call| {
-            let reply = ask(metad, call, fields([thrift::i32(space)])).unwrap();
+            let reply = ask(call, thrift::i32(space));
             let mut versions: Vec<&Thrift> = reply[3].items().iter().collect();
             versions.sort_by_key(|label| (label[2].text(), -label[3].int()));
             versions.dedup_by_key(|label| label[2].text());
@@ -62,13 +68,7 @@ impl Reader {
             };
             versions.into_iter().map(label).collect()
         };
-        Some(Self {
-            metad: metad.to_owned(),
-            space,
-            partitions,
-            tags: labels("listTags"),
-            edge_types: labels("listEdges"),
-        })
+        Some(Self { space, partitions, tags: labels("listTags"), edge_types: labels("listEdges") })
     }
 
     /// The names of its tags.
@@ -84,8 +84,7 @@ impl Reader {
     /// Gives each vertex that has a tag.
     pub fn vertices(&self, tag: &str, mut visit: impl FnMut(Vertex)) {
         let Some(label) = self.tags.iter().find(|label| label.name == tag) else { return };
-        // Naming a property that storaged has not heard of would give no rows, and no error.
-        self.scan("scanVertex", label.id, &[], |mut values| {
+        self.rows(&Scan::vertices(label), |mut values| {
             let id = values.next().unwrap();
             visit(Vertex { id, properties: label.properties.iter().cloned().zip(values).collect() });
         });
@@ -94,53 +93,91 @@ impl Reader {
     /// Gives each edge of a type as it is stored with its source, or with its target if `reversed`.
     pub fn edges(&self, edge_type: &str, reversed: bool, mut visit: impl FnMut(Edge)) {
         let Some(label) = self.edge_types.iter().find(|label| label.name == edge_type) else { return };
-        let (id, ends) = if reversed { (-label.id, ["_dst", "_src"]) } else { (label.id, ["_src", "_dst"]) };
-        let columns: Vec<&str> =
-            ends.into_iter().chain(["_rank"]).chain(label.properties.iter().map(String::as_str)).collect();
-        self.scan("scanEdge", id, &columns, |mut values| {
+        self.rows(&Scan::edges(label, reversed), |mut values| {
             let [from, to, rank] = std::array::from_fn(|_| values.next().unwrap());
             let properties = label.properties.iter().cloned().zip(values).collect();
             visit(Edge { from, to, rank: rank.as_i64().unwrap(), properties });
         });
     }
 
-    fn scan(&self, call: &str, label: i64, columns: &[&str], mut visit: impl FnMut(std::vec::IntoIter<Value>)) {
-        for part in 1..=self.partitions {
-            let mut cursor = fields([]);
-            loop {
-                let page = patiently(|| self.page(call, label, columns, part, &cursor)).unwrap();
-                page.get(2).map(value::rows).into_iter().flatten().for_each(|row| visit(row.into_iter()));
-                match page[3].pairs().first() {
-                    Some((_, next)) if next.get(1).is_some() => cursor = next.clone(),
-                    _ => break,
-                }
+    /// Fetches every tag and edge once, on several connections, and only counts them.
+    pub fn skim(&self, connections: usize) -> i64 {
+        let edges = self.edge_types.iter().map(|label| Scan::edges(label, false));
+        let scans: Vec<Scan> = edges.chain(self.tags.iter().map(Scan::vertices)).collect();
+        let queue = Mutex::new(scans.iter().flat_map(|scan| self.partitions.iter().map(move |part| (scan, part))));
+        let work = || {
+            let mut rows = 0;
+            for (scan, part) in std::iter::from_fn(|| queue.lock().unwrap().next()) {
+                self.pages(scan, part, skim::count_rows, |data| rows += data.int());
             }
+            rows
+        };
+        std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..connections).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+        })
+    }
+
+    fn rows(&self, scan: &Scan, mut visit: impl FnMut(std::vec::IntoIter<Value>)) {
+        for part in &self.partitions {
+            self.pages(scan, part, decode, |data| value::rows(data).into_iter().for_each(|row| visit(row.into_iter())));
         }
     }
 
-    /// Asks each replica until the leader answers.
-    fn page(&self, call: &str, label: i64, columns: &[&str], part: i64, cursor: &Thrift) -> Result<Thrift, Refusal> {
-        let wanted = fields([thrift::i32(label), Thrift::List(columns.iter().map(bytes).collect())]);
-        let request = Thrift::Struct(vec![
-            (1, thrift::i32(self.space)),
-            (2, Thrift::Map(vec![(thrift::i32(part), cursor.clone())])),
-            (3, Thrift::List(vec![wanted])),
-            (4, thrift::i64(10_000)),
-            (9, Thrift::Bool(false)),
-        ]);
-        let placement = ask(&self.metad, "getPartsAlloc", fields([thrift::i32(self.space)]))?;
-        let (_, replicas) = placement[3].pairs().iter().find(|(number, _)| number.int() == part).unwrap();
-        let mut failures = Vec::new();
-        for host in replicas.items() {
-            match ask(&format!("{}:{}", host[1].text(), host[2].int()), call, request.clone()) {
-                Ok(page) if page[1][1].items().is_empty() => return Ok(page),
-                other => failures.push(other.map(|page| page[1][1].clone())),
-            }
+    fn pages(
+        &self,
+        scan: &Scan,
+        (part, replicas): &(i64, Vec<String>),
+        decode: fn(&[u8]) -> Thrift,
+        mut visit: impl FnMut(&Thrift),
+    ) {
+        let mut cursor = Some(fields([]));
+        while let Some(start) = cursor {
+            let wanted = fields([thrift::i32(scan.label), Thrift::List(scan.columns.iter().map(bytes).collect())]);
+            let request = Thrift::Struct(vec![
+                (1, thrift::i32(self.space)),
+                (2, Thrift::Map(vec![(thrift::i32(*part), start)])),
+                (3, Thrift::List(vec![wanted])),
+                (4, thrift::i64(10_000)),
+                (9, Thrift::Bool(false)),
+            ]);
+            let from_leader = || {
+                let mut failures = Vec::new();
+                for replica in replicas {
+                    match ask(replica, scan.call, request.clone()).map(|reply| decode(&reply)) {
+                        Ok(page) if page[1][1].items().is_empty() => return Ok(page),
+                        other => failures.push(other.map(|page| page[1][1].clone())),
+                    }
+                }
+                Err(Refusal { code: -4, message: format!("no leader of partition {part} answers: {failures:?}") })
+            };
+            let page = patiently(from_leader).unwrap();
+            page.get(2).into_iter().for_each(&mut visit);
+            cursor = page[3].pairs().first().map(|(_, next)| next.clone()).filter(|next| next.get(1).is_some());
         }
-        Err(Refusal { code: -4, message: format!("no leader of partition {part} answers {call}: {failures:?}") })
     }
 }
 
-fn ask(address: &str, call: &str, request: Thrift) -> Result<Thrift, Refusal> {
+/// What to ask of each partition.
+struct Scan<'a> {
+    call: &'static str,
+    label: i64,
+    columns: Vec<&'a str>,
+}
+
+impl<'a> Scan<'a> {
+    /// Naming a property that storaged has not heard of would give no rows, and no error. Naming none gives all.
+    fn vertices(label: &Label) -> Self {
+        Self { call: "scanVertex", label: label.id, columns: Vec::new() }
+    }
+
+    fn edges(label: &'a Label, reversed: bool) -> Self {
+        let (id, ends) = if reversed { (-label.id, ["_dst", "_src"]) } else { (label.id, ["_src", "_dst"]) };
+        let columns = ends.into_iter().chain(["_rank"]).chain(label.properties.iter().map(String::as_str)).collect();
+        Self { call: "scanEdge", label: id, columns }
+    }
+}
+
+fn ask(address: &str, call: &str, request: Thrift) -> Result<Vec<u8>, Refusal> {
     Ok(thrift::call(&mut connect(address)?, call, &fields([request]))?)
 }

@@ -156,14 +156,21 @@ pub fn message(name: &str, kind: u8, body: &Thrift) -> Vec<u8> {
     out
 }
 
-pub fn call(stream: &mut TcpStream, name: &str, arguments: &Thrift) -> io::Result<Thrift> {
+/// Gives the bytes of the struct that a call returns.
+pub fn call(stream: &mut TcpStream, name: &str, arguments: &Thrift) -> io::Result<Vec<u8>> {
     stream.write_all(&message(name, 1, arguments))?;
     let mut length = [0; 4];
     stream.read_exact(&mut length)?;
-    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-    stream.read_exact(&mut frame)?;
-    match read(&mut &frame[12 + name.len()..], 12) {
-        Struct(mut fields) if frame[3] == 2 && fields.len() == 1 => Ok(fields.remove(0).1),
-        other => Err(io::Error::other(format!("{name} failed: {other:?}"))),
+    let mut head = vec![0; 15 + name.len()];
+    stream.read_exact(&mut head)?;
+    let mut body = vec![0; u32::from_be_bytes(length) as usize - head.len()];
+    stream.read_exact(&mut body)?;
+    match head[3] == 2 && head.ends_with(&[12, 0, 0]) {
+        true => Ok(body),
+        false => Err(io::Error::other(format!("{name} failed: {}", String::from_utf8_lossy(&body)))),
     }
+}
+
+pub fn decode(mut bytes: &[u8]) -> Thrift {
+    read(&mut bytes, 12)
 }

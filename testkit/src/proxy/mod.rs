@@ -39,6 +39,8 @@ pub enum Fault {
     DelayReply(Duration),
     /// The server never sees it, and the client gets these bytes.
     Answer(Vec<u8>),
+    /// The server never sees it, and the client gets what this makes of it.
+    Respond(fn(&[u8]) -> Vec<u8>),
 }
 
 /// Which of the matching requests get a fault, counting from 1.
@@ -227,6 +229,7 @@ impl Relay {
                 }
                 Some(Fault::DelayReply(time)) => ask(&request, true).inspect(|_| std::thread::sleep(time))?,
                 Some(Fault::Answer(bytes)) => bytes,
+                Some(Fault::Respond(reply)) => reply(&request),
             };
             client.get_mut().write_all(&reply)?;
             client.get_mut().flush()?;

@@ -8,6 +8,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::nebula::{Edge, Login, Reader, Refusal, Vertex, patiently};
+use crate::standin;
 
 /// A real server must beat this often; see `docs/testing.md`.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -16,6 +17,8 @@ struct Cluster {
     graphd: String,
     user: String,
     password: String,
+    heartbeat: Duration,
+    stand_in: Option<standin::Nebula>,
 }
 
 /// The name of a space that no other test uses. The space, if one was created, goes when this is dropped.
@@ -32,10 +35,29 @@ fn variable(suffix: &str) -> Option<String> {
 impl Nebula {
     /// A space that does not exist yet.
     pub fn lease() -> Self {
-        let graphd = variable("").expect("GRAPHFERRY_TEST_NEBULA is set");
+        Self::real().unwrap_or_else(|| Self::on_stand_in(Default::default()))
+    }
+
+    /// As [`Nebula::lease`], if the environment names a real server.
+    pub fn real() -> Option<Self> {
+        let graphd = variable("")?;
         let login = variable("_LOGIN").unwrap_or("root:nebula".to_owned());
         let (user, password) = login.split_once(':').expect("GRAPHFERRY_TEST_NEBULA_LOGIN is user:password");
-        Self::on(Arc::new(Cluster { graphd, user: user.to_owned(), password: password.to_owned() }))
+        let (user, password) = (user.to_owned(), password.to_owned());
+        Some(Self::on(Arc::new(Cluster { graphd, user, password, heartbeat: HEARTBEAT, stand_in: None })))
+    }
+
+    /// As [`Nebula::lease`], on a stand-in of its own whatever the environment says.
+    pub fn on_stand_in(config: standin::nebula::Config) -> Self {
+        let heartbeat = config.heartbeat;
+        let server = standin::Nebula::start(config).unwrap_or_else(|cause| panic!("{cause:#}"));
+        let (graphd, user, password) = (format!("127.0.0.1:{}", server.port()), "root".to_owned(), "nebula".to_owned());
+        Self::on(Arc::new(Cluster { graphd, user, password, heartbeat, stand_in: Some(server) }))
+    }
+
+    /// The server, unless it is a real one.
+    pub fn stand_in(&self) -> Option<&standin::Nebula> {
+        self.cluster.stand_in.as_ref()
     }
 
     /// Another space on the same server.
@@ -74,9 +96,15 @@ impl Nebula {
         format!("nebula://{user}:{password}@{addresses}/{}{mark}{options}", self.space)
     }
 
+    /// The data path of each storaged, with commas between them, if those are known.
+    pub fn data_dirs(&self) -> Option<String> {
+        let Some(server) = self.stand_in() else { return variable("_DATA") };
+        Some(server.data_dirs().iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(","))
+    }
+
     /// storaged's data path. `None` means that it is unknown, and the test has been reported as skipped.
     pub fn data_dir(&self) -> Option<PathBuf> {
-        let folder = variable("_DATA").map(PathBuf::from);
+        let folder = self.data_dirs().map(PathBuf::from);
         if folder.is_none() {
             crate::skip("GRAPHFERRY_TEST_NEBULA_DATA does not name storaged's data path");
         }
@@ -106,7 +134,7 @@ impl Nebula {
 
     /// Waits until every daemon has heard of the latest DDL, users and roles.
     pub fn settle(&self) {
-        std::thread::sleep(HEARTBEAT * 5 / 2);
+        std::thread::sleep(self.cluster.heartbeat * 5 / 2);
     }
 
     /// Runs statements that must succeed, waiting out the spread of DDL, and gives the rows of the last.

@@ -20,6 +20,9 @@ pub struct Element {
 }
 
 impl Element {
+    /// The label of an end that has none.
+    pub const NO_LABEL: &str = "?";
+
     /// A vertex with no properties.
     pub fn vertex(label: &str, id: impl fmt::Display) -> Self {
         Self { label: label.to_owned(), identity: id.to_string(), properties: BTreeMap::new() }

@@ -35,6 +35,11 @@ pub trait Target {
         true
     }
 
+    /// Whether it takes an edge with a missing end by default. Such an end has [`Element::NO_LABEL`].
+    fn allows_dangling(&self) -> bool {
+        false
+    }
+
     /// Whether a run's output appears all at once.
     fn is_atomic(&self) -> bool {
         false
@@ -49,13 +54,13 @@ pub trait Target {
 /// A target behind a connection that can fail.
 pub trait Remote: Target {
     /// Bytes that only requests that write rows hold.
-    const WRITE: &str;
+    fn write_mark(&self) -> &'static str;
 
     /// A proxy in front of it, and the endpoint that goes through that.
-    fn proxy(&self) -> (Proxy, String);
+    fn proxy(&mut self) -> (Proxy, String);
 
-    /// The reply of a server that is too busy to write.
-    fn busy_reply(&self) -> Vec<u8>;
+    /// How a server that is too busy to write replies to a request.
+    fn busy_reply(&self) -> fn(&[u8]) -> Vec<u8>;
 
     /// Ends the server at once.
     fn kill(&mut self);

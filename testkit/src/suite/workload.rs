@@ -86,7 +86,11 @@ impl Workload {
         let mut link = edge("link");
         link["key"] = "slot".into();
         let item = json!({"label": "item", "table": "item-*.csv", "id": "id", "types": {"stock": "int"}, "where": "stock >= 0"});
-        case.job(json!({"vertices": [item], "edges": [link, edge("visit")]}));
+        let mut job = json!({"vertices": [item], "edges": [link, edge("visit")]});
+        if case.target.allows_dangling() {
+            job["dangling"] = "reject".into();
+        }
+        case.job(job);
         this.rejected.sort();
         this.expected = items.into_values().chain(edges.into_values()).collect();
         this

@@ -24,6 +24,8 @@ fn a_space_is_read_back_and_then_dropped() {
     assert_eq!(nebula.vertices("bare").iter().map(|vertex| &vertex.id).collect::<Vec<_>>(), [9, 10]);
     let edges = nebula.edges("link").into_iter().map(|edge| json!([edge.from, edge.to, edge.rank, edge.properties]));
     assert_eq!(edges.collect::<Value>(), json!([[1, 2, -3, {"weight": 4}], [2, 1, 0, {"weight": null}]]));
+    nebula.run("DELETE TAG item FROM -1");
+    assert_eq!(nebula.reader().unwrap().skim(2), 4);
     assert_eq!(nebula.try_run("INSERT").unwrap_err().code, -1004);
 
     let (other, name) = (nebula.another(), json!(nebula.space()));

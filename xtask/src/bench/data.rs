@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use fastrand::Rng;
+use serde_json::Value;
 
 const WORDS: [&str; 12] = [
     "Shanghai", "Lagos", "Berlin", "Lima", "Osaka", "Toronto", "Mumbai", "Cairo", "Auckland", "Oslo", "Nairobi",
@@ -14,6 +15,9 @@ const WORDS: [&str; 12] = [
 
 /// Seconds from 1970 to 2024.
 const EPOCH_2024: u64 = 1_704_067_200;
+
+/// Keeps a checksum of large keys from overflowing.
+const KEY_MODULUS: u64 = 4_294_967_291;
 
 /// What a property holds.
 #[derive(Clone, Copy)]
@@ -28,6 +32,8 @@ pub enum Kind {
     Word,
     /// A time in January 2024.
     Time,
+    /// Such a time, as seconds since 1970.
+    Seconds,
 }
 
 impl Kind {
@@ -38,6 +44,7 @@ impl Kind {
             Self::Double => "double",
             Self::Name | Self::Word => "string",
             Self::Time => "datetime",
+            Self::Seconds => "long",
         }
     }
 
@@ -73,7 +80,28 @@ impl Kind {
                 push_two_digits(line, b':', second % 60);
                 EPOCH_2024 + second
             }
+            Self::Seconds => {
+                let second = EPOCH_2024 + rng.u64(..31 * 86_400);
+                push_number(line, "", second);
+                second
+            }
         }
+    }
+
+    /// The digest of a value that was read back as JSON; zero if it is not of this kind.
+    pub fn digest(self, value: &Value) -> u64 {
+        let time = |text: &str| {
+            let rest = text.strip_prefix("2024-01-")?.strip_suffix(".000000")?;
+            let mut parts = rest.split([' ', ':']).zip([86_400, 3600, 60, 1]);
+            parts.try_fold(EPOCH_2024 - 86_400, |sum, (part, seconds)| Some(sum + part.parse::<u64>().ok()? * seconds))
+        };
+        let digest = match self {
+            Self::Int(_) | Self::Seconds => value.as_u64(),
+            Self::Double => value.as_f64().map(|number| (number * 100.0).round() as u64),
+            Self::Name | Self::Word => value.as_str().map(|text| text.len() as u64),
+            Self::Time => value.as_str().and_then(time),
+        };
+        digest.unwrap_or_default()
     }
 
     /// The digest of a column, in DuckDB's SQL.
@@ -82,7 +110,7 @@ impl Kind {
             Self::Int(_) => format!("{column}::hugeint"),
             Self::Double => format!("round({column} * 100)::hugeint"),
             Self::Name | Self::Word => format!("length({column})"),
-            Self::Time => format!("epoch({column})::hugeint"),
+            Self::Time | Self::Seconds => format!("epoch({column})::hugeint"),
         }
     }
 }
@@ -107,7 +135,8 @@ impl Checksum {
     /// Adds a row: its id or its two ends, and the sum of its properties' digests.
     pub fn add(&mut self, keys: &[u64], digests: u64) {
         self.rows += 1;
-        self.sum += u128::from(keys.iter().fold(1, |weight, key| weight * 3 + key)) * u128::from(digests + 1);
+        self.sum +=
+            u128::from(keys.iter().fold(1, |weight, key| weight * 3 + key % KEY_MODULUS)) * u128::from(digests + 1);
     }
 }
 
@@ -161,7 +190,9 @@ impl Table {
 
     /// The query of the [`Checksum`] of Parquet files whose key columns have these names.
     pub fn checksum_sql(&self, files: &str, keys: &[&str]) -> String {
-        let weight = keys.iter().fold("1".to_owned(), |weight, key| format!("({weight} * 3 + \"{key}\"::hugeint)"));
+        let weight = keys.iter().fold("1".to_owned(), |weight, key| {
+            format!("({weight} * 3 + ltrim(\"{key}\"::varchar, 'v')::hugeint % {KEY_MODULUS})")
+        });
         let digests: Vec<String> = self.properties.iter().map(|(name, kind)| kind.digest_sql(name)).collect();
         format!("select count(*), sum({weight} * ({} + 1)) from read_parquet('{files}')", digests.join(" + "))
     }

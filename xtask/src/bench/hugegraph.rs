@@ -12,7 +12,7 @@ use super::Bench;
 use super::data::{Kind, Table};
 use super::graph::{self, Checksums, EDGES, ID, Ids, VERTICES};
 use super::loader::{self, Loader};
-use super::measure::{Series, measure, measure_with_server, print_medians};
+use super::measure::{Series, measure, measure_with_servers, print_medians};
 
 pub fn run(bench: &Bench) -> Result<()> {
     let (edges, ids) = (bench.options.edges.unwrap_or(1_000_000), bench.options.ids);
@@ -25,7 +25,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let load = |command: Command| -> Result<_> {
         rest.clear();
         create_schema(&rest, ids);
-        let cost = measure_with_server(command, pid)?;
+        let (cost, _) = measure_with_servers(command, &[("server", vec![pid])])?;
         let found = checksums(&rest);
         ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
         Ok(cost)
@@ -76,6 +76,7 @@ fn create_schema(rest: &Rest, ids: Ids) {
         Kind::Double => "DOUBLE",
         Kind::Name | Kind::Word => "TEXT",
         Kind::Time => "DATE",
+        Kind::Seconds => "LONG",
     };
     let (strategy, keys) = match ids {
         Ids::Number => ("CUSTOMIZE_NUMBER", vec![]),

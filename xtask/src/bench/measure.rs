@@ -4,15 +4,16 @@ use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use comfy_table::{CellAlignment, Table, presets};
 
 /// What one run cost. Times are in seconds.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Cost {
     pub wall: f64,
     pub cpu: f64,
-    pub server_cpu: Option<f64>,
+    /// By the name of each kind of server.
+    pub server_cpu: Vec<(&'static str, f64)>,
     pub peak_mib: f64,
 }
 
@@ -37,7 +38,7 @@ pub fn measure(mut command: Command) -> Result<(Cost, String)> {
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     let per_mib = if cfg!(target_os = "macos") { 1 << 20 } else { 1 << 10 };
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
-    Ok((Cost { wall, cpu, server_cpu: None, peak_mib: usage.ru_maxrss as f64 / f64::from(per_mib) }, output))
+    Ok((Cost { wall, cpu, server_cpu: Vec::new(), peak_mib: usage.ru_maxrss as f64 / f64::from(per_mib) }, output))
 }
 
 #[expect(unsafe_code, reason = "the standard library does not give a child's resource usage")]
@@ -53,27 +54,30 @@ fn wait(pid: u32) -> std::io::Result<(i32, libc::rusage)> {
     }
 }
 
-/// As [`measure`], with the CPU time of a server, including the flushes that the run leaves it.
-pub fn measure_with_server(command: Command, server: u32) -> Result<Cost> {
-    let before = cpu_once_idle(server)?;
-    let (cost, _) = measure(command)?;
-    Ok(Cost { server_cpu: Some(cpu_once_idle(server)? - before), ..cost })
+/// As [`measure`], with the CPU time of each kind of server's processes, including the flushes that the run leaves them.
+pub fn measure_with_servers(command: Command, servers: &[(&'static str, Vec<u32>)]) -> Result<(Cost, String)> {
+    let before = cpu_once_idle(servers)?;
+    let (cost, output) = measure(command)?;
+    let spent = cpu_once_idle(servers)?.into_iter().zip(before).map(|(after, before)| after - before);
+    Ok((Cost { server_cpu: servers.iter().map(|(name, _)| *name).zip(spent).collect(), ..cost }, output))
 }
 
-fn cpu_once_idle(pid: u32) -> Result<f64> {
+fn cpu_once_idle(servers: &[(&str, Vec<u32>)]) -> Result<Vec<f64>> {
     const TICKS_PER_SECOND: f64 = 100.0;
-    let cpu = || -> Result<f64> {
+    let of_process = |pid: &u32| -> Result<f64> {
         let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).context("a server's CPU time needs /proc")?;
         let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
         Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
     };
-    loop {
+    let cpu = || servers.iter().map(|(_, pids)| pids.iter().map(of_process).sum()).collect::<Result<Vec<f64>>>();
+    for _ in 0..600 {
         let earlier = cpu()?;
         std::thread::sleep(Duration::from_millis(500));
-        if cpu()? - earlier < 0.03 {
+        if cpu()?.iter().zip(&earlier).all(|(now, earlier)| now - earlier < 0.03) {
             return Ok(earlier);
         }
     }
+    bail!("the server has been busy for five minutes; does something else use it?")
 }
 
 /// The runs of one program on one input.
@@ -97,17 +101,17 @@ impl Series {
 
     /// The median of each figure.
     pub fn median(&self) -> Cost {
-        let median = |figure: fn(&Cost) -> Option<f64>| {
-            let mut values: Vec<f64> = self.runs.iter().map(figure).collect::<Option<_>>()?;
+        let median = |figure: &dyn Fn(&Cost) -> f64| {
+            let mut values: Vec<f64> = self.runs.iter().map(figure).collect();
             values.sort_by(f64::total_cmp);
-            Some((values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0)
+            (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
         };
-        let always = |figure| median(figure).unwrap_or_default();
+        let servers = self.runs[0].server_cpu.iter().enumerate();
         Cost {
-            wall: always(|cost| Some(cost.wall)),
-            cpu: always(|cost| Some(cost.cpu)),
-            server_cpu: median(|cost| cost.server_cpu),
-            peak_mib: always(|cost| Some(cost.peak_mib)),
+            wall: median(&|cost| cost.wall),
+            cpu: median(&|cost| cost.cpu),
+            server_cpu: servers.map(|(index, (name, _))| (*name, median(&|cost| cost.server_cpu[index].1))).collect(),
+            peak_mib: median(&|cost| cost.peak_mib),
         }
     }
 
@@ -119,12 +123,12 @@ impl Series {
     /// Prints how we compare with a peer on the same input.
     pub fn print_against(&self, peer: &Self) {
         let (ours, theirs) = (self.median(), peer.median());
-        let server = ours
-            .server_cpu
-            .zip(theirs.server_cpu)
-            .map(|(ours, theirs)| format!(", {:.2}x the server CPU", ours / theirs));
+        let of_servers = |cost: &Cost| cost.server_cpu.iter().map(|(_, seconds)| seconds).sum::<f64>();
+        let server = (of_servers(&theirs) > 0.0)
+            .then(|| format!(", {:.2}x the server CPU", of_servers(&ours) / of_servers(&theirs)));
         println!(
-            "Against {}: {:.2}x the rate, {:.3}x the client CPU{}, {:.2}x the memory",
+            "{} against {}: {:.2}x the rate, {:.3}x the client CPU{}, {:.2}x the memory",
+            self.name,
             peer.name,
             self.rate() / peer.rate(),
             ours.cpu / theirs.cpu,
@@ -137,21 +141,23 @@ impl Series {
 pub fn print_medians(title: &str, all: &[&Series]) {
     let mut table = Table::new();
     table.load_preset(presets::ASCII_MARKDOWN);
-    table.set_header(["", "runs", "wall s", "range s", "rows/s", "client CPU µs/row", "server CPU µs/row", "peak MiB"]);
+    let servers = all[0].median().server_cpu.into_iter().map(|(name, _)| format!("{name} CPU µs/row"));
+    let first = ["", "runs", "wall s", "range s", "rows/s", "client CPU µs/row"].map(String::from);
+    table.set_header(first.into_iter().chain(servers).chain(["peak MiB".to_owned()]));
     for series in all {
         let median = series.median();
         let per_row = |seconds: f64| format!("{:.2}", seconds * 1e6 / series.rows as f64);
         let walls = || series.runs.iter().map(|cost| cost.wall);
-        table.add_row([
+        let first = [
             series.name.clone(),
             series.runs.len().to_string(),
             format!("{:.3}", median.wall),
             format!("{:.3}-{:.3}", walls().fold(f64::MAX, f64::min), walls().fold(0.0, f64::max)),
             format!("{:.0}", series.rate()),
             per_row(median.cpu),
-            median.server_cpu.map(per_row).unwrap_or_default(),
-            format!("{:.0}", median.peak_mib),
-        ]);
+        ];
+        let servers = median.server_cpu.iter().map(|(_, seconds)| per_row(*seconds));
+        table.add_row(first.into_iter().chain(servers).chain([format!("{:.0}", median.peak_mib)]));
     }
     table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     println!("\n{title} (medians; every result checked)\n{table}");

@@ -7,6 +7,7 @@ mod graph;
 mod hugegraph;
 mod loader;
 mod measure;
+pub mod nebula;
 mod parquet;
 mod scale;
 mod startup;
@@ -24,18 +25,27 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 1M edges for hugegraph, 2M rows for parquet, 100M edges for scale].
+    /// The size of the input [default: 1M edges for hugegraph, 2M for nebula, 2M rows for parquet, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
-    /// The measured runs of each program [default: 3 for hugegraph, 5 for parquet, 21 for startup, 1 for scale].
+    /// The measured runs of each program [default: 3 for hugegraph and nebula, 5 for parquet, 21 for startup, 1 for scale].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// The seed of the data.
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// The kind of vertex ids, for hugegraph.
+    /// The kind of vertex ids, for hugegraph and nebula.
     #[arg(long, default_value = "number")]
     ids: Ids,
+    /// Load into a tag index and an edge index, for nebula.
+    #[arg(long)]
+    indexes: bool,
+    /// The programs to time, for nebula [default: all].
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    only: Vec<nebula::Program>,
+    /// The peer for nebula.
+    #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
+    importer: PathBuf,
     /// The graphferry to measure [default: a release build of this checkout].
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
@@ -45,6 +55,8 @@ pub struct Options {
 enum Benchmark {
     /// Vertices and edges into HugeGraph, beside hugegraph-loader.
     Hugegraph,
+    /// Vertices and edges into the NebulaGraph at GRAPHFERRY_TEST_NEBULA, beside nebula-importer, and out again.
+    Nebula,
     /// CSV to Parquet, beside DuckDB.
     Parquet,
     /// A job of one row.
@@ -91,6 +103,7 @@ pub fn run(options: Options) -> Result<()> {
         let bench = Bench { options: &options, binary: &binary, folder: folder.path() };
         match benchmark {
             Benchmark::Hugegraph => hugegraph::run(&bench),
+            Benchmark::Nebula => nebula::run(&bench),
             Benchmark::Parquet => parquet::run(&bench),
             Benchmark::Startup => startup::run(&bench),
             Benchmark::Scale => scale::run(&bench),

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Bench;
 use super::data::{Kind, Shuffle, Table};
-use super::duckdb::DuckDb;
+use super::duckdb::{self, DuckDb};
 use super::measure::{Series, measure, print_medians};
 
 const ROWS: Table = Table {
@@ -44,7 +44,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         bench.remove(OUTPUT)?;
         Ok(bytes as f64 / 1e6)
     };
-    let peer = format!("DuckDB {}", duckdb.version);
+    let peer = format!("DuckDB {}", duckdb::VERSION);
     let [mut typed, mut inferred, mut process, mut statement] = [
         "graphferry run".to_owned(),
         "graphferry copy, types inferred".to_owned(),

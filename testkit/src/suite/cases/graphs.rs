@@ -138,7 +138,12 @@ pub fn dangling_edges_follow_the_setting(case: &mut Case<impl Target>) {
     load_links(case, rows, "--dangling fail").exits(2);
     case.assert_holds(&expected);
 
-    let outcome = load_links(case, rows, "").finished(1, 2, 0);
+    // Whichever is the default goes without its flag.
+    let (reject, allow, missing) = match case.target.allows_dangling() {
+        true => ("--dangling reject", "", Element::NO_LABEL),
+        false => ("", "--dangling allow", "item"),
+    };
+    let outcome = load_links(case, rows, reject).finished(1, 2, 0);
     assert_eq!(outcome.rejected_lines(), ["edges.csv:3", "edges.csv:4"]);
     for (reject, id) in outcome.rejects.iter().zip(["88", "99"]) {
         assert!(reject["reason"].as_str().unwrap().contains(id), "{reject}");
@@ -155,8 +160,8 @@ pub fn dangling_edges_follow_the_setting(case: &mut Case<impl Target>) {
     ]);
     case.assert_holds(&expected);
 
-    load_links(case, "src,dst,weight\n2,77,4\n", "--dangling allow").finished(1, 0, 0);
-    expected.push(edge("link", 2, 77, 4));
+    load_links(case, "src,dst,weight\n2,77,4\n", allow).finished(1, 0, 0);
+    expected.push(Element::edge("link", ("item", 2), (missing, 77)).with("weight", 4));
     case.assert_holds(&expected);
 }
 

@@ -51,16 +51,18 @@ impl Target for Lease {
 }
 
 impl Remote for Lease {
-    const WRITE: &str = "/batch";
+    fn write_mark(&self) -> &'static str {
+        "/batch"
+    }
 
-    fn proxy(&self) -> (Proxy, String) {
+    fn proxy(&mut self) -> (Proxy, String) {
         let proxy = Proxy::http(self.port());
         let url = self.url_through(proxy.port());
         (proxy, url)
     }
 
-    fn busy_reply(&self) -> Vec<u8> {
-        crate::hugegraph::busy_reply()
+    fn busy_reply(&self) -> fn(&[u8]) -> Vec<u8> {
+        |_| crate::hugegraph::busy_reply()
     }
 
     fn kill(&mut self) {

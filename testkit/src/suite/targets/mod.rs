@@ -4,9 +4,11 @@ mod bundle;
 mod columns;
 mod file;
 mod hugegraph;
+mod nebula;
 
 pub use bundle::Bundle;
 pub use file::File;
+pub use nebula::Space;
 
 use serde_json::Value;
 

@@ -141,7 +141,8 @@ impl ColumnBuilder {
 
     fn way_out(&self) -> String {
         match self.kind {
-            Kind::String | Kind::FixedString(_) => {
+            // An id has no name, and must be text.
+            Kind::String | Kind::FixedString(_) if !self.name.is_empty() => {
                 format!("; to read it as bytes, give the source the option `binary=LABEL.{}`", self.name)
             }
             _ => String::new(),

@@ -104,7 +104,8 @@ pub enum Delivery {
     /// the engine merges in the stored rows, applies the mode, and does not expect rejects.
     Staged,
     /// At the commit, where a live graph takes the rows in beside those that it holds. Batches come as for
-    /// `Staged`, but an element can come more than once: the later batch, and in it the later row, must win.
+    /// `Staged`, but can lack columns, and an element can come more than once: the later batch, and in it the
+    /// later row, must win.
     Ingested,
     /// As `Staged`, but a written batch cannot be taken back, so the run cannot be resumed.
     Streamed,
@@ -152,6 +153,8 @@ pub struct Load {
     pub mode: Mode,
     /// The label starts empty and all batches have the same columns, so a whole-row write loses nothing.
     pub fresh: bool,
+    /// Some of its batches lack some of its properties, because several mappings feed it.
+    pub partial: bool,
     /// Some of its rows are deletes, although its mode is not.
     pub deletes: bool,
     /// The properties that combine with their stored value.

@@ -1,7 +1,7 @@
 //! Writes a window to a sink that publishes at the end, as numbered batches in input order.
 
 use arrow::array::RecordBatch;
-use graphferry_connector::{Batch, Half, Op, WriteError};
+use graphferry_connector::{Batch, Delivery, Half, Op, WriteError};
 use graphferry_model::{Error, Result, RowError};
 
 use super::Loader;
@@ -57,7 +57,11 @@ impl Loader<'_, '_> {
 
     /// Hands one batch to the sink, and gives the rows that it rejected.
     pub(super) fn stage(&self, load: usize, number: u64, rows: &[RecordBatch]) -> Result<Vec<RowError>> {
-        let rows = rows.iter().map(|rows| fill(rows, &self.plan.loads[load].table.columns)).collect::<Result<_>>()?;
+        // To a live graph, an absent property gets its default, and a null does not.
+        let rows = match self.traits.delivery {
+            Delivery::Ingested => rows.to_vec(),
+            _ => rows.iter().map(|rows| fill(rows, &self.plan.loads[load].table.columns)).collect::<Result<_>>()?,
+        };
         match self.sink.write(&Batch { load, number, op: Op::Write, half: Half::Both, rows }) {
             Ok(written) => Ok(written.rejected),
             Err(WriteError::Fatal(error)) => Err(error),

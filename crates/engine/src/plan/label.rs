@@ -63,7 +63,8 @@ pub fn describe_label(load: &mut Load, label: &Label, notes: &mut Vec<String>) -
     let is_complete = |given: &indexmap::IndexMap<String, _>| {
         columns.iter().all(|column| column::is_reserved(&column.name) || given.contains_key(&column.name))
     };
-    load.fresh = before.is_none_or(|table| table.rows == Some(0)) && seen.flows.values().all(is_complete);
+    load.partial = !seen.flows.values().all(is_complete);
+    load.fresh = before.is_none_or(|table| table.rows == Some(0)) && !load.partial;
     if load.mode == Mode::Delete {
         // A delete adds no property. Those that make up a key are still needed to find the element.
         columns.retain(|column| {

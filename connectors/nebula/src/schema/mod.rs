@@ -1,19 +1,32 @@
 //! Spaces, tags, edge types and indexes, as graphd shows them.
+//!
+//! Bundles store these structs as `native` gives them, so a change to their fields needs a new version there.
 
-use graphferry_connector::{Context, Load, Options, SinkPlan};
-use graphferry_model::{EdgeKey, IdRule, Result, Role, Table, Ttl, Type};
+mod ddl;
+mod design;
+mod indexes;
+mod jobs;
+mod labels;
+mod marks;
+mod native;
+mod read;
+mod rules;
+mod space;
+mod tables;
+mod types;
+mod wait;
 
-use crate::wire::{Graphd, Value};
+use graphferry_model::{EdgeKey, IdRule, Role, Ttl, Type};
+use serde::{Deserialize, Serialize};
 
-/// The type of a space's vertex ids.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum VidType {
-    Int,
-    /// At most this many bytes.
-    Text(u16),
-}
+pub use self::design::Design;
+pub use self::jobs::run_job;
+use self::native::StoredFallback;
+pub use self::space::Wishes;
+pub use self::types::{Kind, Shape, VidType};
+use crate::wire::Value;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub partitions: u32,
     pub replicas: u32,
@@ -21,43 +34,16 @@ pub struct Space {
     pub comment: Option<String>,
 }
 
-/// The type of a property.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Bool,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    Float,
-    Double,
-    String,
-    FixedString(u16),
-    /// Seconds since 1970.
-    Timestamp,
-    Duration,
-    Date,
-    Time,
-    DateTime,
-    Geography(Option<Shape>),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
-    Point,
-    Line,
-    Polygon,
-}
-
 /// What a property gets when a write leaves it out.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredFallback", into = "StoredFallback")]
 pub enum Fallback {
     Constant(Value<'static>),
     /// An nGQL expression such as `now()`.
     Expression(String),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Property {
     pub name: String,
     pub kind: Kind,
@@ -66,25 +52,30 @@ pub struct Property {
     /// The user's comment, without our mark.
     pub comment: Option<String>,
     /// The type that it is read as: that of its kind, or the one that we stored in it in another form.
+    #[serde(rename = "type")]
     pub ty: Type,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Index {
     pub name: String,
     /// Each property, with the bytes that are indexed of a string.
     pub fields: Vec<(String, Option<u16>)>,
+    /// How finely a geography is indexed.
+    pub s2_max_level: Option<u32>,
+    pub s2_max_cells: Option<u32>,
     pub comment: Option<String>,
 }
 
 /// A tag or an edge type.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     /// `Vertices` or `Edges`.
     pub role: Role,
     pub name: String,
     /// In the order of a stored row.
     pub properties: Vec<Property>,
+    /// Always from a property. With zero seconds, nothing expires.
     pub ttl: Option<Ttl>,
     pub indexes: Vec<Index>,
     /// The user's comment, without our mark.
@@ -93,11 +84,11 @@ pub struct Label {
 }
 
 /// What we keep in a label's comment, so that tomorrow's load agrees with today's.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
-    /// `Global` or `Prefixed`.
+    /// `Global` or `Prefixed`; `Auto` for an edge type, or a tag that we did not make.
     pub ids: IdRule,
-    /// The type of its ids, where that is not the space's.
+    /// The type of its ids, or of all its ends, where that is not the space's.
     pub id_type: Option<Type>,
     /// Its ids, or its ends, are stored as `hash(text)`.
     pub hashed: bool,
@@ -116,63 +107,36 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Reads it through graphd; `None` if there is no such space.
-    pub fn fetch(graphd: &Graphd) -> Result<Option<Self>> {
-        todo!()
-    }
-
     pub fn label(&self, role: Role, name: &str) -> Option<&Label> {
         self.labels.iter().find(|label| label.role == role && label.name == name)
     }
+}
 
-    /// A label as a sink describes it, with no `rows`.
-    pub fn target_table(&self, label: &Label) -> Table {
-        todo!()
+impl Label {
+    /// One with nothing in it.
+    pub fn new(role: Role, name: &str) -> Self {
+        let (properties, indexes, rules) = Default::default();
+        Self { role, name: name.to_owned(), properties, ttl: None, indexes, comment: None, rules }
     }
 
-    /// A label as a source gives it: the reserved columns, then the properties but `kept_in`, with `native`.
-    pub fn source_table(&self, label: &Label) -> Table {
-        todo!()
+    pub fn property(&self, name: &str) -> Option<&Property> {
+        self.properties.iter().find(|property| property.name == name)
+    }
+
+    fn keeps_identity_in(&self, property: &Property) -> bool {
+        self.rules.kept_in.as_ref() == Some(&property.name)
     }
 }
 
-/// The options that shape a new space and new labels.
-#[derive(Debug, Clone, Default)]
-pub struct Wishes {}
-
-impl Wishes {
-    pub fn take(options: &mut Options) -> Result<Self> {
-        todo!()
+impl Property {
+    /// A nullable one that holds every value of a type.
+    pub fn new(name: &str, ty: &Type) -> Self {
+        Self { name: name.to_owned(), kind: Kind::of(ty), nullable: true, default: None, comment: None, ty: ty.clone() }
     }
 }
 
-/// The schema that some loads need, and how it differs from the server's.
-pub struct Design {
-    /// As it will be, new indexes included.
-    pub schema: Schema,
-    /// What will be created or stored in another form, one sentence each.
-    pub notes: Vec<String>,
-}
-
-impl Design {
-    /// Changes nothing at the server. A mismatch is a usage error. The loads keep their own types.
-    pub fn new(graphd: &Graphd, wishes: &Wishes, loads: &[Load]) -> Result<Self> {
-        todo!()
+impl Index {
+    fn properties(&self) -> impl Iterator<Item = &String> {
+        self.fields.iter().map(|(name, _)| name)
     }
-
-    /// Creates the space, labels and properties, waits until every daemon knows them, and gives the schema as
-    /// it is now. Safe to repeat.
-    pub fn apply(&self, graphd: &Graphd, context: &Context) -> Result<Schema> {
-        todo!()
-    }
-
-    /// Creates and builds the new indexes; with `all`, builds the loaded labels' old ones too. Safe to repeat.
-    pub fn build_indexes(&self, graphd: &Graphd, context: &Context, all: bool) -> Result<()> {
-        todo!()
-    }
-}
-
-/// Runs a statement that starts a job, such as `SUBMIT JOB INGEST`, and waits until that has finished.
-pub fn run_job(graphd: &Graphd, context: &Context, statement: &str) -> Result<()> {
-    todo!()
 }

@@ -9,6 +9,8 @@ mod ids;
 mod literal;
 mod order;
 mod proof;
+#[cfg(test)]
+mod tests;
 mod thrift;
 
 pub use builder::ColumnBuilder;

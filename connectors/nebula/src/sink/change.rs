@@ -32,7 +32,7 @@ impl Writer {
         let mut work = self.work_out(rows, elements)?;
         if self.is_edges() {
             // An earlier try may have stored the forward copy alone.
-            self.complete(&keys(&work.unchanged)).map_err(stored::harmless)?;
+            self.complete(&keys(&work.unchanged)).map_err(Failure::harmless)?;
         }
         if self.target.is_repeatable() {
             self.send(&work, rows.num_rows() == 1)?;

@@ -8,11 +8,12 @@ use graphferry_model::Role;
 
 use super::Writer;
 use super::ngql::Statement;
-use super::stored::{self, edge_of, malformed};
+use super::stored::{self, edge_of};
 use super::sweep::KEYS_PER_DELETE;
 use super::target::Removal;
 use crate::values::{Elements, Key, Vid};
-use crate::wire::Value;
+use crate::wire::thrift::Malformed;
+use crate::wire::{Failure, Value};
 
 impl Writer {
     pub fn delete(&self, rows: &RecordBatch) -> Result<(), WriteError> {
@@ -69,7 +70,10 @@ impl Writer {
             let mut by_type: BTreeMap<&str, Vec<Key>> = BTreeMap::new();
             for row in &rows {
                 let (key, rest) = edge_of(row)?;
-                by_type.entry(rest.first().and_then(Value::as_str).ok_or_else(malformed)?).or_default().push(key);
+                by_type
+                    .entry(rest.first().and_then(Value::as_str).ok_or_else(|| Failure::from(Malformed))?)
+                    .or_default()
+                    .push(key);
             }
             let deletes: Vec<_> = by_type.iter().map(|(name, keys)| Statement::delete_edges(name, keys)).collect();
             if deletes.is_empty() {

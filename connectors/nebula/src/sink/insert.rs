@@ -15,6 +15,9 @@ use crate::wire::{Class, Failure, Insert, LabelId, Storage, Value};
 impl Writer {
     pub fn write(&self, rows: &RecordBatch, half: Half) -> Result<Written, WriteError> {
         let mut elements = Elements::new(&self.target.space, &self.target.label, rows)?;
+        if half != Half::Second {
+            elements.prove(&self.destination.graphd).map_err(Failure::harmless)?;
+        }
         if !self.target.is_blind(rows, &elements.given) {
             return self.change(rows, &elements);
         }

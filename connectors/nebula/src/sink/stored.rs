@@ -7,7 +7,8 @@ use graphferry_model::Role;
 use super::ngql::Statement;
 use crate::schema::Label;
 use crate::values::{Key, Vid};
-use crate::wire::{Answer, Class, Failure, Graphd, Value};
+use crate::wire::thrift::Malformed;
+use crate::wire::{Answer, Failure, Graphd, Value};
 
 /// Some values of an element; `None` if it does not exist, or has expired.
 pub type Stored = Option<Vec<Value<'static>>>;
@@ -34,7 +35,7 @@ pub fn tags(graphd: &Graphd, ids: &[Vid]) -> Result<Vec<Option<Vec<String>>>, Fa
     let rows = answer.rows()?;
     let mut found = HashMap::new();
     for row in &rows {
-        let [id, Value::List(tags)] = &row[..] else { return Err(malformed()) };
+        let [id, Value::List(tags)] = &row[..] else { return Err(Malformed.into()) };
         found.insert(vid(id)?, tags.iter().filter_map(Value::as_str).map(str::to_owned).collect());
     }
     Ok(ids.iter().map(|id| found.get(id).cloned()).collect())
@@ -42,7 +43,7 @@ pub fn tags(graphd: &Graphd, ids: &[Vid]) -> Result<Vec<Option<Vec<String>>>, Fa
 
 /// The edge that a row of an answer starts with, and the rest of the row.
 pub fn edge_of<'r, 'v>(row: &'r [Value<'v>]) -> Result<(Key<'r>, &'r [Value<'v>]), Failure> {
-    let [from, to, Value::Int(rank), rest @ ..] = row else { return Err(malformed()) };
+    let [from, to, Value::Int(rank), rest @ ..] = row else { return Err(Malformed.into()) };
     Ok((Key { from: vid(from)?, to: vid(to)?, rank: *rank }, rest))
 }
 
@@ -54,19 +55,8 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
-pub fn malformed() -> Failure {
-    let message = "graphd answered with other columns than were asked for".to_owned();
-    Failure { class: Class::Fatal, code: 0, message, untouched: true }
-}
-
-/// The failure of a request that changes no element, whether or not it ran.
-pub fn harmless(failure: Failure) -> Failure {
-    let class = if failure.class == Class::Unknown { Class::Retry } else { failure.class };
-    Failure { class, untouched: true, ..failure }
-}
-
 fn read(graphd: &Graphd, statement: Statement) -> Result<Answer, Failure> {
-    graphd.execute(statement).map_err(harmless)
+    graphd.execute(statement).map_err(Failure::harmless)
 }
 
 fn line_up(answer: &Answer, label: &Label, keys: &[Key]) -> Result<Vec<Stored>, Failure> {
@@ -78,7 +68,7 @@ fn line_up(answer: &Answer, label: &Label, keys: &[Key]) -> Result<Vec<Stored>, 
             // A vertex that has only other tags gets a row too.
             [_, Value::List(tags), ..] if tags.is_empty() => continue,
             [id, Value::List(_), values @ ..] => (Key { from: vid(id)?, to: vid(id)?, rank: 0 }, values),
-            _ => return Err(malformed()),
+            _ => return Err(Malformed.into()),
         };
         found.insert(key, values);
     }
@@ -89,6 +79,6 @@ fn vid<'a>(value: &'a Value) -> Result<Vid<'a>, Failure> {
     match value {
         Value::Int(number) => Ok(Vid::Int(*number)),
         Value::Bytes(text) => Ok(Vid::Text(text)),
-        _ => Err(malformed()),
+        _ => Err(Malformed.into()),
     }
 }

@@ -139,7 +139,7 @@ impl Failure {
     }
 
     /// The same failure, of a call that changes nothing.
-    pub(super) fn harmless(self) -> Self {
+    pub fn harmless(self) -> Self {
         let class = if self.class == Class::Unknown { Class::Retry } else { self.class };
         Self { class, untouched: true, ..self }
     }

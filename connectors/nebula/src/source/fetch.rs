@@ -3,12 +3,12 @@
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result, Role};
 
-use super::listing::{Lister, Slice};
+use super::listing::{Lister, Slice, ask};
 use super::pace::Pace;
 use super::rows::Place;
-use crate::schema::{Label, Space};
+use crate::schema::{Label, Property, Space};
 use crate::values::name;
-use crate::wire::{Answer, Graphd};
+use crate::wire::{Answer, Class, Graphd};
 
 /// A quarter of what graphd takes by default.
 const MAX_STATEMENT: usize = 1 << 20;
@@ -39,6 +39,27 @@ impl Fetcher {
 
     /// The next rows, and the hash up to which all have now been given.
     pub fn next_page(&mut self, graphd: &Graphd, context: &Context) -> Result<Option<(Answer, i64)>> {
+        let page = self.fetch(graphd, context);
+        // A label that storaged has just seen dropped looks empty, so its end is checked too.
+        if !matches!(page, Ok(Some(_))) && context.check_stop().is_ok() && self.has_changed(graphd)? {
+            return Err(super::changed(&self.label.name));
+        }
+        page
+    }
+
+    /// graphd answers this from metad, and so without a heartbeat's delay.
+    fn has_changed(&self, graphd: &Graphd) -> Result<bool> {
+        let kind = if self.label.role == Role::Edges { "EDGE" } else { "TAG" };
+        let answer = match graphd.execute(format!("DESCRIBE {kind} {}", name(&self.label.name))) {
+            Err(failure) if failure.class == Class::Unseen => return Ok(true),
+            outcome => outcome?,
+        };
+        let rows = answer.rows()?;
+        let is_there = |property: &Property| rows.iter().any(|row| row[0].as_str() == Some(&property.name));
+        Ok(!self.label.properties.iter().all(is_there))
+    }
+
+    fn fetch(&mut self, graphd: &Graphd, context: &Context) -> Result<Option<(Answer, i64)>> {
         while self.done == self.slice.len() {
             (self.slice, self.done) = (Slice::default(), 0);
             let Some(slice) = self.lister.next_slice(graphd, context)? else { return Ok(None) };
@@ -71,7 +92,7 @@ impl Fetcher {
         for property in &self.label.properties {
             statement.extend(format!(", {label}.{}", name(&property.name)).bytes());
         }
-        let answer = graphd.execute(statement)?;
+        let answer = ask(graphd, statement)?;
         self.pace.observe(self.done - start, answer.size());
         Ok(Some((answer, self.slice.hash(self.done - 1))))
     }

@@ -12,7 +12,7 @@ use super::REACH_STORAGED;
 use super::pace::reader_memory;
 use crate::schema::{Label, Space, VidType};
 use crate::values::{Key, Vid, name};
-use crate::wire::{Answer, Class, Graphd, Value};
+use crate::wire::{Answer, Graphd, Value};
 
 const ALL_HASHES: i128 = 1 << 64;
 /// What a key takes in a reply and in a slice, without its ids.
@@ -142,12 +142,6 @@ impl Lister {
             }
             self.width = (width / 8).max(1);
         }
-        // A label that storaged has just seen dropped looks empty. graphd answers this from metad, and so at once.
-        let kind = if self.label.role == Role::Edges { "EDGE" } else { "TAG" };
-        graphd.execute(format!("DESCRIBE {kind} {}", name(&self.label.name))).map_err(|failure| {
-            let is_gone = failure.class == Class::Unseen;
-            if is_gone { super::changed(&self.label.name) } else { failure.into() }
-        })?;
         Ok(None)
     }
 
@@ -155,9 +149,7 @@ impl Lister {
     fn list_vertices(&self, graphd: &Graphd, hashes: &RangeInclusive<i64>, slice: &mut Slice) -> Result<usize> {
         let (tag, hash, limit) = (name(&self.label.name), "hash(toString(id(v)))", self.limit);
         let filter = between(hash, hashes);
-        slice.add(
-            &graphd.execute(format!("MATCH (v:{tag}:{tag}) WHERE {filter} RETURN {hash}, id(v) LIMIT {limit}"))?,
-        )?;
+        slice.add(&ask(graphd, format!("MATCH (v:{tag}:{tag}) WHERE {filter} RETURN {hash}, id(v) LIMIT {limit}"))?)?;
         Ok(slice.len())
     }
 
@@ -168,7 +160,7 @@ impl Lister {
         let scan = |pattern: String, from, to| {
             let filter = between(&hash(from, to, "e.`_rank`"), hashes);
             let columns = format!("{}, src(e), dst(e), rank(e)", hash("src(e)", "dst(e)", "rank(e)"));
-            graphd.execute(format!("PROFILE MATCH {pattern} WHERE {filter} RETURN {columns} LIMIT {limit}"))
+            ask(graphd, format!("PROFILE MATCH {pattern} WHERE {filter} RETURN {columns} LIMIT {limit}"))
         };
         let forward = scan(format!("()-[e:{edge}|{edge}]->()"), "e.`_src`", "e.`_dst`")?;
         let stored = scanned_edges(&forward)?;
@@ -182,10 +174,13 @@ impl Lister {
         }
         if slice.len() < stored && !self.label.indexes.is_empty() {
             let (hash, filter) = (hash("src(edge)", "dst(edge)", "rank(edge)"), between("$-.h", hashes));
-            slice.add(&graphd.execute(format!(
-                "LOOKUP ON {edge} YIELD {hash} AS h, src(edge) AS s, dst(edge) AS d, rank(edge) AS r \
+            slice.add(&ask(
+                graphd,
+                format!(
+                    "LOOKUP ON {edge} YIELD {hash} AS h, src(edge) AS s, dst(edge) AS d, rank(edge) AS r \
                  | YIELD $-.h, $-.s, $-.d, $-.r WHERE {filter}"
-            ))?)?;
+                ),
+            )?)?;
         }
         if slice.len() < stored { Err(self.hidden_edges()) } else { Ok(stored) }
     }
@@ -200,6 +195,15 @@ impl Lister {
         ))
         .help(format!("{REACH_STORAGED}; or run {create}REBUILD EDGE INDEX {index}"))
     }
+}
+
+/// Runs a statement about a label that metad knows, and graphd may not until its next heartbeat.
+pub fn ask(graphd: &Graphd, statement: impl AsRef<[u8]>) -> Result<Answer> {
+    const BEHIND: [&str; 3] = ["': Unknown tag", "': Unknown edge type", "', not found the property"];
+    graphd.execute(statement).map_err(|failure| {
+        let is_behind = BEHIND.iter().any(|words| failure.message.contains(words));
+        if is_behind { Error::transient(failure.message) } else { failure.into() }
+    })
 }
 
 fn between(hash: &str, hashes: &RangeInclusive<i64>) -> String {

@@ -24,6 +24,7 @@ pub use self::jobs::run_job;
 use self::native::StoredFallback;
 pub use self::space::Wishes;
 pub use self::types::{Kind, Shape, VidType};
+pub use self::wait::Pauses;
 use crate::wire::Value;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::build::Sample;
 use super::encoder::Encoder;
 use super::keys::{self, Section};
 use super::table_check::fault;
-use crate::schema::{Space, run_job};
+use crate::schema::{Pauses, Space, run_job};
 use crate::values::name;
 use crate::wire::{Graphd, Value};
 
@@ -67,5 +67,14 @@ pub fn counts(graphd: &Graphd, context: &Context) -> Result<HashMap<(Role, Strin
             .find(|(_, word)| kind.as_str() == Some(word))?;
         Some(((role, label.as_str()?.to_owned()), count.as_int()? as u64))
     };
-    Ok(graphd.execute("SHOW STATS")?.rows()?.iter().filter_map(count).collect())
+    let pauses = Pauses::new();
+    loop {
+        match graphd.execute("SHOW STATS") {
+            // metad stores the figures a moment after it shows the job as finished.
+            Err(failure) if failure.message.contains("not finished") && !pauses.is_overdue() => {
+                pauses.pause(context)?
+            }
+            answer => return Ok(answer?.rows()?.iter().filter_map(count).collect()),
+        }
+    }
 }

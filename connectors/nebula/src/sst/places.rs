@@ -12,7 +12,7 @@ use super::cluster::Parts;
 use super::settings::Target;
 
 /// DOWNLOAD overwrites nothing, so it fails where this file shows that an earlier one has left its tables.
-const MARK: &str = "downloaded.txt";
+const MARK: &str = "graphferry-download.txt";
 const MARK_TEXT: &str = "Remove this folder once its files are ingested, or the next INGEST loads them again.\n";
 
 /// One folder of partitions.
@@ -84,7 +84,7 @@ impl Target {
     /// Removes all that this run has put anywhere, even if one of the folders fails.
     pub fn clear(&self, space_id: i32, run: &str) -> Result<()> {
         let clear = |(folder, root): (&dyn Folder, String)| {
-            let files = folder.list(root.trim_end_matches('/'))?;
+            let files = folder.list(&root)?;
             let mut ours = files.iter().filter(|(path, _)| is_ours(path, run) || path.ends_with(&format!("/{MARK}")));
             ours.try_for_each(|(path, _)| folder.remove(path))
         };
@@ -103,14 +103,13 @@ fn prefix(run: &str) -> String {
     format!("graphferry-{run}.")
 }
 
-/// Also true of a file that a crash has left unfinished.
 fn is_ours(path: &str, run: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.contains(&prefix(run)))
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(&prefix(run)))
 }
 
 impl<'a> Place<'a> {
     fn open(folder: &'a dyn Folder, root: String, run: &str) -> Result<Self> {
-        let files: HashMap<_, _> = folder.list(root.trim_end_matches('/'))?.into_iter().collect();
+        let files: HashMap<_, _> = folder.list(&root)?.into_iter().collect();
         let is_ingested = |path: &str| {
             let name = path.strip_prefix(&root).and_then(|path| path.split_once('/'));
             name.is_some_and(|(part, name)| part.parse::<u32>().is_ok() && name.ends_with(".sst"))

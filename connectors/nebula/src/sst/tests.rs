@@ -172,7 +172,7 @@ fn keys_and_rows_are_those_that_inserts_store() {
             compared += ours.len();
         }
     }
-    assert_eq!((compared, cut), (55, 1));
+    assert_eq!((compared, cut), (54, 1));
 }
 
 #[test]

@@ -63,7 +63,11 @@ pub fn decide(request: &Request, schema: &Schema, hash_ids: Option<bool>) -> Res
             marked = before.map_or(marked, |before| before.rules.clone());
             working.kept_in = working.kept_in.filter(|name| marked.kept_in.as_ref() == Some(name));
         }
-        Some(origin) if gives_hashes && table.role == Role::Vertices => marked.clone_from(&origin.rules),
+        Some(origin) if gives_hashes && table.role == Role::Vertices => {
+            let Rules { ids, hashed, kept_in, .. } = origin.rules.clone();
+            let ids = if matches!(ids, IdRule::Auto | IdRule::Prefixed) { ids } else { IdRule::Global };
+            marked = Rules { ids, hashed, kept_in, ..Rules::default() };
+        }
         Some(origin) => {
             marked.hashed |= gives_hashes && origin.rules.hashed;
             leave_open(&mut marked, &origin.rules);

@@ -105,20 +105,21 @@ fn vid_for(requests: &[Request]) -> VidType {
     let (mut bytes, mut any_long, mut any_unknown_end) = (None, false, false);
     for Request { load, native } in requests {
         for id in id_columns(&load.table) {
-            let needed = match (native.as_ref().map(|native| native.space.vid), &id.ty, id.width) {
-                (Some(VidType::Text(own)), _, width) if width.is_none_or(|width| width <= own.into()) => own.into(),
-                (_, Type::Int64, _) => {
-                    any_long = true;
-                    continue;
-                }
-                (_, Type::Uuid, _) => UUID.next_multiple_of(16),
-                (_, _, Some(width)) => with_headroom(width),
-                _ if load.table.role == Role::Edges => {
-                    any_unknown_end = true;
-                    continue;
-                }
-                _ => UNKNOWN,
-            };
+            let needed =
+                match (native.as_ref().map(|native| native.space.vid), &id.ty, id.width.filter(|width| *width > 0)) {
+                    (Some(VidType::Text(own)), _, width) if width.is_none_or(|width| width <= own.into()) => own.into(),
+                    (_, Type::Int64, _) => {
+                        any_long = true;
+                        continue;
+                    }
+                    (_, Type::Uuid, _) => UUID.next_multiple_of(16),
+                    (_, _, Some(width)) => with_headroom(width),
+                    _ if load.table.role == Role::Edges => {
+                        any_unknown_end = true;
+                        continue;
+                    }
+                    _ => UNKNOWN,
+                };
             bytes = bytes.max(Some(needed));
         }
     }

@@ -42,7 +42,7 @@ pub fn for_labels(graphd: &Graphd, context: &Context, space: &Space, labels: &[L
     for labels in labels.chunks(LABELS_PER_REQUEST) {
         let probe = labels.iter().map(|label| fetch(label, &vids)).collect::<Vec<_>>().join("; ");
         until(context, || match graphd.execute_on_each(&probe) {
-            Err(failure) if !changed && failure.class != Class::Unseen => Ok(()),
+            Err(failure) if !changed && !is_unseen(&failure) => Ok(()),
             outcome => outcome,
         })?;
     }
@@ -53,6 +53,10 @@ pub fn for_labels(graphd: &Graphd, context: &Context, space: &Space, labels: &[L
 pub fn for_index(graphd: &Graphd, context: &Context, label: &Label) -> Result<()> {
     let probe = format!("LOOKUP ON {} YIELD {} | LIMIT 1", name(&label.name), identity(label));
     until(context, || graphd.execute_on_each(&probe))
+}
+
+fn is_unseen(failure: &Failure) -> bool {
+    failure.class == Class::Unseen || failure.message.contains("not found the property")
 }
 
 fn until(context: &Context, probe: impl Fn() -> Result<(), Failure>) -> Result<()> {

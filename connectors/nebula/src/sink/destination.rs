@@ -1,6 +1,7 @@
 //! The space that is written to: what it holds, and the way to its storaged.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema as ArrowSchema;
@@ -13,6 +14,9 @@ use crate::schema::{Label, Schema, Wishes};
 use crate::source::is_empty;
 use crate::values::{Elements, Vid};
 use crate::wire::{Access, Class, Graphd, Metad, Obstacle, Storage};
+
+/// Finding a label empty takes a walk over the keys of the others. After this long, the rest count as occupied.
+const EMPTY_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The storaged daemons, or why graphd cannot be passed by.
 pub type Route = Result<Arc<Storage>, Obstacle>;
@@ -38,11 +42,12 @@ impl Destination {
     /// [`Sink::describe`](graphferry_connector::Sink::describe).
     pub fn describe(&self) -> Result<Vec<Table>> {
         let Some(schema) = self.schema()? else { return Ok(Vec::new()) };
-        let storage = self.route()?.ok();
+        let (storage, start) = (self.route()?.ok(), Instant::now());
         let describe = |label| {
             self.context.check_stop()?;
-            let rows = is_empty(&self.graphd, storage.as_deref(), &schema.space, label)?.then_some(0);
-            Ok(Table { rows, ..schema.target_table(label) })
+            let has_time = start.elapsed() < EMPTY_PATIENCE;
+            let is_empty = has_time && is_empty(&self.graphd, storage.as_deref(), &schema.space, label)?;
+            Ok(Table { rows: is_empty.then_some(0), ..schema.target_table(label) })
         };
         schema.labels.iter().map(describe).collect()
     }
@@ -84,7 +89,7 @@ impl Destination {
     pub(super) fn schema(&self) -> Result<Option<Arc<Schema>>> {
         let mut schema = self.schema.lock();
         if schema.is_none() {
-            *schema = Schema::fetch(&self.graphd)?.map(Arc::new);
+            *schema = self.wishes.fetch(&self.graphd)?.map(Arc::new);
         }
         Ok(schema.clone())
     }

@@ -118,8 +118,9 @@ impl Decoder {
 
     #[cold]
     fn start_page(&mut self) {
-        let builder =
-            |index: usize| ColumnBuilder::new(&self.feeds[index].stored, self.built_type(index), self.expected);
+        let builder = |index: usize| {
+            ColumnBuilder::new(&self.table.name, &self.feeds[index].stored, self.built_type(index), self.expected)
+        };
         self.builders = (0..self.feeds.len()).map(builder).collect();
         self.offsets.reserve(self.expected);
     }

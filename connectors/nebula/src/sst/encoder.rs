@@ -9,8 +9,8 @@ use super::keys::{Family, Section, shorten};
 use super::rows::Layout;
 use crate::schema::{Fallback, Label, Property, Space};
 use crate::values::{Elements, Key};
-use crate::wire::Value;
 use crate::wire::thrift::Reader;
+use crate::wire::{Graphd, Value};
 
 /// The defaults that can be worked out once for all rows. The server has made constants of all but these
 /// and random numbers.
@@ -44,9 +44,16 @@ impl Encoder {
     }
 
     /// Adds the entries of the good rows, and gives the others.
-    pub fn encode(&self, space: &Space, rows: &RecordBatch, out: &mut SpoolBatch) -> Result<Vec<RowError>> {
+    pub fn encode(
+        &self,
+        graphd: &Graphd,
+        space: &Space,
+        rows: &RecordBatch,
+        out: &mut SpoolBatch,
+    ) -> Result<Vec<RowError>> {
         let mut elements = Elements::new(space, &self.label, rows)?;
         elements.require_whole();
+        elements.prove(graphd)?;
         let left_out: Vec<_> = (0..self.defaults.len()).filter(|property| !elements.given.contains(property)).collect();
         let (mut short, mut row) = (Vec::new(), Vec::new());
         let mut add = |family, key: Key, id, row: &[u8]| {

@@ -195,7 +195,7 @@ impl Sink for SstSink {
         let mut out = spool.batch(batch.load, batch.number, self.lanes().1);
         let (mut rejected, mut first) = (Vec::new(), 0);
         for rows in &batch.rows {
-            let errors = encoders[batch.load].encode(space, rows, &mut out)?;
+            let errors = encoders[batch.load].encode(&self.destination.graphd, space, rows, &mut out)?;
             rejected.extend(errors.into_iter().map(|error| RowError { row: first + error.row, ..error }));
             first += rows.num_rows();
         }

@@ -16,6 +16,7 @@ use crate::wire::{Date, Time, Value};
 
 /// Builds the Arrow column of a property from the server's values.
 pub struct ColumnBuilder {
+    label: String,
     name: String,
     kind: Kind,
     ty: Type,
@@ -28,8 +29,9 @@ pub struct ColumnBuilder {
 
 impl ColumnBuilder {
     /// For a column of the type `ty`: the property's own, or binary for a string.
-    pub fn new(property: &Property, ty: &Type, rows: usize) -> Self {
+    pub fn new(label: &str, property: &Property, ty: &Type, rows: usize) -> Self {
         Self {
+            label: label.to_owned(),
             name: property.name.clone(),
             kind: property.kind,
             ty: ty.clone(),
@@ -143,7 +145,7 @@ impl ColumnBuilder {
         match self.kind {
             // An id has no name, and must be text.
             Kind::String | Kind::FixedString(_) if !self.name.is_empty() => {
-                format!("; to read it as bytes, give the source the option `binary=LABEL.{}`", self.name)
+                format!("; to read it as bytes, give the source the option `binary={}.{}`", self.label, self.name)
             }
             _ => String::new(),
         }

@@ -159,7 +159,7 @@ fn a_column_that_cannot_fit_is_an_error() {
 #[test]
 fn what_cannot_be_read_is_null_and_named() {
     let read = |property: Property, values: &[Value]| {
-        let mut builder = ColumnBuilder::new(&property, &property.ty, 0);
+        let mut builder = ColumnBuilder::new("item", &property, &property.ty, 0);
         values.iter().for_each(|value| builder.push(value));
         let (array, errors) = builder.finish();
         assert_eq!((array.len(), array.data_type()), (values.len(), &property.ty.arrow()));
@@ -174,7 +174,7 @@ fn what_cannot_be_read_is_null_and_named() {
         &[bytes(b"1"), Value::Null, bytes(b"{"), bytes(b"\xc3"), bytes(b"\xa9"), Value::BadNull(2), Value::Empty],
     );
     assert_eq!(errors.iter().map(|error| &error[..1]).collect::<String>(), "2345");
-    assert!(errors[..3].iter().all(|error| error.ends_with("the option `binary=LABEL.p`")), "{errors:?}");
+    assert!(errors[..3].iter().all(|error| error.ends_with("the option `binary=item.p`")), "{errors:?}");
 
     let (date, time) = (Date { year: 2021, month: 2, day: 29 }, Time { hour: 24, ..Time::default() });
     assert_eq!(

@@ -98,7 +98,7 @@ fn every_stored_value_is_read_and_written_back_as_it_is() {
     for case in cases("values") {
         let (Some(value), property) = (recorded(&case), property("p", kind(&case))) else { continue };
         let is_string = matches!(property.kind, Kind::String | Kind::FixedString(_));
-        let mut builder = ColumnBuilder::new(&property, if is_string { &Type::Bytes } else { &property.ty }, 1);
+        let mut builder = ColumnBuilder::new("item", &property, if is_string { &Type::Bytes } else { &property.ty }, 1);
         builder.push(&value);
         let (array, errors) = builder.finish();
         assert_eq!(errors, [], "{case}");

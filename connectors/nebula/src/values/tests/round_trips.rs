@@ -12,7 +12,7 @@ use crate::wire::{Date, Duration, Geography, Time};
 fn assert_round_trip(property: Property, mut make: impl FnMut(&mut Rng) -> Value<'static>) {
     let mut random = Rng::with_seed(7);
     let values: Vec<_> = (0..1000).map(|row| if row % 9 == 0 { Value::Null } else { make(&mut random) }).collect();
-    let mut builder = ColumnBuilder::new(&property, &property.ty, values.len());
+    let mut builder = ColumnBuilder::new("item", &property, &property.ty, values.len());
     values.iter().for_each(|value| builder.push(value));
     let (array, errors) = builder.finish();
     assert_eq!(errors, []);

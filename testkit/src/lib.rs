@@ -10,7 +10,6 @@ pub mod nebula;
 pub mod proxy;
 pub mod python;
 pub mod servers;
-#[cfg(feature = "suite")]
 pub mod standin;
 #[cfg(feature = "suite")]
 pub mod suite;

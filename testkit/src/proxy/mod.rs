@@ -11,7 +11,7 @@
 
 mod http;
 mod thrift;
-mod tls;
+pub(crate) mod tls;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};

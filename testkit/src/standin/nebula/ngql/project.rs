@@ -1,0 +1,136 @@
+//! YIELD, RETURN, ORDER BY and LIMIT.
+
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
+
+use super::functions::{compare, operate};
+use super::{Bindings, Expr, Parser, Scope, Step, query};
+use crate::standin::nebula::catalog::{Role, Space};
+use crate::standin::nebula::fault::{Fault, Result};
+use crate::standin::nebula::value::{NULL, Name, Table, Value};
+
+/// The columns of a result.
+pub struct Projection {
+    distinct: bool,
+    items: Vec<(Expr, Name)>,
+}
+
+fn aggregate(expr: &Expr) -> Option<(&str, &Expr)> {
+    match expr {
+        Expr::Call(name @ ("count" | "sum" | "min" | "max"), arguments) => Some((name, arguments.first()?)),
+        _ => None,
+    }
+}
+
+/// Whether a row passes a WHERE.
+pub fn passes(filter: Option<&Expr>, row: &Bindings) -> bool {
+    filter.is_none_or(|filter| filter.eval(row) == Value::Bool(true))
+}
+
+impl Projection {
+    pub fn read(p: &mut Parser) -> Result<Self> {
+        let item = |p: &mut Parser| {
+            let expr = p.expr()?;
+            p.after("AS", Parser::name)
+                .map(|name| name.unwrap_or_else(|| expr.to_string().into()))
+                .map(|name| (expr, name))
+        };
+        Ok(Self { distinct: p.eat("DISTINCT"), items: p.several(item)? })
+    }
+
+    /// Reads a YIELD whose `label.property` must all be in the space.
+    pub fn yielded(p: &mut Parser, space: &Space) -> Result<Self> {
+        let projection = p.expect("YIELD").and_then(|()| Self::read(p))?;
+        let unknown = |expr: &Expr| {
+            let Some((label, name)) = expr.as_property() else { return false };
+            !name.starts_with('_') && space.labels.get(label).is_some_and(|label| label.column(name).is_none())
+        };
+        match projection.find(&unknown).and_then(Expr::as_property) {
+            Some((label, name)) => {
+                Err(Fault::semantic(format_args!("`{label}.{name}', not found the property `{name}'.")))
+            }
+            None => Ok(projection),
+        }
+    }
+
+    pub fn find(&self, test: &impl Fn(&Expr) -> bool) -> Option<&Expr> {
+        self.items.iter().find_map(|(expr, _)| expr.find(test))
+    }
+
+    pub fn apply(&self, rows: impl IntoIterator<Item = Bindings>) -> Table {
+        let inputs: Vec<_> =
+            self.items.iter().map(|(expr, _)| aggregate(expr).map_or(expr, |(_, input)| input)).collect();
+        let mut rows: Vec<Vec<_>> =
+            rows.into_iter().map(|row| inputs.iter().map(|input| input.eval(&row)).collect()).collect();
+        if self.items.iter().any(|(expr, _)| aggregate(expr).is_some()) {
+            rows = self.grouped(rows);
+        }
+        let mut seen = HashSet::new();
+        rows.retain(|row| !self.distinct || seen.insert(format!("{row:?}")));
+        Table { columns: self.items.iter().map(|(_, name)| name.clone()).collect(), rows }
+    }
+
+    /// One row for each value of the columns that are not aggregates.
+    fn grouped(&self, rows: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
+        let keys: Vec<_> = (0..self.items.len()).filter(|&at| aggregate(&self.items[at].0).is_none()).collect();
+        let mut groups: HashMap<_, Vec<_>> = keys.is_empty().then(Default::default).into_iter().collect();
+        for row in rows {
+            groups.entry(keys.iter().map(|&at| format!("{:?}", row[at])).collect::<Vec<_>>()).or_default().push(row);
+        }
+        let cell = |group: &[Vec<Value>], at: usize| {
+            let values =
+                group.iter().map(|row| &row[at]).filter(|value| !matches!(value, Value::Null(_) | Value::Empty));
+            match aggregate(&self.items[at].0) {
+                None => group[0][at].clone(),
+                Some(("count", Expr::Name(all))) if &**all == "*" => Value::Int(group.len() as i64),
+                Some(("count", _)) => Value::Int(values.count() as i64),
+                Some(("sum", _)) => values.fold(Value::Int(0), |sum, value| operate("+", &[sum, value.clone()])),
+                Some(("min", _)) => values.min_by(|a, b| compare(a, b)).cloned().unwrap_or(NULL),
+                Some(_) => values.max_by(|a, b| compare(a, b)).cloned().unwrap_or(NULL),
+            }
+        };
+        groups.values().map(|group| (0..self.items.len()).map(|at| cell(group, at)).collect()).collect()
+    }
+}
+
+pub fn yield_rows(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
+    let (projection, filter) = (Projection::read(p)?, p.after("WHERE", Parser::expr)?);
+    if scope.space.is_some() {
+        scope.allow(Role::Guest)?;
+    }
+    query(move |run| Ok(projection.apply(run.rows().into_iter().filter(|row| passes(filter.as_ref(), row)))))
+}
+
+pub fn limit(p: &mut Parser, _: &mut Scope) -> Result<Step> {
+    let numbers = p.several(Parser::integer)?;
+    let (skip, count) = if let [skip, count] = numbers[..] { (skip, count) } else { (0, numbers[0]) };
+    query(move |run| Ok(window(run.input.take().unwrap_or_default(), Some(skip), Some(count))))
+}
+
+pub fn window(table: Table, skip: Option<i64>, count: Option<i64>) -> Table {
+    let rows = table.rows.into_iter().skip(skip.unwrap_or(0) as usize).take(count.unwrap_or(i64::MAX) as usize);
+    Table { rows: rows.collect(), ..table }
+}
+
+pub fn order(p: &mut Parser, _: &mut Scope) -> Result<Step> {
+    let keys = sort_keys(p)?;
+    query(move |run| sorted(run.input.take().unwrap_or_default(), &keys))
+}
+
+/// Each column, and whether it descends.
+pub fn sort_keys(p: &mut Parser) -> Result<Vec<(Name, bool)>> {
+    p.several(|p| {
+        p.phrase("$- .");
+        Ok((p.name()?, !p.eat("ASC") && p.eat("DESC")))
+    })
+}
+
+pub fn sorted(mut table: Table, keys: &[(Name, bool)]) -> Result<Table> {
+    for (name, descending) in keys.iter().rev() {
+        let at = table.columns.iter().position(|column| column == name);
+        let at = at.ok_or_else(|| Fault::semantic(format_args!("Column `{name}' not found")))?;
+        let turn = if *descending { Ordering::reverse } else { std::convert::identity };
+        table.rows.sort_by(|a, b| turn(compare(&a[at], &b[at])));
+    }
+    Ok(table)
+}

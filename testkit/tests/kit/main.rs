@@ -3,3 +3,4 @@
 mod nebula;
 mod proxy;
 mod servers;
+mod standin;

@@ -1,7 +1,7 @@
 //! The state that all daemons share.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -170,9 +170,9 @@ impl Cluster {
         spaces.values().map(|space| (space.name.clone(), parts(space))).filter(|(_, parts)| !parts.is_empty()).collect()
     }
 
-    /// Notes what would have crashed the real storaged, and says so past the test runner's capture of output.
+    /// Notes what would have crashed the real storaged.
     pub fn crash(&mut self, cause: &str) {
-        let _ = writeln!(io::stderr(), "THE REAL STORAGED WOULD HAVE CRASHED: {cause}");
+        eprintln!("the real storaged would have crashed: {cause}");
         self.crashed.get_or_insert_with(|| cause.to_owned());
     }
 }

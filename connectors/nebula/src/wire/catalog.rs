@@ -41,8 +41,11 @@ impl Storaged {
     /// Whether it is an open-source 3.8. A build from source has no version unless it was given one.
     pub fn is_tested(&self) -> bool {
         const COMMIT_OF_3_8_0: &str = "fa92893";
+        if self.version.is_empty() {
+            return self.commit.starts_with(COMMIT_OF_3_8_0);
+        }
         let patch = self.version.trim_start_matches('v').strip_prefix("3.8.");
-        patch.is_some_and(|patch| patch.parse::<u32>().is_ok()) || self.commit.starts_with(COMMIT_OF_3_8_0)
+        patch.is_some_and(|patch| patch.parse::<u32>().is_ok())
     }
 }
 

@@ -64,7 +64,7 @@ impl Graphd {
         self.with_login(None, |login| self.execute_in_space(login, statement.as_ref()))
     }
 
-    /// Runs statements that need no space.
+    /// Runs statements that need no space. For any role but GOD, even `YIELD` needs one.
     pub fn execute_outside(&self, statement: impl AsRef<[u8]>) -> Result<Answer, Failure> {
         self.with_login(None, |login| login.execute(statement.as_ref()))
     }
@@ -98,7 +98,7 @@ impl Graphd {
 
     /// The id of a login that is alive, and whether its graphd is on this machine.
     pub(super) fn live_login(&self) -> Result<(i64, bool), Failure> {
-        self.with_login(None, |login| login.execute(b"YIELD 1").map(|_| (login.id, login.connection.is_local())))
+        self.with_login(None, |login| login.execute(b"SHOW SPACES").map(|_| (login.id, login.connection.is_local())))
     }
 
     fn execute_in_space(&self, login: &mut Login, statement: &[u8]) -> Result<Answer, Failure> {

@@ -26,7 +26,7 @@ pub enum Access {
 /// The metad of the cluster that graphd belongs to.
 pub struct Metad {
     graphd: Arc<Graphd>,
-    access: Access,
+    pub(super) access: Access,
     routes: Vec<Route>,
     /// To the leader, which has shown that it knows our login.
     leader: Mutex<Option<Connection>>,

@@ -11,6 +11,8 @@ mod metad;
 mod probe;
 mod rows;
 mod storage;
+#[cfg(test)]
+mod tests;
 pub mod thrift;
 mod value;
 

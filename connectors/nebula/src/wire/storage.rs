@@ -12,7 +12,7 @@ use super::failure::{LEADER_CHANGED, PART_NOT_FOUND};
 use super::leaders::Leaders;
 use super::rows::{Outcome, Share};
 use super::thrift::Malformed;
-use super::{Answer, Class, Failure, Insert, Metad, Obstacle, Scan, probe};
+use super::{Access, Answer, Class, Failure, Insert, Metad, Obstacle, Scan, probe};
 
 /// How many daemons one call asks for a partition: a dead leader, a follower, and the leader that it names.
 const HOPS: usize = 3;
@@ -58,6 +58,12 @@ impl Storage {
 
     /// Sends each leader its partitions, all at once. A failure updates the leaders for the next try.
     pub fn insert(&self, insert: &Insert) -> Result<(), Failure> {
+        if self.metad.access != Access::Write {
+            return Err(Failure::unsent(
+                Class::Denied,
+                "graphd has confirmed only that this login may read".to_owned(),
+            ));
+        }
         let space = self.metad.space()?;
         insert.check(space)?;
         let request = |parts: &[u32]| {

@@ -18,7 +18,7 @@ impl Writer {
         if half != Half::Second {
             elements.prove(&self.destination.graphd).map_err(Failure::harmless)?;
         }
-        if !self.target.is_blind(rows, &elements.given) {
+        if !self.target.is_blind(&elements.given) {
             return self.change(rows, &elements);
         }
         elements.require_whole();
@@ -48,7 +48,7 @@ impl Writer {
     /// Whether the two copies of these edges can be written at different times.
     pub fn writes_apart(&self, rows: &RecordBatch) -> bool {
         let (target, no_rows) = (&self.target, rows.slice(0, 0));
-        let is_direct = |given: &[usize]| target.is_blind(rows, given) && self.storage_for(given).is_some();
+        let is_direct = |given: &[usize]| target.is_blind(given) && self.storage_for(given).is_some();
         self.is_edges()
             && !target.load.deletes
             && Elements::new(&target.space, &target.label, &no_rows).is_ok_and(|elements| is_direct(&elements.given))

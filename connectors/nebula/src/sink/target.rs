@@ -2,7 +2,6 @@
 
 use std::str::FromStr;
 
-use arrow::array::RecordBatch;
 use graphferry_connector::{Load, Options};
 use graphferry_model::{Error, Mode, Result, Role, Strategy, Type};
 
@@ -99,13 +98,12 @@ impl Target {
     }
 
     /// Whether rows that give these properties can be written with no look at what is stored.
-    pub fn is_blind(&self, rows: &RecordBatch, given: &[usize]) -> bool {
-        let Load { table, mode, fresh, update, .. } = &self.load;
-        let has_all_mapped = || table.properties().all(|column| rows.column_by_name(&column.name).is_some());
+    pub fn is_blind(&self, given: &[usize]) -> bool {
+        let Load { mode, fresh, partial, update, .. } = &self.load;
         let loses_nothing = *fresh
             || self.options.whole_row
             || given.len() == self.label.properties.len()
-            || *mode == Mode::Replace && has_all_mapped();
+            || *mode == Mode::Replace && !partial;
         matches!(mode, Mode::Upsert | Mode::Replace) && update.is_empty() && loses_nothing
     }
 

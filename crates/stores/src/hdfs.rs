@@ -30,6 +30,8 @@ impl Hdfs {
     fn at<T>(&self, path: &str, work: impl AsyncFnOnce(&Client, String) -> hdfs_native::Result<T>) -> Result<T> {
         let connect = || {
             let builder = ClientBuilder::new().with_url(format!("hdfs://{}", self.host));
+            // By default it tries for minutes, during which a run cannot be stopped.
+            let builder = builder.with_config([("dfs.client.failover.max.attempts", "4")]);
             self.user.iter().fold(builder, ClientBuilder::with_user).build_async()
         };
         run(async { work(self.client.get_or_try_init(connect).await?, join(&self.root, path)).await })

@@ -13,6 +13,7 @@
 mod hugegraph;
 mod nebula;
 mod process;
+mod stores;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
@@ -22,6 +23,7 @@ use anyhow::{Context, Result, bail};
 pub use hugegraph::{HugeGraph, Lease};
 pub use nebula::Nebula;
 pub use process::{Recipe, Server};
+pub use stores::{Hdfs, S3, Sftp};
 
 /// A loopback port that nothing listens on, and that this process has not been given before.
 ///

@@ -74,7 +74,7 @@ impl<R: Recipe> Server<R> {
 
     fn spawn(&mut self) -> Result<()> {
         let log = std::fs::File::options().create(true).append(true).open(self.folder.join("log"))?;
-        let mut command = self.recipe.command(self.port, &self.folder.join("data"));
+        let mut command = self.recipe.command(self.port, &self.data());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
         let process = self.process.insert(command.spawn()?);
         writeln!(self.watchdog.stdin.as_ref().expect("piped"), "{}", process.id())?;
@@ -93,6 +93,11 @@ impl<R> Server<R> {
     /// Its port on 127.0.0.1.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// The folder of its data.
+    pub fn data(&self) -> PathBuf {
+        self.folder.join("data")
     }
 
     /// Its process id, unless it was killed.

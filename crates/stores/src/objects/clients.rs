@@ -28,7 +28,8 @@ pub fn bucket(address: &Address, options: &mut Options, environment: &Environmen
     let retry = RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(600), ..RetryConfig::default() };
     let unusable = |cause| Error::usage(format!("cannot use {scheme}://{bucket}: {cause}"));
     if scheme == "gs" {
-        let builder = google(endpoint, environment).with_bucket_name(bucket).with_retry(retry);
+        let builder =
+            google(endpoint, environment).with_disable_bulk_delete(true).with_bucket_name(bucket).with_retry(retry);
         return Ok(Arc::new(builder.build().map_err(unusable)?));
     }
     let region = options.take("region")?;

@@ -6,13 +6,14 @@ mod keys;
 mod listing;
 mod options;
 mod pace;
+mod ranks;
 mod rows;
 mod scan;
 
 use std::sync::Arc;
 
 use graphferry_connector::{Address, Catalog, Context, Cursor, Event, Reader, Selection, Source, Split};
-use graphferry_model::{Error, Result, Table};
+use graphferry_model::{Error, Result, Role, Table};
 pub use keys::{for_each_key, is_empty};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -34,7 +35,7 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
     let settings = Settings::take(&mut address.options)?;
     address.options.finish()?;
     let graphd = Arc::new(Graphd::connect(endpoint)?);
-    let Some(schema) = Schema::fetch(&graphd)? else {
+    let Some(mut schema) = Schema::fetch(&graphd)? else {
         let spaces = graphd.execute_outside("SHOW SPACES")?;
         let spaces = spaces.rows()?;
         return Err(Error::unknown(
@@ -43,8 +44,11 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
             spaces.iter().filter_map(|row| row.first()?.as_str()),
         ));
     };
+    for label in schema.labels.iter_mut().filter(|label| settings.ranks && label.role == Role::Edges) {
+        (label.rules.key, label.rules.kept_in) = (None, None);
+    }
     let mut tables: Vec<Table> = schema.labels.iter().map(|label| schema.source_table(label)).collect();
-    settings.mark_binary(&mut tables)?;
+    settings.mark_binary(&mut tables, &schema.labels)?;
     let storage = match settings.path {
         Path::Ngql => Err(Obstacle("`read=ngql` is set".to_owned())),
         path => match Metad::open(&graphd, Access::Read, path == Path::Auto)? {

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use graphferry_connector::Options;
 use graphferry_model::{Error, Result, Table, Type};
 
+use crate::schema::{Kind, Label};
+
 /// Which daemons rows are read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Path {
@@ -28,6 +30,8 @@ impl FromStr for Path {
 
 pub struct Settings {
     pub path: Path,
+    /// Edges are told apart by their ranks, whatever key their type was loaded with.
+    pub ranks: bool,
     /// Each `LABEL.PROPERTY` of a string that holds bytes.
     binary: Vec<String>,
 }
@@ -37,15 +41,19 @@ impl Settings {
         let path = options.take("read")?.unwrap_or(Path::Auto);
         let binary: String = options.take("binary")?.unwrap_or_default();
         let binary = binary.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-        Ok(Self { path, binary })
+        Ok(Self { path, ranks: options.take("ranks")?.unwrap_or(false), binary })
     }
 
     /// Makes the columns that `binary` names bytes.
-    pub fn mark_binary(&self, tables: &mut [Table]) -> Result<()> {
+    pub fn mark_binary(&self, tables: &mut [Table], labels: &[Label]) -> Result<()> {
         let mut strings = Vec::new();
-        for Table { name, columns, .. } in tables {
-            let is_string = |ty: &Type| matches!(ty, Type::Text | Type::Bytes);
-            for column in columns.iter_mut().filter(|column| !column.name.starts_with('~') && is_string(&column.ty)) {
+        for (Table { name, columns, .. }, label) in tables.iter_mut().zip(labels) {
+            let is_string = |name: &str| {
+                label
+                    .property(name)
+                    .is_some_and(|property| matches!(property.kind, Kind::String | Kind::FixedString(_)))
+            };
+            for column in columns.iter_mut().filter(|column| is_string(&column.name)) {
                 let path = format!("{name}.{}", column.name);
                 if self.binary.contains(&path) {
                     column.ty = Type::Bytes;

@@ -39,7 +39,7 @@ fn write(run: &Run, load: usize, number: u64, rows: Value) {
 }
 
 /// Tries again as the engine does: metad hears of a new space's leaders only at a heartbeat.
-fn commit(run: &Run) -> Result<()> {
+pub fn commit(run: &Run) -> Result<()> {
     for _ in 0..300 {
         match run.sink.commit(&[]) {
             Err(error) if error.kind == ErrorKind::Transient => std::thread::sleep(Duration::from_millis(100)),

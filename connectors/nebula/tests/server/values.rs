@@ -1,4 +1,4 @@
-//! Hostile values of every kind are stored exactly or rejected, alike as nGQL and as Thrift.
+//! Hostile values of every kind are stored exactly or rejected, alike on every path.
 
 use std::sync::Arc;
 
@@ -8,8 +8,14 @@ use graphferry_model::EdgeKey;
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Space, edges, vertices};
+use crate::sst::commit;
 
-const PATHS: [&str; 2] = ["write=ngql", "write=direct"];
+/// The options of each way to write. Files are left out where storaged's data path is unknown.
+fn paths() -> Vec<String> {
+    let space = Space::lease();
+    let files = space.data_dir().and(space.data_dirs()).map(|folders| format!("write=sst&data_dirs={folders}"));
+    ["write=ngql", "write=direct"].map(String::from).into_iter().chain(files).collect()
+}
 
 /// Makes a value as we are given it, and as the test kit shows it.
 type Maker = fn(&mut Rng) -> (Value, Value);
@@ -129,9 +135,11 @@ fn seeded_values_of_every_kind_are_stored_exactly() {
     // storaged reads the values back to index them.
     let indexes =
         "CREATE TAG INDEX plain ON item(b, i8, i64, f, d, s(5), fs, ts, da, t, dt); CREATE TAG INDEX shapes ON item(g)";
-    for path in PATHS {
+    for path in &paths() {
         let space = Space::with("INT64", &format!("CREATE TAG item({properties}); {indexes}"));
-        space.start(path, &[vertices("item", &format!("~id:long{columns}"))]).write(0, json!(rows));
+        let run = space.start(path, &[vertices("item", &format!("~id:long{columns}"))]);
+        run.write(0, json!(rows));
+        commit(&run).unwrap();
         let stored = space.vertices("item");
         assert_eq!(stored.len(), wanted.len(), "{path}");
         for (vertex, wanted) in stored.iter().zip(&wanted) {
@@ -145,7 +153,7 @@ fn seeded_values_of_every_kind_are_stored_exactly() {
 fn any_bytes_are_stored_up_to_the_limit_of_a_row() {
     let (every_byte, longest) = ((0..=255).collect::<Vec<u8>>(), vec![b'x'; 4_000_000 - 2]);
     let values = [every_byte.clone(), longest.clone(), [&longest[..], b"x"].concat(), vec![0; 700_000]];
-    for path in PATHS {
+    for path in &paths() {
         let space = Space::with("INT64", "CREATE TAG item(s string)");
         let run = space.start(path, &[vertices("item", "~id:long s:binary")]);
         let mut batch = run.batch(0, json!([[0, ""], [1, ""], [2, ""], [3, ""]]));
@@ -154,6 +162,7 @@ fn any_bytes_are_stored_up_to_the_limit_of_a_row() {
         batch.rows[0] = RecordBatch::try_new(batch.rows[0].schema(), columns).unwrap();
         let rejected = run.sink.write(&batch).unwrap().rejected;
         assert_eq!(rejected.iter().map(|error| error.row).collect::<Vec<_>>(), [2, 3], "{path}");
+        commit(&run).unwrap();
         let stored = space.vertices("item");
         let hex: String = every_byte.iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!((stored.len(), &stored[0].properties["s"]), (2, &json!({"hex": hex})), "{path}");
@@ -170,10 +179,11 @@ fn shapes_that_graphd_refuses_are_rejected_on_every_path() {
         [3, "LINESTRING(0 0, 180 0)"],
         [4, "POINT(0 91)"],
     ]);
-    for path in PATHS {
+    for path in &paths() {
         let space = Space::with("INT64", "CREATE TAG place(g geography); CREATE TAG INDEX shapes ON place(g)");
         let run = space.start(path, &[vertices("place", "~id:long g:string")]);
         run.rejects(0, rows.clone(), &[(0, "g", "crosses itself"), (2, "g", "crosses itself"), (4, "g", "latitude")]);
+        commit(&run).unwrap();
         let wanted = json!([[1, {"g": "POLYGON((0 0, 1 0, 1 1, 0 0))"}], [3, {"g": "LINESTRING(0 0, 180 0)"}]]);
         assert_eq!(space.stored_vertices("place"), wanted, "{path}");
     }
@@ -182,11 +192,12 @@ fn shapes_that_graphd_refuses_are_rejected_on_every_path() {
 #[test]
 fn extreme_ids_and_ranks_are_found_where_graphd_looks() {
     let key = || EdgeKey::Columns(Vec::new());
-    for path in PATHS {
+    for path in &paths() {
         let space = Space::with("INT64", "CREATE EDGE link()");
         let run = space.start(path, &[edges("link", key(), "~from:long ~to:long ~key:long")]);
         let rows = json!([[i64::MIN, i64::MAX, -i64::MAX], [-1, i64::MIN, i64::MAX], [1, 2, i64::MIN]]);
         run.rejects(0, rows, &[(2, "~key", "rank")]);
+        commit(&run).unwrap();
         assert_eq!(
             space.stored_edges("link"),
             json!([[i64::MIN, i64::MAX, -i64::MAX, {}], [-1, i64::MIN, i64::MAX, {}]])
@@ -195,8 +206,10 @@ fn extreme_ids_and_ranks_are_found_where_graphd_looks() {
         let space = Space::with("FIXED_STRING(9)", "CREATE TAG item(n int64)");
         let run = space.start(path, &[vertices("item", "~id:string n:long")]);
         let ids = [("", ""), ("12345678", "12345678"), ("中文字", "中文字"), ("a\"\\\n", r#"a\"\\\n"#), ("a ", "a ")];
-        run.write(0, ids.iter().enumerate().map(|(n, (id, _))| json!([id, n])).collect());
-        run.rejects(0, json!([["1234567890", 9], ["a\0", 9]]), &[(0, "~id", "10 bytes"), (1, "~id", "NUL")]);
+        let all = ids.iter().map(|(id, _)| *id).chain(["1234567890", "a\0"]);
+        let rows = all.enumerate().map(|(n, id)| json!([id, n])).collect();
+        run.rejects(0, rows, &[(5, "~id", "10 bytes"), (6, "~id", "NUL")]);
+        commit(&run).unwrap();
         for (n, (_, escaped)) in ids.iter().enumerate() {
             assert_eq!(space.run(format!("FETCH PROP ON item \"{escaped}\" YIELD item.n")), [[json!(n)]], "{path}");
         }

@@ -17,8 +17,21 @@ pub struct Geography {
 /// The shapes, at the numbers that Thrift, WKB and a column's type all give them.
 pub const SHAPES: [&str; 4] = ["", "point", "linestring", "polygon"];
 
+/// A position on a sphere of radius 1.
+type Unit = [f64; 3];
+
+fn unit(position: [f64; 2]) -> Unit {
+    let [x, y] = position.map(f64::to_radians);
+    [x.cos() * y.cos(), x.sin() * y.cos(), y.sin()]
+}
+
+/// Positive if three positions go round to the left.
+fn turn(a: Unit, b: Unit, c: Unit) -> f64 {
+    (0..3).map(|i| a[i] * (b[(i + 1) % 3] * c[(i + 2) % 3] - b[(i + 2) % 3] * c[(i + 1) % 3])).sum()
+}
+
 impl Geography {
-    /// Reads WKT, drops repeated positions, and checks ranges and lengths.
+    /// Reads WKT, drops repeated positions, and checks what is left.
     pub fn parse(text: &str) -> Option<Self> {
         fn inside(text: &str) -> Option<&str> {
             text.trim().strip_prefix('(')?.strip_suffix(')')
@@ -50,7 +63,21 @@ impl Geography {
             _ => false,
         };
         let on_earth = self.rings.iter().flatten().all(|[x, y]| x.abs() <= 180.0 && y.abs() <= 90.0);
-        (on_earth && !self.rings.is_empty() && self.rings.iter().all(whole)).then_some(self)
+        (on_earth && !self.rings.is_empty() && self.rings.iter().all(whole) && !self.is_tangled()).then_some(self)
+    }
+
+    /// Whether a polygon has a ring that meets itself, or two sides that cross on the globe.
+    fn is_tangled(&self) -> bool {
+        let rings = || self.rings.iter().filter(|_| self.shape == 3);
+        let sides: Vec<_> =
+            rings().flat_map(|ring| ring.windows(2)).map(|ends| [unit(ends[0]), unit(ends[1])]).collect();
+        let cross = |&[a, b]: &[Unit; 2], &[c, d]: &[Unit; 2]| {
+            let turns = [turn(a, c, b), turn(c, b, d), turn(b, d, a), turn(d, a, c)];
+            let apart = ![a, b].iter().any(|end| [c, d].contains(end));
+            apart && (turns.iter().all(|&turn| turn > 0.0) || turns.iter().all(|&turn| turn < 0.0))
+        };
+        rings().any(|ring| (1..ring.len()).any(|at| ring[at + 1..].contains(&ring[at])))
+            || (0..sides.len()).any(|at| sides[..at].iter().any(|other| cross(&sides[at], other)))
     }
 
     pub fn from_thrift(union: &Thrift) -> Self {

@@ -58,7 +58,7 @@ impl Expr {
         self.find(&|part| matches!(part, Self::Name(_))).is_some()
     }
 
-    /// As a constant, unless it has a name or reads the clock.
+    /// As a constant, unless it has a name or calls the like of `now()`.
     pub fn folded(self) -> Self {
         let varies =
             self.has_name() || self.find(&|part| matches!(part, Self::Call(_, none) if none.is_empty())).is_some();

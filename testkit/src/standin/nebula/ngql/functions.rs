@@ -14,7 +14,7 @@ use crate::standin::nebula::value::{BAD_DATA, BAD_TYPE, NULL, Props, Value, name
 #[rustfmt::skip]
 pub const FUNCTIONS: &[&str] = &[
     "datetime", "date", "time", "timestamp", "now", "duration", "ST_GeogFromText", "ST_Point", "ST_AsText",
-    "toFloat", "toInteger", "toString", "toSet", "hash", "concat", "coalesce", "size",
+    "toFloat", "toInteger", "toString", "toSet", "hash", "concat", "coalesce", "size", "rand32",
     "id", "tags", "labels", "properties", "src", "dst", "rank", "type", "count", "sum", "min", "max",
 ];
 
@@ -35,6 +35,7 @@ pub fn call(name: &str, arguments: &[Value]) -> Value {
         ("toInteger" | "hash", [same @ Int(_)]) | ("toFloat", [same @ Float(_)]) | ("toString", [same @ Text(_)]) => {
             same.clone()
         }
+        ("rand32", []) => Int(fastrand::i32(..).into()),
         ("hash", [Text(bytes)]) => Int(hash(bytes) as i64),
         ("coalesce", _) => arguments.iter().find(|value| !matches!(value, Null(_))).cloned().unwrap_or(NULL),
         (_, [Null(_) | Empty]) => NULL,

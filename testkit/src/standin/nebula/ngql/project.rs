@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
 use super::functions::{compare, operate};
-use super::{Bindings, Expr, Parser, Scope, Step, query};
+use super::{Bindings, Expr, Parser, Run, Scope, Step, query};
 use crate::standin::nebula::catalog::{Role, Space};
-use crate::standin::nebula::fault::{Fault, Result};
+use crate::standin::nebula::fault::{Code, Fault, Result};
+use crate::standin::nebula::store::Store;
 use crate::standin::nebula::value::{NULL, Name, Table, Value};
 
 /// The columns of a result.
@@ -41,15 +42,29 @@ impl Projection {
     /// Reads a YIELD whose `label.property` must all be in the space.
     pub fn yielded(p: &mut Parser, space: &Space) -> Result<Self> {
         let projection = p.expect("YIELD").and_then(|()| Self::read(p))?;
-        let unknown = |expr: &Expr| {
-            let Some((label, name)) = expr.as_property() else { return false };
-            !name.starts_with('_') && space.labels.get(label).is_some_and(|label| label.column(name).is_none())
-        };
-        match projection.find(&unknown).and_then(Expr::as_property) {
+        match projection.unknown_in(space) {
             Some((label, name)) => {
                 Err(Fault::semantic(format_args!("`{label}.{name}', not found the property `{name}'.")))
             }
             None => Ok(projection),
+        }
+    }
+
+    /// A `label.property` that the label lacks.
+    fn unknown_in(&self, space: &Space) -> Option<(&Name, &Name)> {
+        let unknown = |expr: &Expr| {
+            let Some((label, name)) = expr.as_property() else { return false };
+            !name.starts_with('_') && space.labels.get(label).is_some_and(|label| label.column(name).is_none())
+        };
+        self.find(&unknown).and_then(Expr::as_property)
+    }
+
+    /// A space as storaged has seen it, if that is with all of these properties.
+    pub fn store<'a>(&self, run: &'a mut Run, space: &Space) -> Result<Store<'a>, Code> {
+        let store = run.cluster.store(space.id)?;
+        match self.unknown_in(&store.space) {
+            Some((label, _)) => Err(store.space.labels[label].of.pick(Code::NoTagProperty, Code::NoEdgeProperty)),
+            None => Ok(store),
         }
     }
 
@@ -95,9 +110,7 @@ impl Projection {
 
 pub fn yield_rows(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let (projection, filter) = (Projection::read(p)?, p.after("WHERE", Parser::expr)?);
-    if scope.space.is_some() {
-        scope.allow(Role::Guest)?;
-    }
+    if scope.space.is_some() { scope.allow(Role::Guest).map(drop) } else { scope.god("read schema/data") }?;
     query(move |run| Ok(projection.apply(run.rows().into_iter().filter(|row| passes(filter.as_ref(), row)))))
 }
 

@@ -43,7 +43,7 @@ pub fn fetch(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     if edges {
         let (keys, projection) = (p.several(Parser::edge_key)?, Projection::yielded(p, &space)?);
         return query(move |run| {
-            let (input, store, mut rows) = (run.rows(), run.cluster.store(space.id)?, Vec::new());
+            let (input, store, mut rows) = (run.rows(), projection.store(run, &space)?, Vec::new());
             for (row, key) in input.iter().flat_map(|row| keys.iter().map(move |key| (row, key))) {
                 let [key, _] = halves(&space, labels[0], key, row)?;
                 rows.extend(store.get(&key)?.map(|found| of_edge(store.edge(&key, found))));
@@ -53,7 +53,7 @@ pub fn fetch(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     }
     let (vids, projection) = (p.several(Parser::vid)?, Projection::yielded(p, &space)?);
     query(move |run| {
-        let (ids, store, mut rows) = (ids(&space, &vids, &run.rows())?, run.cluster.store(space.id)?, Vec::new());
+        let (ids, store, mut rows) = (ids(&space, &vids, &run.rows())?, projection.store(run, &space)?, Vec::new());
         let names =
             labels.iter().map(|&id| Ok(&store.space.numbered(Of::Tag, id)?.name)).collect::<Result<Vec<_>>>()?;
         for id in ids {
@@ -81,7 +81,7 @@ pub fn go(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let is_end = |expr: &Expr| matches!(expr, Expr::Name(name) if matches!(&**name, "$^" | "$$"));
     let wants_ends = projection.find(&is_end).is_some() || filter.iter().any(|filter| filter.find(&is_end).is_some());
     query(move |run| {
-        let (mut ids, store, mut rows) = (ids(&space, &vids, &run.rows())?, run.cluster.store(space.id)?, Vec::new());
+        let (mut ids, store, mut rows) = (ids(&space, &vids, &run.rows())?, projection.store(run, &space)?, Vec::new());
         types.iter().try_for_each(|&id| store.space.numbered(Of::Edge, id).map(drop))?;
         ids.sort();
         ids.dedup();
@@ -135,7 +135,7 @@ pub fn lookup(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let exact = filter.as_ref().and_then(|filter| exact_search(indexes(), filter)).inspect(|_| filter = None);
     let (index, value) = exact.map_or((smallest.clone(), Vec::new()), |(index, value)| (index.clone(), value));
     query(move |run| {
-        let (store, mut rows) = (run.cluster.store(space.id)?, Vec::new());
+        let (store, mut rows) = (projection.store(run, &space)?, Vec::new());
         store.index(index.id)?;
         for part in 1..=space.partitions {
             store.reach(part)?;

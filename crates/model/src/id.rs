@@ -1,5 +1,17 @@
 //! Ids and keys made of several values.
 
+use crate::Type;
+
+/// The ending that a value's text loses in an id or a key, so that it stays the same when tomorrow's file gives
+/// its column a wider type.
+pub fn padding(ty: &Type) -> &'static str {
+    match ty {
+        Type::Float32 | Type::Float64 => ".0",
+        Type::DateTime => "T00:00:00",
+        _ => "",
+    }
+}
+
 /// Appends one value of a composite id. Values are joined by `:`, and a `:` or `\` inside one is
 /// escaped with `\`, so different values never give the same id.
 pub fn push_part(id: &mut String, first: bool, value: &str) {

@@ -11,6 +11,7 @@ use graphferry_model::{
     Error, Origin, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, column, text,
 };
 
+use super::ranks;
 use crate::schema::{Kind, Label, Property, Space, VidType};
 use crate::values::ColumnBuilder;
 use crate::wire::{Answer, Value};
@@ -38,6 +39,8 @@ pub struct Decoder {
     table: Table,
     place: Place,
     feeds: Vec<Feed>,
+    /// The indexes of the columns that ranks must follow from, if the table leaves them out.
+    rank_sources: Option<Vec<usize>>,
     /// The indexes of the wanted columns.
     wanted: Vec<usize>,
     schema: SchemaRef,
@@ -45,6 +48,8 @@ pub struct Decoder {
     builders: Vec<ColumnBuilder>,
     /// The offsets of the rows in the builders.
     offsets: Vec<u64>,
+    /// Their ranks, if those are checked.
+    ranks: Vec<i64>,
     /// How many rows the last page had.
     expected: usize,
 }
@@ -87,11 +92,13 @@ impl Decoder {
             table: table.clone(),
             place,
             feeds,
+            rank_sources: ranks::sources(table),
             wanted: indexes.ok_or_else(|| super::changed(&label.name))?,
             schema: wanted.schema(),
             name: name.into(),
             builders: Vec::new(),
             offsets: Vec::new(),
+            ranks: Vec::new(),
             expected: 0,
         })
     }
@@ -111,6 +118,9 @@ impl Decoder {
             self.start_page();
         }
         self.offsets.push(offset);
+        if self.rank_sources.is_some() {
+            self.ranks.push(row[self.place.key.end - 1].as_int().unwrap_or_default());
+        }
         for (builder, feed) in self.builders.iter_mut().zip(&self.feeds) {
             builder.push(&row[feed.at]);
         }
@@ -133,8 +143,14 @@ impl Decoder {
         for (index, builder) in std::mem::take(&mut self.builders).into_iter().enumerate() {
             let (array, refused) = builder.finish();
             let converted = cast::exact(&array, self.built_type(index), &self.table.columns[index].ty);
-            errors.extend(refused.into_iter().chain(converted.errors).map(|error| (index, error)));
+            errors.extend(refused.into_iter().chain(converted.errors).map(|error| (Some(index), error)));
             arrays.push(converted.array);
+        }
+        if let Some(sources) = &self.rank_sources {
+            let columns: Vec<_> =
+                sources.iter().map(|&index| (&arrays[index], &self.table.columns[index].ty)).collect();
+            let strays = ranks::strays(&std::mem::take(&mut self.ranks), &columns);
+            errors.extend(strays.into_iter().map(|error| (None, error)));
         }
         let wanted = self.wanted.iter().map(|&index| arrays[index].clone()).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(offsets.len()));
@@ -155,11 +171,17 @@ impl Decoder {
         Ok(Chunk { table, rows, origins, bad })
     }
 
-    /// A row from its errors, each with the index of its column.
-    fn bad_row(&self, arrays: &[ArrayRef], errors: &[(usize, RowError)], values: &[Value], offset: u64) -> BadRow {
+    /// A row from its errors, each with the index of its column if it has one.
+    fn bad_row(
+        &self,
+        arrays: &[ArrayRef],
+        errors: &[(Option<usize>, RowError)],
+        values: &[Value],
+        offset: u64,
+    ) -> BadRow {
         let (index, error) = &errors[0];
         let fields = self.table.columns.iter().zip(arrays).enumerate().map(|(index, (own, array))| {
-            let is_bad = errors.iter().any(|(bad, _)| *bad == index);
+            let is_bad = errors.iter().any(|(bad, _)| *bad == Some(index));
             let value = if is_bad {
                 shown(&values[self.feeds[index].at]).into()
             } else {
@@ -173,7 +195,7 @@ impl Decoder {
         };
         BadRow {
             origin: Origin::new(&format!("{}, {element}", self.name), Unit::Offset, offset),
-            column: Some(self.table.columns[*index].name.clone()),
+            column: index.map(|index| self.table.columns[index].name.clone()),
             reason: error.reason.clone(),
             row: fields.collect(),
         }

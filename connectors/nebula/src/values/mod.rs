@@ -16,7 +16,7 @@ mod thrift;
 pub use builder::ColumnBuilder;
 pub use cells::fits;
 pub use elements::Elements;
-pub use ids::{Key, Vid};
+pub use ids::{Key, Vid, ranks};
 pub use literal::{literal, name};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;

@@ -169,12 +169,7 @@ pub fn identity(
     let mut parts = Vec::new();
     for source in sources {
         let part = converted(piece, source, ty, errors)?;
-        // A value must keep its text when tomorrow's file gives its column a wider type.
-        let padding = match piece.column(source)?.1 {
-            Type::Float32 | Type::Float64 => ".0",
-            Type::DateTime => "T00:00:00",
-            _ => "",
-        };
+        let padding = id::padding(&piece.column(source)?.1);
         parts.push(match part.as_string_opt::<i32>().filter(|_| !padding.is_empty()) {
             Some(texts) => {
                 let trimmed = texts.iter().map(|text| text.map(|text| text.strip_suffix(padding).unwrap_or(text)));

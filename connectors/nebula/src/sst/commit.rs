@@ -140,14 +140,19 @@ impl<'a> Commit<'a> {
         journal.save(&context.work_dir)?;
         (1..=self.prepared.space.partitions).try_for_each(|part| place.mark(part))?;
         Parts::fetch(graphd)?.check_ready()?;
-        run_job(graphd, context, &download_statement(url)).map_err(|error| match error.kind {
-            ErrorKind::Failed => error.help(format!(
-                "metad and storaged need the command `hdfs`, and DOWNLOAD fails while an earlier one's files are there: \
-                 remove `nebula/{}/download` under the data path of every storaged, then resume",
-                journal.basis.space_id
-            )),
-            _ => error,
-        })
+        match run_job(graphd, context, &download_statement(url)) {
+            Err(error) if error.kind == ErrorKind::Failed => {
+                // Otherwise a resume could take another's later DOWNLOAD for ours.
+                journal.job_before_download = None;
+                journal.save(&context.work_dir)?;
+                Err(error.help(format!(
+                    "metad and storaged need the command `hdfs`, and DOWNLOAD fails while an earlier one's files are \
+                     there: remove `nebula/{}/download` under the data path of every storaged, then resume",
+                    journal.basis.space_id
+                )))
+            }
+            outcome => outcome,
+        }
     }
 
     fn ingest(&mut self) -> Result<()> {

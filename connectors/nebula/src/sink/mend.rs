@@ -19,7 +19,16 @@ impl Writer {
             return Ok(());
         }
         let rows = keys.iter().zip(stored).filter_map(|(key, values)| Some((*key, values.as_ref()?)));
-        self.run(Statement::insert(&self.target.label, &self.all_properties(), overwrite, rows))
+        match self.run(Statement::insert(&self.target.label, &self.all_properties(), overwrite, rows)) {
+            // What is stored can be much larger than the batch, by whose size the engine goes.
+            Err(failure) if failure.class == Class::TooLarge && keys.len() > 1 => {
+                let half = keys.len().div_ceil(2);
+                keys.chunks(half)
+                    .zip(stored.chunks(half))
+                    .try_for_each(|(keys, stored)| self.mirror(keys, stored, overwrite))
+            }
+            outcome => outcome,
+        }
     }
 
     /// Takes back a write that the server refused for one copy only: the other copy says how the edge was before.

@@ -7,7 +7,7 @@ use graphferry_testkit::proxy::{Fault, Proxy, When};
 use serde_json::{Value, json};
 
 use crate::harness::{Run, Space, in_mode};
-use crate::modes::{INDEXES, SCHEMA, fill, item, items, link, links, updating};
+use crate::modes::{INDEXES, SCHEMA, fill, item, items, link, links, space_with, updating};
 
 /// A run whose every request passes a proxy.
 fn behind_proxy(space: &Space, loads: &[Load]) -> (Proxy, Run) {
@@ -33,7 +33,7 @@ fn refusal(request: &[u8]) -> Vec<u8> {
 #[test]
 fn a_repeated_upsert_completes_an_edge_that_arrived_in_one_direction() {
     for schema in [SCHEMA.to_owned(), format!("{SCHEMA}; {INDEXES}")] {
-        let space = Space::with("INT64", &schema);
+        let space = space_with(&schema);
         write_half(&space, Half::First, json!([[1, 2, 5, "a"], [3, 4, 6, "b"]]));
         write_half(&space, Half::Second, json!([[5, 6, 7, "c"]]));
         let run = space.start("write=ngql", &[links("weight:long")]);
@@ -47,7 +47,7 @@ fn a_repeated_upsert_completes_an_edge_that_arrived_in_one_direction() {
 
 #[test]
 fn a_lost_answer_to_an_insert_is_settled_exactly() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     fill(&space);
     let (proxy, run) = behind_proxy(&space, &[in_mode(Mode::Insert, &items("name:string stock:long"))]);
     for (fault, id, fate) in [(Fault::LoseReply, 4, Fate::Written), (Fault::CutRequest, 5, Fate::Missing)] {
@@ -64,7 +64,7 @@ fn a_lost_answer_to_an_insert_is_settled_exactly() {
 
 #[test]
 fn after_a_crash_inserts_are_read_back_and_completed() {
-    let space = Space::with("INT64", &format!("{SCHEMA}; {INDEXES}"));
+    let space = space_with(&format!("{SCHEMA}; {INDEXES}"));
     fill(&space);
     write_half(&space, Half::First, json!([[4, 5, 1, null]]));
     let run = space.start("", &[in_mode(Mode::Insert, &links("weight:long"))]);
@@ -77,7 +77,7 @@ fn after_a_crash_inserts_are_read_back_and_completed() {
 #[test]
 fn a_failed_sum_leaves_at_most_one_element_in_doubt() {
     use Fate::*;
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     fill(&space);
     let (proxy, run) = behind_proxy(&space, &[updating(items("stock:long"), &[("stock", Strategy::Sum)])]);
     let batch = run.batch(0, json!([[1, 1], [2, 1], [3, 1], [4, 1]]));
@@ -99,7 +99,7 @@ fn a_failed_sum_leaves_at_most_one_element_in_doubt() {
 
 #[test]
 fn a_refused_edge_is_left_as_it_was() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     fill(&space);
     let before = space.stored_edges("link");
     let whole = links("weight:long kind:string");
@@ -121,7 +121,7 @@ fn a_refused_edge_is_left_as_it_was() {
 
 #[test]
 fn a_delete_that_failed_halfway_is_finished_also_after_a_resume() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     space.run("INSERT VERTEX item() VALUES 2:()");
     write_half(&space, Half::Second, json!([[1, 2, 5, "a"]]));
     let proxy = Proxy::thrift(port(space.address()));
@@ -143,7 +143,7 @@ fn a_delete_that_failed_halfway_is_finished_also_after_a_resume() {
 
 #[test]
 fn jobs_that_write_different_properties_keep_each_others() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     fill(&space);
     let (proxy, run) = behind_proxy(&space, &[items("stock:long")]);
     let update = proxy.inject("UPDATE ", When::Nth(1), Fault::Delay(std::time::Duration::from_millis(500)));
@@ -159,4 +159,15 @@ fn jobs_that_write_different_properties_keep_each_others() {
     // Nothing is sent for values that a vertex has already.
     run.write(0, json!([[1, 11], [2, 20]]));
     assert_eq!(update.matched(), 1);
+}
+
+#[test]
+fn a_batch_beyond_graphds_limit_is_too_large_but_can_be_settled() {
+    let space = space_with(SCHEMA);
+    let rows: Value = (0..3).map(|id| json!([id, 9, 1, "x".repeat(1_500_000)])).collect();
+    let run = space.start("write=ngql", &[in_mode(Mode::Insert, &links("weight:long kind:string"))]);
+    assert!(matches!(run.try_write(0, rows.clone()), Err(WriteError::TooLarge(_))));
+    write_half(&space, Half::First, rows.clone());
+    assert_eq!(run.sink.settle(&run.batch(0, rows)).unwrap(), [Fate::Written; 3]);
+    assert_eq!(space.edge_copies("link", true).len(), 3);
 }

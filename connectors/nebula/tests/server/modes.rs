@@ -10,13 +10,20 @@ pub const SCHEMA: &str = "CREATE TAG item(name string, stock int64); CREATE TAG 
     CREATE EDGE link(weight int64, kind string); CREATE EDGE fits()";
 pub const INDEXES: &str = "CREATE TAG INDEX by_stock ON item(stock); CREATE EDGE INDEX by_weight ON link(weight)";
 
+/// A space whose three partitions have elected their leaders, since no engine is here to try a write again.
+pub fn space_with(schema: &str) -> Space {
+    let space = Space::with("INT64", schema);
+    space.run("FETCH PROP ON item 0,1,2 YIELD id(vertex) AS v");
+    space
+}
+
 /// Runs a test once for each live path, in spaces of their own.
 pub fn on_both_paths(schema: &str, test: impl Fn(&Space, &str) + Sync) {
     std::thread::scope(|scope| {
         for path in ["write=ngql", "write=direct"] {
             let test = &test;
             let thread = std::thread::Builder::new().name(path.to_owned());
-            thread.spawn_scoped(scope, move || test(&Space::with("INT64", schema), path)).unwrap();
+            thread.spawn_scoped(scope, move || test(&space_with(schema), path)).unwrap();
         }
     });
 }
@@ -98,6 +105,63 @@ fn upsert_keeps_absent_properties_unless_told_otherwise() {
         space.start(path, &[with_option(&items("stock:long"), "whole_row", "true")]).write(0, json!([[1, 12]]));
         assert_eq!(space.stored_vertices("item")[0], item(1, (), 12));
     });
+}
+
+#[test]
+fn an_update_stores_what_an_insert_does_for_every_kind() {
+    let kinds = [
+        ("bool", "boolean", json!(true)),
+        ("int64", "long", json!(i64::MIN)),
+        ("float", "float", json!(0.1)),
+        ("double", "double", json!("-0.0")),
+        ("double", "double", json!("NaN")),
+        ("string", "string", json!("a\0\"\\\n;北")),
+        ("fixed_string(4)", "string", json!("ab")),
+        ("timestamp", "long", json!(1_700_000_000)),
+        ("date", "date", json!("2024-02-29")),
+        ("time", "time", json!("23:59:59.000001")),
+        ("datetime", "datetime", json!("2024-02-29T23:59:59.000001")),
+        ("duration", "string", json!("P1M2DT3.000004S")),
+        ("geography", "string", json!("POLYGON((0 0, 1 0, 1 1, 0 0))")),
+    ];
+    let columns: String = kinds.iter().enumerate().map(|(at, kind)| format!("p{at} {}, ", kind.0)).collect();
+    let words: String = kinds.iter().enumerate().map(|(at, kind)| format!("p{at}:{} ", kind.1)).collect();
+    let row = |key: &[i64]| -> Value {
+        key.iter().map(|id| json!(id)).chain(kinds.iter().map(|kind| kind.2.clone())).collect()
+    };
+    let schema = format!("CREATE TAG item({columns} other int64); CREATE EDGE link({columns} other int64)");
+    on_both_paths(&schema, |space, path| {
+        space.run("INSERT VERTEX item(p3) VALUES 1:(0.0); INSERT EDGE link(p3) VALUES 1->1:(0.0)");
+        let run = space.start(path, &[items(&words), links(&words)]);
+        run.write(0, json!([row(&[1]), row(&[2])]));
+        run.write(1, json!([row(&[1, 1]), row(&[2, 2])]));
+        // This one is read and written again, to give it a reversed copy.
+        run.write(1, json!([[2, 2]]));
+        let (items, links) = (space.stored_vertices("item"), space.stored_edges("link"));
+        let all = [&items[0][1], &items[1][1], &links[0][3], &links[1][3]].map(Value::to_string);
+        assert!(all.iter().all(|properties| *properties == all[1]), "{all:#?}");
+        assert_eq!(all[1].matches("null").count(), 1, "{}", all[1]);
+    });
+}
+
+#[test]
+fn bigger_and_smaller_compare_times() {
+    let space = space_with("CREATE TAG item(last datetime, first date, early time)");
+    let strategies = [("last", Strategy::Bigger), ("first", Strategy::Smaller), ("early", Strategy::Smaller)];
+    let run = space.start("", &[updating(items("last:datetime first:date early:time"), &strategies)]);
+    run.write(
+        0,
+        json!([
+            [1, "2024-03-01T00:00:00", "2024-03-01", "10:00:00"],
+            [2, "2024-03-01T00:00:01", "2023-12-31", "10:00:00"]
+        ]),
+    );
+    run.write(
+        0,
+        json!([[1, "2024-03-01T00:00:01", "2023-12-31", "10:00:01"], [1, "2024-02-29T23:00:00", "2024-01-01", null]]),
+    );
+    let items = space.stored_vertices("item");
+    assert_eq!(items[0][1], items[1][1]);
 }
 
 #[test]
@@ -183,7 +247,7 @@ fn strategies_combine_with_the_stored_value() {
 
 #[test]
 fn strategies_and_options_that_cannot_apply_are_refused() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     let refusal = |load: Load| space.refusal("", &[load]);
     assert_has(&refusal(updating(items("name:string"), &[("name", Strategy::Sum)])), &["`sum`", "`name`"]);
     assert_has(&refusal(updating(items("tags:list<long>"), &[("tags", Strategy::Union)])), &["`union`", "`tags`"]);
@@ -227,7 +291,7 @@ fn an_id_that_cannot_exist_is_deleted_already() {
 
 #[test]
 fn the_delete_option_gives_the_plain_forms() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     for (form, tags_left, links_left) in [("tag", 1, 2), ("vertex", 0, 2), ("vertex_with_edges", 0, 0)] {
         fill(&space);
         space.run("INSERT VERTEX sold() VALUES 2:()");

@@ -8,11 +8,11 @@ use graphferry_testkit::proxy::Proxy;
 use serde_json::json;
 
 use crate::harness::{Run, Space, assert_has, edges, in_mode, vertices};
-use crate::modes::{SCHEMA, fill, items, link, links, on_both_paths};
+use crate::modes::{SCHEMA, fill, items, link, links, on_both_paths, space_with};
 
 #[test]
 fn auto_passes_graphd_by_unless_storaged_is_out_of_reach() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     let (graphd, closed) = (Proxy::thrift(port(space.address())), Proxy::thrift(port(space.address())));
     closed.refuse();
     let inserts = graphd.count("INSERT ");
@@ -66,7 +66,7 @@ fn a_new_space_is_created_written_and_indexed() {
 
 #[test]
 fn only_storaged_takes_the_copies_of_whole_edges_apart() {
-    let space = Space::with("INT64", SCHEMA);
+    let space = space_with(SCHEMA);
     let (whole, rows) = (links("weight:long kind:string"), json!([[1, 2, 5, "a"], [2, 7, 6, "b"]]));
     let is_apart = |path: &str, load: Load| {
         let run = space.start(path, &[load]);

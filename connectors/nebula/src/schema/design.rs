@@ -62,10 +62,12 @@ impl Design {
 
         let mut taken = start.labels.iter().flat_map(|label| &label.indexes).map(|index| index.name.clone()).collect();
         let mut design = Self { schema: start.clone(), notes, before, loaded: Vec::new(), asked: HashSet::new() };
+        wishes.assume(&mut design.schema);
         for request in &requests {
             design.add(request, &start, wishes, &mut taken)?;
         }
         loads.iter().try_for_each(|load| rules::check_ids(&load.table, &design.schema))?;
+        design.note_creations(&start);
         design.check_rights(graphd)?;
         Ok(design)
     }
@@ -145,6 +147,25 @@ impl Design {
         Ok(())
     }
 
+    fn note_creations(&mut self, start: &Schema) {
+        const LISTED: usize = 10;
+        let labels = |role| {
+            let new = self.loaded.iter().filter(|label| label.role == role && start.label(role, &label.name).is_none());
+            new.map(|label| label.name.as_str()).collect()
+        };
+        let indexes = self.loaded.iter().flat_map(|label| &label.indexes).map(|index| index.name.as_str());
+        let lists: [(_, Vec<_>); 3] = [
+            ("new tags", labels(Role::Vertices)),
+            ("new edge types", labels(Role::Edges)),
+            ("new indexes, built after the data", indexes.filter(|name| self.is_new_index(name)).collect()),
+        ];
+        for (what, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
+            let (listed, rest) = names.split_at(names.len().min(LISTED));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            self.notes.push(format!("{what}: `{}`{more}", listed.join("`, `")));
+        }
+    }
+
     /// The statements that bring the labels from what they are `now` to the design.
     fn changes(&self, now: Option<&Schema>) -> Vec<Vec<u8>> {
         let change = |label: &Label| ddl::change_label(now.and_then(|now| now.label(label.role, &label.name)), label);
@@ -176,7 +197,7 @@ impl Design {
         };
         match outcome {
             Err(failure) if failure.class == Class::Denied => {
-                let needs = self.notes.iter().take(3).map(|note| format!("; {note}")).collect::<String>();
+                let needs = self.notes.iter().rev().take(3).map(|note| format!("; {note}")).collect::<String>();
                 let error =
                     Error::usage(format!("this login may not {what} `{space}`, and the plan needs that{needs}"));
                 Err(error.help(format!("log in with the role {role}, or have the schema created first")))

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use graphferry_connector::Context;
-use graphferry_model::{IndexKind, Result, Role, Table};
+use graphferry_model::{Error, ErrorKind, IndexKind, Result, Role, Table};
 
 use super::ddl::keyword;
 use super::read::{ask, text};
@@ -55,7 +55,6 @@ pub fn design(
             while index.name.is_empty() || !taken.insert(index.name.clone()) {
                 index.name = format!("{of}_{}", index.name);
             }
-            notes.push(format!("the index `{}` of `{of}` is built after the data", index.name));
             names.push(index.name.clone());
             label.indexes.push(index);
         }
@@ -98,8 +97,12 @@ pub fn rebuild(graphd: &Graphd, context: &Context, role: Role, indexes: &[&str])
         match run_job(graphd, context, &format!("REBUILD {} INDEX {names}", keyword(role))) {
             Err(error) if is_early(&error.message) && !pauses.is_overdue() => {
                 // A refusal by storaged stays in the list of jobs, so make few.
-                std::thread::sleep(std::time::Duration::from_millis(500));
+                std::thread::sleep(std::time::Duration::from_secs(1));
                 context.check_stop()?;
+            }
+            // As after a change of leader.
+            Err(error) if error.message.contains("E_REBUILD_INDEX_FAILED") => {
+                return Err(Error { kind: ErrorKind::Transient, ..error });
             }
             outcome => return outcome,
         }

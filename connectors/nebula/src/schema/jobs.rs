@@ -4,11 +4,15 @@ use graphferry_connector::Context;
 use graphferry_model::{Error, ErrorKind, Result};
 
 use super::read::{ask, text};
-use super::wait::Pauses;
+use super::wait::{self, Pauses};
 use crate::wire::{Graphd, Value};
 
 /// Runs a statement that starts a job, such as `SUBMIT JOB INGEST`, and waits until that has finished.
 pub fn run_job(graphd: &Graphd, context: &Context, statement: &str) -> Result<()> {
+    // These run at the leaders. They would pass over a partition with no known leader, and finish all the same.
+    if statement.starts_with("REBUILD") || statement.ends_with("STATS") {
+        wait::for_leaders(graphd, context)?;
+    }
     let started = ask(graphd, statement)?;
     let id = started.first().and_then(|row| row.first()?.as_int());
     let id = id.ok_or_else(|| Error::failed(format!("`{statement}` started no job")))?;

@@ -153,9 +153,7 @@ fn check_ttl(label: &Label, request: &Request, notes: &mut Vec<String>) -> Resul
 /// Notes what is new in a label, whose first `old` properties are not.
 fn describe(label: &Label, is_new: bool, old: usize, notes: &mut Vec<String>) {
     let (of, added) = (&label.name, &label.properties[old..]);
-    if is_new {
-        notes.push(format!("the {} `{of}` is created", if label.role == Role::Edges { "edge type" } else { "tag" }));
-    } else if !added.is_empty() {
+    if !is_new && !added.is_empty() {
         let names: Vec<&str> = added.iter().map(|property| property.name.as_str()).collect();
         notes.push(format!("`{of}` gets new properties: `{}`", names.join("`, `")));
     }

@@ -36,10 +36,14 @@ impl Wishes {
     pub fn fetch(&self, graphd: &Graphd) -> Result<Option<Schema>> {
         let Some(mut schema) = Schema::fetch(graphd)? else { return Ok(None) };
         self.check(&graphd.endpoint.space, &schema)?;
+        self.assume(&mut schema);
+        Ok(Some(schema))
+    }
+
+    pub(super) fn assume(&self, schema: &mut Schema) {
         for label in &mut schema.labels {
             label.rules.hashed |= self.hash_ids == Some(true);
         }
-        Ok(Some(schema))
     }
 
     /// Refuses a wish that an existing space contradicts.

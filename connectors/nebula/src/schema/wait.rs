@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result, Role};
 
+use super::read::{ask, text};
 use super::{Label, Space, VidType};
 use crate::values::{Vid, name};
 use crate::wire::{Class, Failure, Graphd};
@@ -53,6 +54,18 @@ pub fn for_labels(graphd: &Graphd, context: &Context, space: &Space, labels: &[L
 pub fn for_index(graphd: &Graphd, context: &Context, label: &Label) -> Result<()> {
     let probe = format!("LOOKUP ON {} YIELD {} | LIMIT 1", name(&label.name), identity(label));
     until(context, || graphd.execute_on_each(&probe))
+}
+
+/// Waits until metad knows a leader of every partition, which in a new space takes a heartbeat after the election.
+pub fn for_leaders(graphd: &Graphd, context: &Context) -> Result<()> {
+    let pauses = Pauses::new();
+    while ask(graphd, "SHOW PARTS")?.iter().any(|part| text(part, 1).is_none_or(|leader| leader.is_empty())) {
+        if pauses.is_overdue() {
+            return Err(Error::failed("a partition has no leader").help("see `SHOW PARTS` and `SHOW HOSTS`"));
+        }
+        pauses.pause(context)?;
+    }
+    Ok(())
 }
 
 fn is_unseen(failure: &Failure) -> bool {

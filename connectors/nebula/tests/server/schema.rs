@@ -299,7 +299,7 @@ fn indexes_are_built_after_the_data() {
     let run = space.start(SMALL, &[indexed("item"), indexed("shop")]);
     assert_has(
         &run.notes.join("\n"),
-        &["`shop_by_name` of `shop` is built", "no values unique", "`words` of `item` is left out"],
+        &["after the data: `by_name`, `shop_by_name`", "no values unique", "`words` of `item` is left out"],
     );
     let long = "a".repeat(100);
     run.write(0, json!([[1, long], [2, format!("{long}b")]]));

@@ -7,16 +7,17 @@
 
 mod scan;
 mod skim;
-mod thrift;
 mod value;
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 pub use scan::{Edge, Reader, Vertex};
 use serde_json::Value;
-use thrift::{Thrift, bytes, decode, fields};
+
+use crate::fields;
+use crate::standin::thrift::{Message, Thrift};
 
 /// Far more than a heartbeat or an election takes.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -70,18 +71,37 @@ pub fn port(address: &str) -> u16 {
 
 /// What graphd or storaged answers to a write when a partition has too many waiting.
 pub fn busy_reply(request: &[u8]) -> Vec<u8> {
-    let name = std::str::from_utf8(&request[12..][..request[11].into()]).expect("the name of a call");
-    let body = if name.starts_with("add") {
-        let failed = decode(&request[16 + name.len()..])[1][2].pairs()[0].0.clone();
-        fields([fields([Thrift::List(vec![fields([thrift::i32(-3529), failed])]), thrift::i64(0)])])
+    let call = Message::read(&mut &*request).expect("a call");
+    let result = if call.method.starts_with("add") {
+        let (part, _) = call.body.at(1).at(2).pairs()[0].clone();
+        fields![fields![Thrift::structs([fields![-3529, part]]), 0_i64]]
     } else {
-        let words = bytes("Storage Error: Part 1 raft buffer is full. Please retry later.");
-        Thrift::Struct(vec![(1, thrift::i32(-1005)), (2, thrift::i64(0)), (5, words)])
+        fields![-1005, 0_i64].with(5, "Storage Error: Part 1 raft buffer is full. Please retry later.")
     };
-    let mut reply = thrift::message(name, 2, &Thrift::Struct(vec![(0, body)]));
-    let sequence = 12 + name.len()..16 + name.len();
-    reply[sequence.clone()].copy_from_slice(&request[sequence]);
-    reply
+    Message { kind: 2, body: fields![].with(0, result), ..call }.encode()
+}
+
+/// Makes a call, and gives the frame of its reply.
+fn call(stream: &mut TcpStream, method: &str, arguments: Thrift) -> io::Result<Vec<u8>> {
+    stream.write_all(&Message::call(method, arguments).encode())?;
+    read_frame(stream)
+}
+
+/// Reads a message of Thrift's framed transport, exactly as it was sent.
+pub(crate) fn read_frame(input: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    input.read_exact(&mut length)?;
+    let mut frame = vec![0; 4 + u32::from_be_bytes(length) as usize];
+    frame[..4].copy_from_slice(&length);
+    input.read_exact(&mut frame[4..]).map(|()| frame)
+}
+
+/// What a call returned.
+fn decode(mut frame: &[u8]) -> Thrift {
+    match Message::read(&mut frame) {
+        Ok(Message { kind: 2, body: Thrift::Struct(mut fields), .. }) => fields.remove(0).1,
+        other => panic!("the call failed: {other:?}"),
+    }
 }
 
 fn connect(address: &str) -> io::Result<TcpStream> {
@@ -101,26 +121,25 @@ impl Login {
     /// Logs in at `host:port`.
     pub fn new(address: &str, user: &str, password: &str) -> Result<Self, Refusal> {
         let mut stream = connect(address)?;
-        let reply = decode(&thrift::call(&mut stream, "authenticate", &fields([bytes(user), bytes(password)]))?);
-        match reply[1].int() {
-            0 => Ok(Self { stream, id: reply[3].int() }),
-            code => Err(Refusal { code, message: reply[2].text() }),
+        let reply = decode(&call(&mut stream, "authenticate", fields![user, password])?);
+        match reply.at(1).int() {
+            0 => Ok(Self { stream, id: reply.at(3).int() }),
+            code => Err(Refusal { code, message: reply.at(2).text() }),
         }
     }
 
     /// Runs statements, and gives the rows of the last.
     pub fn execute(&mut self, statement: impl AsRef<[u8]>) -> Result<Vec<Vec<Value>>, Refusal> {
-        let reply =
-            decode(&thrift::call(&mut self.stream, "execute", &fields([thrift::i64(self.id), bytes(statement)]))?);
-        match reply[1].int() {
+        let reply = decode(&call(&mut self.stream, "execute", fields![self.id, statement.as_ref()])?);
+        match reply.at(1).int() {
             0 => Ok(reply.get(3).map(value::rows).unwrap_or_default()),
-            code => Err(Refusal { code, message: reply[5].text() }),
+            code => Err(Refusal { code, message: reply.at(5).text() }),
         }
     }
 }
 
 impl Drop for Login {
     fn drop(&mut self) {
-        let _ = self.stream.write_all(&thrift::message("signout", 4, &fields([thrift::i64(self.id)])));
+        let _ = self.stream.write_all(&Message { kind: 4, ..Message::call("signout", fields![self.id]) }.encode());
     }
 }

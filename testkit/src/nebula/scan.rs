@@ -4,8 +4,9 @@ use std::sync::Mutex;
 
 use serde_json::{Map, Value};
 
-use super::thrift::{self, Thrift, bytes, decode, fields};
-use super::{Refusal, connect, patiently, skim, value};
+use super::{Refusal, call, connect, decode, patiently, skim, value};
+use crate::fields;
+use crate::standin::thrift::{I32, STRUCT, Thrift};
 
 /// One tag of a vertex.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,15 +33,15 @@ pub struct Edge {
 /// A tag or an edge type in its latest version.
 struct Label {
     name: String,
-    id: i64,
+    id: i32,
     properties: Vec<String>,
 }
 
 /// A space as metad knows it at one moment. It panics if it cannot be read.
 pub struct Reader {
-    space: i64,
+    space: i32,
     /// Each with the addresses of its replicas.
-    partitions: Vec<(i64, Vec<String>)>,
+    partitions: Vec<(i32, Vec<String>)>,
     tags: Vec<Label>,
     edge_types: Vec<Label>,
 }
@@ -48,23 +49,24 @@ pub struct Reader {
 impl Reader {
     /// `None` if there is no such space.
     pub fn open(metad: &str, space: &str) -> Option<Self> {
-        let ask = |call, argument| decode(&ask(metad, call, fields([argument])).unwrap());
-        let found = ask("getSpace", bytes(space));
-        if found[1].int() != 0 {
+        let ask = |method, argument: Thrift| decode(&ask(metad, method, fields![argument]).unwrap());
+        let found = ask("getSpace", space.into());
+        if found.at(1).int() != 0 {
             return None;
         }
-        let space = found[3][1].int();
-        let address = |host: &Thrift| format!("{}:{}", host[1].text(), host[2].int());
-        let partition = |(part, hosts): &(Thrift, Thrift)| (part.int(), hosts.items().iter().map(address).collect());
-        let partitions = ask("getPartsAlloc", thrift::i32(space))[3].pairs().iter().map(partition).collect();
-        let labels = |call| {
-            let reply = ask(call, thrift::i32(space));
-            let mut versions: Vec<&Thrift> = reply[3].items().iter().collect();
-            versions.sort_by_key(|label| (label[2].text(), -label[3].int()));
-            versions.dedup_by_key(|label| label[2].text());
+        let space = found.at(3).at(1).int() as i32;
+        let address = |host: &Thrift| format!("{}:{}", host.at(1).text(), host.at(2).int());
+        let partition =
+            |(part, hosts): &(Thrift, Thrift)| (part.int() as i32, hosts.items().iter().map(address).collect());
+        let partitions = ask("getPartsAlloc", space.into()).at(3).pairs().iter().map(partition).collect();
+        let labels = |method| {
+            let reply = ask(method, space.into());
+            let mut versions: Vec<&Thrift> = reply.at(3).items().iter().collect();
+            versions.sort_by_key(|label| (label.at(2).text(), -label.at(3).int()));
+            versions.dedup_by_key(|label| label.at(2).text());
             let label = |label: &Thrift| {
-                let properties = label[4][1].items().iter().map(|column| column[1].text()).collect();
-                Label { name: label[2].text(), id: label[1].int(), properties }
+                let properties = label.at(4).at(1).items().iter().map(|column| column.at(1).text()).collect();
+                Label { name: label.at(2).text(), id: label.at(1).int() as i32, properties }
             };
             versions.into_iter().map(label).collect()
         };
@@ -127,57 +129,53 @@ impl Reader {
     fn pages(
         &self,
         scan: &Scan,
-        (part, replicas): &(i64, Vec<String>),
+        (part, replicas): &(i32, Vec<String>),
         decode: fn(&[u8]) -> Thrift,
         mut visit: impl FnMut(&Thrift),
     ) {
-        let mut cursor = Some(fields([]));
+        let mut cursor = Some(fields![]);
         while let Some(start) = cursor {
-            let wanted = fields([thrift::i32(scan.label), Thrift::List(scan.columns.iter().map(bytes).collect())]);
-            let request = Thrift::Struct(vec![
-                (1, thrift::i32(self.space)),
-                (2, Thrift::Map(vec![(thrift::i32(*part), start)])),
-                (3, Thrift::List(vec![wanted])),
-                (4, thrift::i64(10_000)),
-                (9, Thrift::Bool(false)),
-            ]);
+            let cursors = Thrift::Map(I32, STRUCT, vec![((*part).into(), start)]);
+            let wanted = Thrift::structs([fields![scan.label, Thrift::texts(&scan.columns)]]);
+            // The last field keeps a follower from answering.
+            let request = fields![self.space, cursors, wanted, 10_000_i64].with(9, false);
             let from_leader = || {
                 let mut failures = Vec::new();
                 for replica in replicas {
-                    match ask(replica, scan.call, request.clone()).map(|reply| decode(&reply)) {
-                        Ok(page) if page[1][1].items().is_empty() => return Ok(page),
-                        other => failures.push(other.map(|page| page[1][1].clone())),
+                    match ask(replica, scan.method, request.clone()).map(|reply| decode(&reply)) {
+                        Ok(page) if page.at(1).at(1).items().is_empty() => return Ok(page),
+                        other => failures.push(other.map(|page| page.at(1).at(1).clone())),
                     }
                 }
                 Err(Refusal { code: -4, message: format!("no leader of partition {part} answers: {failures:?}") })
             };
             let page = patiently(from_leader).unwrap();
             page.get(2).into_iter().for_each(&mut visit);
-            cursor = page[3].pairs().first().map(|(_, next)| next.clone()).filter(|next| next.get(1).is_some());
+            cursor = page.at(3).pairs().first().map(|(_, next)| next.clone()).filter(|next| next.get(1).is_some());
         }
     }
 }
 
 /// What to ask of each partition.
 struct Scan<'a> {
-    call: &'static str,
-    label: i64,
+    method: &'static str,
+    label: i32,
     columns: Vec<&'a str>,
 }
 
 impl<'a> Scan<'a> {
     /// Naming a property that storaged has not heard of would give no rows, and no error. Naming none gives all.
     fn vertices(label: &Label) -> Self {
-        Self { call: "scanVertex", label: label.id, columns: Vec::new() }
+        Self { method: "scanVertex", label: label.id, columns: Vec::new() }
     }
 
     fn edges(label: &'a Label, reversed: bool) -> Self {
         let (id, ends) = if reversed { (-label.id, ["_dst", "_src"]) } else { (label.id, ["_src", "_dst"]) };
         let columns = ends.into_iter().chain(["_rank"]).chain(label.properties.iter().map(String::as_str)).collect();
-        Self { call: "scanEdge", label: id, columns }
+        Self { method: "scanEdge", label: id, columns }
     }
 }
 
-fn ask(address: &str, call: &str, request: Thrift) -> Result<Vec<u8>, Refusal> {
-    Ok(thrift::call(&mut connect(address)?, call, &fields([request]))?)
+fn ask(address: &str, method: &str, request: Thrift) -> Result<Vec<u8>, Refusal> {
+    Ok(call(&mut connect(address)?, method, fields![request])?)
 }

@@ -1,26 +1,25 @@
 //! Passes over the rows of a scan's reply without decoding them.
 
-use super::thrift::{self, Thrift, decode};
+use crate::standin::thrift::{LIST, STRUCT, Thrift};
 
-const STRUCT: u8 = 12;
-
-/// A reply with the number of its rows in place of its `DataSet`. It may hold no polygon.
-pub fn count_rows(mut reply: &[u8]) -> Thrift {
-    let (mut others, mut rows) = (Vec::new(), 0);
-    while reply[0] != 0 {
-        let (field, kind) = (reply, reply[0]);
-        reply = skip(&reply[3..], kind);
+/// What a scan returned, with the number of rows in place of its `DataSet`. That may hold no polygon.
+pub fn count_rows(frame: &[u8]) -> Thrift {
+    // The frame's length, the version, the method, the sequence number and the header of the result.
+    let (head, mut rest) = frame.split_at(12 + length(&frame[8..]) + 7);
+    // Without its length, the rest reads as a message of the unframed transport.
+    let (mut others, mut rows) = (head[4..].to_vec(), 0);
+    while rest[0] != 0 {
+        let field = rest;
+        rest = skip(&field[3..], field[0]);
         if field.starts_with(&[STRUCT, 0, 2]) {
-            // After the list of column names come the field's header, the type of a row and their number.
-            rows = length(&skip(&field[6..], 15)[4..]);
+            // After the list of column names come the header of the rows, their type and their number.
+            rows = length(&skip(&field[6..], LIST)[4..]);
         } else {
-            others.extend(&field[..field.len() - reply.len()]);
+            others.extend(&field[..field.len() - rest.len()]);
         }
     }
-    others.push(0);
-    let Thrift::Struct(mut fields) = decode(&others) else { unreachable!() };
-    fields.push((2, thrift::i64(rows as i64)));
-    Thrift::Struct(fields)
+    others.extend(rest);
+    super::decode(&others).with(2, rows as i64)
 }
 
 fn length(bytes: &[u8]) -> usize {

@@ -68,7 +68,8 @@ impl<T: Target> Case<T> {
         self.spawn(Command::new(&self.binary), arguments.iter().copied()).wait()
     }
 
-    pub(super) fn start(&self, flags: &str) -> Running {
+    /// As [`Case::run`], without waiting.
+    pub fn start(&self, flags: &str) -> Running {
         self.start_as(Command::new(&self.binary), flags)
     }
 
@@ -109,7 +110,7 @@ impl<T: Target> Case<T> {
 }
 
 /// A run under way. It is killed if dropped.
-pub(super) struct Running {
+pub struct Running {
     child: Child,
     folder: PathBuf,
 }
@@ -128,6 +129,7 @@ impl Running {
         false
     }
 
+    /// Sends SIGTERM, and waits.
     pub fn terminate(self) -> Outcome {
         assert!(
             Command::new("sh").args(["-c", &format!("kill -s TERM {}", self.child.id())]).status().unwrap().success()
@@ -135,11 +137,13 @@ impl Running {
         self.wait()
     }
 
+    /// Sends SIGKILL, and waits.
     pub fn kill(mut self) -> Outcome {
         self.child.kill().unwrap();
         self.wait()
     }
 
+    /// Waits for its end.
     pub fn wait(mut self) -> Outcome {
         self.runs_until(|| false);
         let code = self.child.wait().unwrap().code();

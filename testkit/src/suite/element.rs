@@ -33,6 +33,13 @@ impl Element {
         Self::vertex(label, format_args!("{} {} -> {} {}", from.0, from.1, to.0, to.1))
     }
 
+    /// An edge whose ends have [`Element::NO_LABEL`]; a vertex as it is.
+    pub fn without_end_labels(self) -> Self {
+        let Some((from, to)) = self.identity.split_once(" -> ") else { return self };
+        let [from, to] = [from, to].map(|end| (Self::NO_LABEL, end.split_once(' ').expect("a label and an id").1));
+        Self { properties: self.properties, ..Self::edge(&self.label, from, to) }
+    }
+
     /// Sets a property, unless the value is null.
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.properties.extend(Some((name.to_owned(), value.into())).filter(|(_, value)| !value.is_null()));

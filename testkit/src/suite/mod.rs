@@ -11,8 +11,9 @@ mod workload;
 
 use std::time::SystemTime;
 
-pub use case::{Case, Outcome};
+pub use case::{Case, Outcome, Running};
 pub use element::{Element, assert_same};
+pub use workload::Workload;
 
 use crate::proxy::Proxy;
 
@@ -29,6 +30,11 @@ pub trait Target {
 
     /// Whether it has a type of its own for this one, such as `list<long>`. Otherwise it gets text.
     fn holds(&self, ty: &str) -> bool;
+
+    /// Whether its server refuses a value that other targets must take.
+    fn refuses(&self, _ty: &str, _text: &str) -> bool {
+        false
+    }
 
     /// Whether it holds vertices and edges, not plain rows.
     fn is_graph(&self) -> bool {
@@ -84,7 +90,8 @@ macro_rules! suite {
         $crate::suite!($binary, $target;
             the_later_row_wins_at_any_parallelism, upsert_keeps_unmapped_properties, insert_rejects_what_exists,
             update_rejects_what_is_missing, delete_takes_a_vertex_with_its_edges, replace_empties_only_its_labels,
-            parallel_edges_follow_their_key, dangling_edges_follow_the_setting, a_schema_mismatch_writes_nothing);
+            parallel_edges_follow_their_key, dangling_edges_follow_the_setting, missing_ends_can_become_stubs,
+            a_schema_mismatch_writes_nothing);
     };
     (@ remote $binary:expr, $target:expr) => {
         $crate::suite!($binary, $target;

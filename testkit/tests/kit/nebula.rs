@@ -32,3 +32,14 @@ fn a_space_is_read_back_and_then_dropped() {
     drop(nebula);
     assert!(!other.run("SHOW SPACES").contains(&vec![name]));
 }
+
+#[test]
+#[should_panic(expected = "the two directions of link differ")]
+fn an_edge_whose_copies_differ_fails_the_test() {
+    let nebula = Nebula::lease();
+    nebula.create("INT64", "CREATE EDGE link(weight int); CREATE EDGE INDEX by_weight ON link(weight)");
+    nebula.run("INSERT EDGE link(weight) VALUES 1->2:(1)");
+    // With an index, the server keeps the first copy and overwrites the second.
+    nebula.run("INSERT EDGE IF NOT EXISTS link(weight) VALUES 1->2:(2)");
+    nebula.edges("link");
+}

@@ -2,6 +2,8 @@
 
 mod air_routes;
 mod example;
+mod nebula;
+mod nebula_copy;
 mod stored_schema;
 mod unique_index;
 

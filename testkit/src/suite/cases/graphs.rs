@@ -151,17 +151,16 @@ pub fn dangling_edges_follow_the_setting(case: &mut Case<impl Target>) {
     expected.push(edge("link", 1, 3, 1));
     case.assert_holds(&expected);
 
-    load_links(case, rows, "--dangling stub").exits(0);
-    expected.extend([
-        Element::vertex("item", 88),
-        Element::vertex("item", 99),
-        edge("link", 1, 88, 2),
-        edge("link", 99, 1, 3),
-    ]);
-    case.assert_holds(&expected);
-
     load_links(case, "src,dst,weight\n2,77,4\n", allow).finished(1, 0, 0);
     expected.push(Element::edge("link", ("item", 2), (missing, 77)).with("weight", 4));
+    case.assert_holds(&expected);
+}
+
+pub fn missing_ends_can_become_stubs(case: &mut Case<impl Target>) {
+    let mut expected = load_base(case);
+    load_links(case, "src,dst,weight\n1,3,1\n1,88,2\n99,1,3\n", "--dangling stub").finished(3, 0, 0);
+    expected.extend([Element::vertex("item", 88), Element::vertex("item", 99)]);
+    expected.extend([edge("link", 1, 3, 1), edge("link", 1, 88, 2), edge("link", 99, 1, 3)]);
     case.assert_holds(&expected);
 }
 

@@ -85,7 +85,8 @@ pub fn every_type_arrives_exactly(case: &mut Case<impl Target>) {
     for (id, (ty, text)) in samples.into_iter().enumerate() {
         if let Some(index) = rejected.iter().position(|line| *line == format!("item.jsonl:{}", id + 1)) {
             let reject = &outcome.rejects[index];
-            if id < each(VALUES).count() || reject["column"] != column(ty) {
+            let is_due = id < each(VALUES).count() && !case.target.refuses(ty, text);
+            if is_due || reject["column"] != column(ty) {
                 faults.push(format!("{ty} {text:?} was rejected: {}", reject["reason"]));
             }
             continue;

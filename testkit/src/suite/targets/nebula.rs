@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use serde_json::{Map, Value};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+use tempfile::NamedTempFile;
 
 use super::float;
-use crate::nebula::{self, port, quote_name};
+use crate::nebula::{self, Edge, Vertex, port, quote_name};
 use crate::proxy::Proxy;
+use crate::python::Python;
 use crate::servers::Nebula;
 use crate::suite::element::text;
 use crate::suite::{Element, Remote, Target};
@@ -23,21 +26,80 @@ pub struct Space {
 impl Space {
     /// A space whose endpoint has these options.
     pub fn new(nebula: Nebula, options: &str) -> Self {
-        let options = ["partitions=3", options].join("&").trim_end_matches('&').to_owned();
-        Self { nebula, options, graphd: None }
+        Self { nebula, options: options.to_owned(), graphd: None }
     }
 
-    /// A new space for `direct`, `ngql` or `sst`. `None` means that the test has been reported as skipped.
+    /// A new space for a value of `write`. `None` means that the test has been reported as skipped.
     pub fn written_by(path: &str) -> Option<Self> {
-        let nebula = Nebula::lease();
+        Self::on(Nebula::lease(), path)
+    }
+
+    /// As [`Space::written_by`], on a chosen server.
+    pub fn on(nebula: Nebula, path: &str) -> Option<Self> {
         let folders =
             if path == "sst" { format!("&data_dirs={}", nebula.data_dir()?.display()) } else { String::new() };
-        Some(Self::new(nebula, &format!("write={path}{folders}")))
+        Some(Self::new(nebula, &format!("write={path}&partitions=3{folders}")))
+    }
+
+    /// Its lease.
+    pub fn nebula(&self) -> &Nebula {
+        &self.nebula
+    }
+
+    /// As [`Target::read`], but through graphd with nebula3-python. It finds only rows that are in the right partition.
+    pub fn read_with_vendor_client(&self, python: &Python) -> Vec<Element> {
+        let reader = self.reader().expect("the space exists");
+        let ids: Vec<Value> = reader.tags().flat_map(|tag| self.vertices(tag)).map(|vertex| vertex.id).collect();
+        let (user, password) = self.credentials();
+        let request =
+            json!({"address": self.address(), "user": user, "password": password, "space": self.space(), "ids": ids});
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, request.to_string()).unwrap();
+        let output = python.run([&crate::repository().join("testkit/src/nebula/read_back.py"), file.path()]).unwrap();
+
+        let labels: Value = serde_json::from_str(&output).unwrap();
+        let rows = |kind: &str, label: &str| labels[kind][label].as_array().unwrap().iter();
+        let map = |value: &Value| value.as_object().unwrap().clone();
+        let vertex = |row: &Value| Vertex { id: row[0].clone(), properties: map(&row[1]) };
+        let edge = |row: &Value| Edge {
+            from: row[0].clone(),
+            to: row[1].clone(),
+            rank: row[2].as_i64().unwrap(),
+            properties: map(&row[3]),
+        };
+        self.elements(
+            |tag| rows("TAG", tag).map(vertex).collect(),
+            |edge_type| rows("EDGE", edge_type).map(edge).collect(),
+        )
+    }
+
+    fn elements(&self, vertices: impl Fn(&str) -> Vec<Vertex>, edges: impl Fn(&str) -> Vec<Edge>) -> Vec<Element> {
+        let Some(reader) = self.reader() else { return Vec::new() };
+        let describe = |kind: &str, label| self.run(format!("DESCRIBE {kind} {}", quote_name(label)));
+        let mut elements = Vec::new();
+        for tag in reader.tags() {
+            let described = describe("TAG", tag);
+            for vertex in vertices(tag) {
+                elements.push(Self::fill(Element::vertex(tag, text(&vertex.id)), vertex.properties, &described));
+            }
+        }
+        // An edge does not say which labels it joins, so an end gets that of its vertex.
+        let labels: BTreeMap<_, _> =
+            elements.iter().map(|vertex| (vertex.identity.clone(), vertex.label.clone())).collect();
+        let end = |id: &Value| (labels.get(&text(id)).map_or(Element::NO_LABEL, String::as_str), text(id));
+        for edge_type in reader.edge_types() {
+            let described = describe("EDGE", edge_type);
+            for edge in edges(edge_type) {
+                let bare = Element::edge(edge_type, end(&edge.from), end(&edge.to));
+                elements.push(Self::fill(bare, edge.properties, &described));
+            }
+        }
+        elements
     }
 
     /// The endpoint at other addresses, with more options.
     pub fn url_through(&self, addresses: &str, more: &str) -> String {
-        self.url_at(addresses, self.credentials(), [&self.options, more].join("&").trim_end_matches('&'))
+        self.url_at(addresses, self.credentials(), [&self.options, more].join("&").trim_matches('&'))
     }
 
     fn is_direct(&self) -> bool {
@@ -48,8 +110,12 @@ impl Space {
     fn fill(element: Element, properties: Map<String, Value>, described: &[Vec<Value>]) -> Element {
         // Names that start with `_` hold graphferry's edge keys and ids.
         properties.into_iter().filter(|(name, _)| !name.starts_with('_')).fold(element, |element, (name, value)| {
-            let kind = described.iter().find(|row| row[0] == name).map(|row| text(&row[1]));
-            let value = match (value, kind.unwrap().as_str()) {
+            let column = described.iter().find(|row| row[0] == name).unwrap();
+            let value = match (value, column[1].as_str().unwrap()) {
+                (Value::Null, _) => Value::Null,
+                (value, "string") if text(&column[4]).contains("type=binary") => {
+                    BASE64_STANDARD.encode(bytes(&value)).into()
+                }
                 (Value::Number(number), "float") => float(number.as_f64().unwrap() as f32),
                 (Value::String(date), "date") => format!("{date} 00:00:00.000000").into(),
                 (value, _) => value,
@@ -57,6 +123,11 @@ impl Space {
             element.with(&name, value)
         })
     }
+}
+
+fn bytes(string: &Value) -> Vec<u8> {
+    let Some(hex) = string["hex"].as_str() else { return text(string).into_bytes() };
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
 }
 
 impl Deref for Space {
@@ -73,27 +144,7 @@ impl Target for Space {
     }
 
     fn read(&self) -> Vec<Element> {
-        let Some(reader) = self.reader() else { return Vec::new() };
-        let describe = |kind: &str, label| self.run(format!("DESCRIBE {kind} {}", quote_name(label)));
-        let mut elements = Vec::new();
-        for tag in reader.tags() {
-            let described = describe("TAG", tag);
-            reader.vertices(tag, |vertex| {
-                elements.push(Self::fill(Element::vertex(tag, text(&vertex.id)), vertex.properties, &described));
-            });
-        }
-        // An edge does not say which labels it joins, so an end gets that of its vertex.
-        let labels: BTreeMap<_, _> =
-            elements.iter().map(|vertex| (vertex.identity.clone(), vertex.label.clone())).collect();
-        let end = |id: &Value| (labels.get(&text(id)).map_or(Element::NO_LABEL, String::as_str), text(id));
-        for edge_type in reader.edge_types() {
-            let described = describe("EDGE", edge_type);
-            for edge in self.edges(edge_type) {
-                let bare = Element::edge(edge_type, end(&edge.from), end(&edge.to));
-                elements.push(Self::fill(bare, edge.properties, &described));
-            }
-        }
-        elements
+        self.elements(|tag| self.vertices(tag), |edge_type| self.edges(edge_type))
     }
 
     fn clear(&mut self) {
@@ -102,6 +153,10 @@ impl Target for Space {
 
     fn holds(&self, ty: &str) -> bool {
         !ty.contains('<') && !["decimal(38,4)", "json"].contains(&ty)
+    }
+
+    fn refuses(&self, ty: &str, text: &str) -> bool {
+        (ty, text) == ("float", "Infinity")
     }
 
     fn allows_dangling(&self) -> bool {

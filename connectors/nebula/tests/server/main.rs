@@ -7,3 +7,4 @@ mod paths;
 mod source;
 mod sst;
 mod values;
+mod schema;

@@ -10,11 +10,16 @@ use serde_json::{Map, Value, json};
 use crate::harness::{Space, edges, vertices};
 use crate::sst::commit;
 
-/// The options of each way to write. Files are left out where storaged's data path is unknown.
-fn paths() -> Vec<String> {
-    let space = Space::lease();
-    let files = space.data_dir().and(space.data_dirs()).map(|folders| format!("write=sst&data_dirs={folders}"));
-    ["write=ngql", "write=direct"].map(String::from).into_iter().chain(files).collect()
+/// A space for each way to write, and its options. Files are left out where storaged's data path is unknown.
+fn each_path(id_type: &str, schema: &str) -> impl Iterator<Item = (Space, String)> {
+    ["ngql", "direct", "sst"].into_iter().filter_map(move |path| {
+        let (space, mut options) = (Space::lease(), format!("write={path}"));
+        if path == "sst" {
+            options += &format!("&data_dirs={}", space.data_dir().and(space.data_dirs())?);
+        }
+        space.create(id_type, schema);
+        Some((space, options))
+    })
 }
 
 /// Makes a value as we are given it, and as the test kit shows it.
@@ -135,9 +140,8 @@ fn seeded_values_of_every_kind_are_stored_exactly() {
     // storaged reads the values back to index them.
     let indexes =
         "CREATE TAG INDEX plain ON item(b, i8, i64, f, d, s(5), fs, ts, da, t, dt); CREATE TAG INDEX shapes ON item(g)";
-    for path in &paths() {
-        let space = Space::with("INT64", &format!("CREATE TAG item({properties}); {indexes}"));
-        let run = space.start(path, &[vertices("item", &format!("~id:long{columns}"))]);
+    for (space, path) in each_path("INT64", &format!("CREATE TAG item({properties}); {indexes}")) {
+        let run = space.start(&path, &[vertices("item", &format!("~id:long{columns}"))]);
         run.write(0, json!(rows));
         commit(&run).unwrap();
         let stored = space.vertices("item");
@@ -153,9 +157,8 @@ fn seeded_values_of_every_kind_are_stored_exactly() {
 fn any_bytes_are_stored_up_to_the_limit_of_a_row() {
     let (every_byte, longest) = ((0..=255).collect::<Vec<u8>>(), vec![b'x'; 4_000_000 - 2]);
     let values = [every_byte.clone(), longest.clone(), [&longest[..], b"x"].concat(), vec![0; 700_000]];
-    for path in &paths() {
-        let space = Space::with("INT64", "CREATE TAG item(s string)");
-        let run = space.start(path, &[vertices("item", "~id:long s:binary")]);
+    for (space, path) in each_path("INT64", "CREATE TAG item(s string)") {
+        let run = space.start(&path, &[vertices("item", "~id:long s:binary")]);
         let mut batch = run.batch(0, json!([[0, ""], [1, ""], [2, ""], [3, ""]]));
         let columns =
             vec![batch.rows[0].column(0).clone(), Arc::new(BinaryArray::from_iter_values(&values)) as ArrayRef];
@@ -179,9 +182,8 @@ fn shapes_that_graphd_refuses_are_rejected_on_every_path() {
         [3, "LINESTRING(0 0, 180 0)"],
         [4, "POINT(0 91)"],
     ]);
-    for path in &paths() {
-        let space = Space::with("INT64", "CREATE TAG place(g geography); CREATE TAG INDEX shapes ON place(g)");
-        let run = space.start(path, &[vertices("place", "~id:long g:string")]);
+    for (space, path) in each_path("INT64", "CREATE TAG place(g geography); CREATE TAG INDEX shapes ON place(g)") {
+        let run = space.start(&path, &[vertices("place", "~id:long g:string")]);
         run.rejects(0, rows.clone(), &[(0, "g", "crosses itself"), (2, "g", "crosses itself"), (4, "g", "latitude")]);
         commit(&run).unwrap();
         let wanted = json!([[1, {"g": "POLYGON((0 0, 1 0, 1 1, 0 0))"}], [3, {"g": "LINESTRING(0 0, 180 0)"}]]);
@@ -192,9 +194,8 @@ fn shapes_that_graphd_refuses_are_rejected_on_every_path() {
 #[test]
 fn extreme_ids_and_ranks_are_found_where_graphd_looks() {
     let key = || EdgeKey::Columns(Vec::new());
-    for path in &paths() {
-        let space = Space::with("INT64", "CREATE EDGE link()");
-        let run = space.start(path, &[edges("link", key(), "~from:long ~to:long ~key:long")]);
+    for (space, path) in each_path("INT64", "CREATE EDGE link()") {
+        let run = space.start(&path, &[edges("link", key(), "~from:long ~to:long ~key:long")]);
         let rows = json!([[i64::MIN, i64::MAX, -i64::MAX], [-1, i64::MIN, i64::MAX], [1, 2, i64::MIN]]);
         run.rejects(0, rows, &[(2, "~key", "rank")]);
         commit(&run).unwrap();
@@ -202,9 +203,9 @@ fn extreme_ids_and_ranks_are_found_where_graphd_looks() {
             space.stored_edges("link"),
             json!([[i64::MIN, i64::MAX, -i64::MAX, {}], [-1, i64::MIN, i64::MAX, {}]])
         );
-
-        let space = Space::with("FIXED_STRING(9)", "CREATE TAG item(n int64)");
-        let run = space.start(path, &[vertices("item", "~id:string n:long")]);
+    }
+    for (space, path) in each_path("FIXED_STRING(9)", "CREATE TAG item(n int64)") {
+        let run = space.start(&path, &[vertices("item", "~id:string n:long")]);
         let ids = [("", ""), ("12345678", "12345678"), ("中文字", "中文字"), ("a\"\\\n", r#"a\"\\\n"#), ("a ", "a ")];
         let all = ids.iter().map(|(id, _)| *id).chain(["1234567890", "a\0"]);
         let rows = all.enumerate().map(|(n, id)| json!([id, n])).collect();

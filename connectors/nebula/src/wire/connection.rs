@@ -1,4 +1,7 @@
-//! Calls over a socket, in Thrift's framed transport.
+//! Calls over a socket.
+//!
+//! They are framed with Thrift's header transport. In the plain framed one, the server drops a reply over 1 GiB
+//! and leaves its caller waiting.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
@@ -16,6 +19,8 @@ const RESERVED: usize = 16 << 20;
 /// How long a daemon may take to accept a connection.
 const CONNECTING: Duration = Duration::from_secs(5);
 
+/// The transport's mark, no flags, call zero, and one word of header: the binary protocol, with no transforms.
+pub const HEADER: [u8; 14] = [0x0f, 0xff, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0];
 const CALL: [u8; 4] = [0x80, 1, 0, 1];
 const REPLY: [u8; 4] = [0x80, 1, 0, 2];
 const EXCEPTION: [u8; 4] = [0x80, 1, 0, 3];
@@ -28,7 +33,7 @@ impl Request {
     pub fn new(method: &str, arguments: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) -> Self {
         let mut frame = vec![0; 4];
         // A connection has one call under way and is closed after a failure, so calls need no numbers.
-        frame.raw(if method == "signout" { &ONEWAY } else { &CALL }).binary(method.as_bytes()).i32(0);
+        frame.raw(&HEADER).raw(if method == "signout" { &ONEWAY } else { &CALL }).binary(method.as_bytes()).i32(0);
         arguments(&mut frame).stop();
         let length = (frame.len() - 4) as u32;
         frame[..4].copy_from_slice(&length.to_be_bytes());
@@ -41,7 +46,7 @@ impl Request {
     }
 }
 
-/// A frame that came back, without its length.
+/// A message that came back, without its frame.
 pub struct Reply(pub Vec<u8>);
 
 impl Reply {
@@ -124,9 +129,12 @@ impl Connection {
         self
     }
 
-    /// Whether the other end is on this machine's loopback interface.
+    /// Whether the other end is on this machine.
     pub fn is_local(&self) -> bool {
-        self.stream.socket().peer_addr().is_ok_and(|address| is_local(&address))
+        let socket = self.stream.socket();
+        socket
+            .peer_addr()
+            .is_ok_and(|peer| is_local(&peer) || socket.local_addr().is_ok_and(|own| own.ip() == peer.ip()))
     }
 
     /// Whether a call can be sent. One sent after the server has closed its end would have an unknown outcome.
@@ -157,28 +165,41 @@ impl Connection {
     pub fn receive(&mut self) -> Result<Reply, Failure> {
         read_frame(&mut self.stream).map_err(|cause| {
             self.broken = true;
-            let class = if cause.kind() == ErrorKind::Unsupported { Class::Fatal } else { Class::Unknown };
+            let class = match cause.kind() {
+                ErrorKind::Unsupported => Class::Fatal,
+                ErrorKind::FileTooLarge => Class::TooLarge,
+                _ => Class::Unknown,
+            };
             let message = format!("no answer from {}: {}", self.route, words(&cause));
             Failure { class, code: 0, message, untouched: false }
         })
     }
 }
 
+/// Reads a frame with or without a header.
 pub fn read_frame(stream: &mut impl Read) -> io::Result<Reply> {
     let mut head = [0; 8];
     stream.read_exact(&mut head)?;
-    let [a, b, c, d, kind @ ..] = head;
-    let length = u32::from_be_bytes([a, b, c, d]) as usize;
-    if !matches!(kind, REPLY | EXCEPTION) || length < kind.len() {
+    let [a, b, c, d, start @ ..] = head;
+    if [a, b, c, d] == *b"BIGF" {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, "the answer is over 1 GiB"));
+    }
+    let (length, has_header) = (u32::from_be_bytes([a, b, c, d]) as usize, start[..2] == HEADER[..2]);
+    if !(has_header || matches!(start, REPLY | EXCEPTION)) || !(HEADER.len()..=LARGEST_FRAME).contains(&length) {
         return Err(io::Error::new(ErrorKind::Unsupported, "it does not speak NebulaGraph's protocol"));
     }
-    if length > LARGEST_FRAME {
-        return Err(io::Error::new(ErrorKind::Unsupported, "the answer is over 1 GiB"));
+    let mut rest = stream.take((length - start.len()) as u64);
+    let mut message = Vec::with_capacity(length.min(RESERVED));
+    if has_header {
+        let mut number_and_words = [0; 6];
+        rest.read_exact(&mut number_and_words)?;
+        let [.., high, low] = number_and_words;
+        io::copy(&mut (&mut rest).take(4 * u64::from(u16::from_be_bytes([high, low]))), &mut io::sink())?;
+    } else {
+        message.raw(&start);
     }
-    let mut frame = Vec::with_capacity(length.min(RESERVED));
-    frame.raw(&kind);
-    stream.take((length - kind.len()) as u64).read_to_end(&mut frame)?;
-    if frame.len() == length { Ok(Reply(frame)) } else { Err(ErrorKind::UnexpectedEof.into()) }
+    rest.read_to_end(&mut message)?;
+    if rest.limit() == 0 { Ok(Reply(message)) } else { Err(ErrorKind::UnexpectedEof.into()) }
 }
 
 fn connect(addresses: &[SocketAddr], timeout: Duration) -> io::Result<TcpStream> {
@@ -205,12 +226,12 @@ fn words(cause: &io::Error) -> String {
 }
 
 fn insecure(route: &Route, cause: io::Error) -> Failure {
-    let certificate =
-        matches!(cause.get_ref().and_then(|cause| cause.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)));
-    let (class, help) = match route.daemon {
-        _ if certificate => (Class::Denied, "`ca_file` names a private authority's certificate"),
-        Daemon::Graphd => (Class::Retry, "if it has no TLS, start the address with nebula://"),
-        _ => (Class::Retry, "if only graphd has TLS, `unencrypted=metad,storaged` allows plain connections"),
+    let refusal = cause.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>());
+    let help = match (refusal, route.daemon) {
+        (Some(rustls::Error::InvalidCertificate(_)), _) => "`ca_file` names a private authority's certificate",
+        (_, Daemon::Graphd) => "if it has no TLS, start the address with nebula://",
+        _ => "if only graphd has TLS, `unencrypted=metad,storaged` allows plain connections",
     };
+    let class = if refusal.is_some() { Class::Denied } else { Class::Retry };
     Failure::unsent(class, format!("no secure connection to {route}: {}; {help}", words(&cause)))
 }

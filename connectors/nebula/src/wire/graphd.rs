@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 
 use super::connection::{Connection, Reply, Request};
 use super::endpoint::{Daemon, Host};
-use super::thrift::{Wire, Writer};
+use super::thrift::{Malformed, Reader, Wire, Writer};
 use super::{Answer, Class, Endpoint, Failure};
 
 /// A pool of logins over all graphd addresses, one for each request under way. Signs out when dropped.
@@ -147,7 +147,7 @@ impl Graphd {
         self.sign_out_stranded(&mut connection);
         let request = authenticate(&self.endpoint.user, self.endpoint.password.expose_secret());
         let id = connection.call(&request).and_then(|reply| login_id(&reply)).map_err(Failure::harmless)?;
-        Ok(Login { connection, id: id.ok_or(super::thrift::Malformed)?, in_space: false })
+        Ok(Login { connection, id: id.ok_or(Malformed)?, in_space: false })
     }
 
     fn greet_any(&self) -> Result<Connection, Failure> {
@@ -165,7 +165,14 @@ impl Graphd {
     /// Connects, and sees that a graphd answers before it is given the password.
     fn greet(&self, host: &Host) -> Result<Connection, Failure> {
         let mut connection = Connection::open(&self.endpoint.route(Daemon::Graphd, host))?;
-        connection.call(&verify_version()).and_then(|reply| login_id(&reply)).map_err(Failure::harmless)?;
+        let reply = connection.call(&verify_version()).map_err(Failure::harmless)?;
+        // metad has the same call, and names its leader in the reply.
+        let is_metad =
+            |mut reader: Reader| reader.array::<7>().and_then(|_| reader.field()) == Ok(Some((2, Wire::Struct)));
+        if reply.result().map_or_else(|failure| failure.class == Class::Fatal, is_metad) {
+            return Err(Failure::unsent(Class::Denied, format!("{host} is not a graphd, whose usual port is 9669")));
+        }
+        login_id(&reply).map_err(Failure::harmless)?;
         Ok(connection.settle())
     }
 

@@ -22,6 +22,18 @@ fn a_wrong_password_is_a_usage_error() {
 }
 
 #[test]
+fn only_a_graphd_gets_the_password() {
+    let nebula = Nebula::lease();
+    for kind in ["META", "STORAGE"] {
+        let proxy = Proxy::thrift(port(&nebula.hosts(kind)[0]));
+        let sent = proxy.count("hidden");
+        let error =
+            connect(&nebula.url_at(&format!("127.0.0.1:{}", proxy.port()), ("root", "hidden"), "")).err().unwrap();
+        assert!(error.message.contains("is not a graphd") && sent.matched() == 0, "{error:?}");
+    }
+}
+
+#[test]
 fn logins_are_renewed_and_signed_out() {
     let nebula = Nebula::lease();
     let (proxy, address) = behind_proxy(&nebula);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::wire::connection::{Reply, Request, read_frame};
+use crate::wire::connection::{HEADER, Reply, Request, read_frame};
 use crate::wire::endpoint::Host;
 use crate::wire::rows::Outcome;
 use crate::wire::thrift::Reader;
@@ -97,7 +97,7 @@ fn assert_sent(request: Request, call: &Json) {
     let mut recorded = unhex(&call["request_hex"]);
     // The number of the call.
     recorded[12 + text(&call["method"]).len()..][..4].fill(0);
-    assert_eq!(request.0, recorded, "{}", call["args"]);
+    assert_eq!(request.0[4 + HEADER.len()..], recorded[4..], "{}", call["args"]);
 }
 
 #[track_caller]

@@ -51,7 +51,7 @@ fn refuses_deep_and_long() {
         assert_eq!(Reader::new(&bytes).skip(Wire::Struct), Err(Malformed));
     }
     let refusal = |frame: &[u8]| read_frame(&mut { frame }).map(drop).unwrap_err().to_string();
-    assert_has(&refusal(b"\x40\0\0\0\x80\x01\0\x02"), &["over 1 GiB"]);
+    assert_has(&refusal(b"BIGF\0\0\0\0"), &["over 1 GiB"]);
     assert_has(&refusal(b"HTTP/1.1 400 Bad Request"), &["does not speak"]);
     assert_has(&refusal(b"\x3f\0\0\0\x80\x01\0\x02"), &["end of file"]);
 }

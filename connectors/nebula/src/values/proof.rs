@@ -31,7 +31,7 @@ impl Elements<'_> {
                     statement.extend(format!(" IS NULL AS c{}", asked.len()).bytes());
                     asked.push((row, shape));
                 }
-                let answer = graphd.execute_outside(statement)?;
+                let answer = graphd.execute(statement)?;
                 let verdicts = answer.rows()?.pop().unwrap_or_default();
                 for (at, (row, shape)) in asked.into_iter().enumerate() {
                     if verdicts.get(at) != Some(&Value::Bool(false)) {

@@ -164,6 +164,8 @@ impl Display for Value {
             Self::Null(_) => out.write_str("NULL"),
             Self::Bool(value) => value.fmt(out),
             Self::Int(value) => value.fmt(out),
+            Self::Float(value) if value.is_infinite() => out.write_str(&value.to_string().replace("inf", "Infinity")),
+            Self::Float(value) if *value != 0.0 && !(1e-6..1e21).contains(&value.abs()) => write!(out, "{value:E}"),
             Self::Float(value) => value.fmt(out),
             Self::Text(bytes) => write!(out, "\"{}\"", String::from_utf8_lossy(bytes)),
             Self::Date(date) => date.fmt(out),

@@ -44,6 +44,10 @@ fn what_would_crash_storaged_is_loud() {
     Login::root(&server).rows(&format!("CREATE SPACE s(partition_num=1, vid_type=INT64); {SCHEMA}"));
     assert!(add(port, b"1", 2).is_err());
     assert!(server.crashed().unwrap().contains("not 8 bytes"));
+    let root = Login::root(&server);
+    root.rows("CREATE SPACE short(partition_num=1, vid_type=FIXED_STRING(2)); USE short; CREATE TAG t()");
+    assert_eq!(root.attempt("DELETE TAG t FROM 'abc'").1, "Storage Error: RPC failure, probably timeout.");
+    assert!(server.crashed().unwrap().contains("too long"));
     assert!(add(port, &[0; 8], 1).is_err());
     assert_eq!(server.entries("s"), []);
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(server))).is_err());

@@ -139,7 +139,8 @@ fn recorded(union: &Thrift) -> Value {
         (7, _) => json!({"tVal": named(&MOMENT[3..])}),
         (8, _) => json!({"dtVal": named(&MOMENT)}),
         (13, Some((_, map))) => {
-            json!({"mVal": {"kvs": Value::from_iter(map.pairs().iter().map(|(key, value)| (key.text(), recorded(value))))}})
+            let pairs = map.pairs().iter().map(|(key, value)| (key.text(), recorded(value)));
+            json!({"mVal": {"kvs": Value::from_iter(pairs)}})
         }
         (16, Some((1, point))) => json!({"ggVal": {"ptVal": {"coord": position(point.at(1))}}}),
         (16, Some((2, line))) => json!({"ggVal": {"lsVal": {"coordList": ring(line.at(1))}}}),

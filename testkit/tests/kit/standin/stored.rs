@@ -45,7 +45,8 @@ fn ids_go_to_the_recorded_partitions() {
     let root = Login::root(&server);
     for count in ["7", "10", "100"] {
         for (space, kind) in [("numbers", "INT64"), ("texts", "FIXED_STRING(64)")] {
-            root.rows(&format!("CREATE SPACE {space}{count}(partition_num={count}, vid_type={kind}); USE {space}{count}; CREATE TAG t()"));
+            root.rows(&format!("CREATE SPACE {space}{count}(partition_num={count}, vid_type={kind})"));
+            root.rows(&format!("USE {space}{count}; CREATE TAG t()"));
         }
     }
     for case in list(&partitions["examples"]) {

@@ -41,10 +41,7 @@ fn kind(p: &mut Parser) -> Result<Kind> {
     let int = [(Kind::Int64, "int", 0, 0)];
     let Some(&(kind, ..)) = KINDS.iter().chain(&int).find(|(_, name, ..)| p.eat(name)) else { return p.unexpected() };
     match kind {
-        Kind::Fixed(_) => match p.enclosed(Parser::integer)?[..] {
-            [width @ 0..=32767] => Ok(Kind::Fixed(width as u16)),
-            _ => Err(p.error("Out of range:")),
-        },
+        Kind::Fixed(_) => p.between("(", ")", |p| p.integer_in(1..=32767)).map(|width| Kind::Fixed(width as u16)),
         Kind::Geography(_) => {
             Ok(Kind::Geography((1..4).find(|&shape| p.phrase(&format!("( {} )", SHAPES[shape]))).unwrap_or(0) as u8))
         }
@@ -153,7 +150,9 @@ fn settings(p: &mut Parser) -> Result<Schema> {
     let mut schema = Schema::default();
     if ["TTL_DURATION", "TTL_COL", "COMMENT"].iter().any(|word| p.sees(word)) {
         p.several(|p| match () {
-            () if p.phrase("TTL_DURATION =") => p.integer().map(|seconds| schema.ttl_duration = Some(seconds)),
+            () if p.phrase("TTL_DURATION =") => {
+                p.integer_in(0..=i64::MAX).map(|seconds| schema.ttl_duration = Some(seconds))
+            }
             () if p.phrase("TTL_COL =") => p.string().map(|name| schema.ttl_column = Some(name)),
             () if p.phrase("COMMENT =") => p.comment().map(|text| schema.comment = Some(text)),
             () => p.unexpected(),
@@ -196,7 +195,9 @@ fn create_index(p: &mut Parser, scope: &Scope, of: Of, name: Name, tolerant: boo
     })?;
     let parameter =
         |p: &mut Parser| Ok(format!("{} = {}", p.name()?.to_lowercase(), p.expect("=").and_then(|()| p.integer())?));
-    let parameters = p.after("WITH", |p| p.enclosed(parameter))?.unwrap_or_default();
+    let mut parameters = p.after("WITH", |p| p.enclosed(parameter))?.unwrap_or_default();
+    // The level is shown before the cells.
+    parameters.sort_by(|a, b| b.cmp(a));
     let comment = p.after("COMMENT", Parser::comment)?;
     change(scope, move |space| {
         let same = |index: &Index| {
@@ -205,7 +206,8 @@ fn create_index(p: &mut Parser, scope: &Scope, of: Of, name: Name, tolerant: boo
         if space.indexes.iter().any(|index| index.name == name || same(index)) {
             return ensure(tolerant, "Existed!");
         }
-        ensure(asked.len() <= 16, INVALID)?;
+        let distinct: HashSet<_> = asked.iter().map(|(name, _)| name).collect();
+        ensure(asked.len() <= 16 && distinct.len() == asked.len(), INVALID)?;
         let mut fields = Vec::new();
         for (name, length) in &asked {
             let column = space.described(of, &label)?.column(name).ok_or_else(|| Fault::failed("Key not existed!"))?;
@@ -224,6 +226,15 @@ fn create_index(p: &mut Parser, scope: &Scope, of: Of, name: Name, tolerant: boo
         space.indexes.push(index);
         Ok(())
     })
+}
+
+fn widens(old: Kind, new: Kind) -> bool {
+    use Kind::{Double, Fixed, Float, Int8, Int16, Int32, Int64};
+    match (old, new) {
+        (Int8 | Int16 | Int32, Int16 | Int32 | Int64) | (Fixed(_), Fixed(_)) => old.width() <= new.width(),
+        (Fixed(_), Kind::String) | (Float, Double) => true,
+        _ => old == new,
+    }
 }
 
 pub fn alter(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
@@ -253,6 +264,8 @@ pub fn alter(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
             ensure(label.column(touched).is_some(), &format!("{of:?} prop not existed!"))?;
             ensure(indexes().flat_map(|index| &index.fields).all(|field| field.name != *touched), INDEXED)?;
         }
+        let only_widens = |new: &Column| label.column(&new.name).is_some_and(|old| widens(old.kind, new.kind));
+        ensure(changed.iter().all(only_widens), UNSUPPORTED)?;
         for new in &added {
             ensure(label.column(&new.name).is_none(), "Existed!")?;
             ensure(

@@ -132,7 +132,7 @@ impl Parser<'_> {
         }
     }
 
-    fn between<T>(&mut self, open: &str, close: &str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn between<T>(&mut self, open: &str, close: &str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.expect(open)?;
         let inside = read(self)?;
         self.expect(close).map(|()| inside)

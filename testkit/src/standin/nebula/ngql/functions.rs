@@ -1,6 +1,7 @@
 //! Expressions: what functions and operators give.
 
 use std::cmp::Ordering;
+use std::mem::discriminant;
 
 use crate::standin::nebula::geography::Geography;
 use crate::standin::nebula::key::hash;
@@ -40,6 +41,7 @@ pub fn call(name: &str, arguments: &[Value]) -> Value {
         ("coalesce", _) => arguments.iter().find(|value| !matches!(value, Null(_))).cloned().unwrap_or(NULL),
         (_, [Null(_) | Empty]) => NULL,
         ("toString", [value]) => value.to_string().into(),
+        ("concat", _) if arguments.contains(&NULL) => NULL,
         ("concat", _) => Text(arguments.iter().flat_map(plain).collect()),
         ("toSet", [List(items)]) => Value::Set(items.clone()),
         ("size", [List(items)]) => Int(items.len() as i64),
@@ -139,6 +141,10 @@ pub fn compare(left: &Value, right: &Value) -> Ordering {
     }
 }
 
+fn are_alike(left: &Value, right: &Value) -> bool {
+    matches!((left, right), (Int(_), Float(_)) | (Float(_), Int(_))) || discriminant(left) == discriminant(right)
+}
+
 pub fn operate(name: &str, operands: &[Value]) -> Value {
     match (name, operands) {
         ("[]", _) => List(operands.into()),
@@ -152,6 +158,7 @@ pub fn operate(name: &str, operands: &[Value]) -> Value {
         ("!", [Bool(value)]) => Bool(!value),
         ("==", [left, right]) => Bool(compare(left, right).is_eq()),
         ("!=" | "<>", [left, right]) => Bool(compare(left, right).is_ne()),
+        ("<" | "<=" | ">" | ">=", [left, right]) if !are_alike(left, right) => NULL,
         ("<", [left, right]) => Bool(compare(left, right).is_lt()),
         ("<=", [left, right]) => Bool(compare(left, right).is_le()),
         (">", [left, right]) => Bool(compare(left, right).is_gt()),

@@ -161,11 +161,7 @@ pub fn rebuild(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
         store.entries.extend(entries);
         Ok(())
     };
-    let indexes = if names.is_empty() {
-        format!("{}_all_{}_indexes", space.name, of.pick("tag", "edge"))
-    } else {
-        joined(names, ",")
-    };
+    let indexes = if names.is_empty() { format!("all_{}_indexes", of.pick("tag", "edge")) } else { joined(names, ",") };
     start(scope, rebuild_command(of), indexes, move |cluster, space| work(cluster, space).map_err(code_name))
 }
 

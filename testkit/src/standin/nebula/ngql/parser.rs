@@ -1,6 +1,6 @@
 //! Walks over tokens.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::lexer::{OUT_OF_RANGE, SYNTAX_ERROR, Token, tokens};
 use crate::standin::nebula::fault::{Fault, Result};
@@ -9,9 +9,9 @@ use crate::standin::nebula::value::{Name, Value};
 /// The words that are names only in backticks.
 const RESERVED: &str = "ACROSS ADD ALTER AND ANTI AS ASC ASCENDING BALANCE BOOL BY CASE CHANGE COMPACT CREATE DATE \
     DATETIME DELETE DESC DESCENDING DESCRIBE DISTINCT DOUBLE DOWNLOAD DROP EDGE EDGES EXISTS EXPLAIN FALSE FETCH FIND \
-    FIXED_STRING FLOAT FLUSH FORMAT FROM GET GO GRANT IF IGNORE_EXISTED_INDEX IN INDEX INDEXES INGEST INNER INSERT INT \
-    INT16 INT32 INT64 INT8 INTERSECT IS JOIN LEFT LIMIT LIST LOOKUP MAP MATCH MINUS NO NOT NULL OF OFFSET ON OR ORDER \
-    OUTER OVER OVERWRITE PATH PROFILE PROP REBUILD RECOVER REMOVE RETURN REVERSELY REVOKE RIGHT SEMI SET SHOW STEP \
+    FIXED_STRING FLOAT FLUSH FROM GET GO GRANT IF IGNORE_EXISTED_INDEX IN INDEX INDEXES INGEST INNER INSERT INT \
+    INT16 INT32 INT64 INT8 INTERSECT IS JOIN LEFT LIST LOOKUP MAP MATCH MINUS NO NOT NULL OF ON OR ORDER \
+    OUTER OVER OVERWRITE PATH PROP REBUILD RECOVER REMOVE RETURN REVERSELY REVOKE RIGHT SEMI SET SHOW STEP \
     STEPS STOP STRING SUBMIT TAG TAGS TIME TIMESTAMP TO TRUE UNION UPDATE UPSERT UPTO USE VERTEX VERTICES WHEN WHERE \
     WITH XOR YIELD";
 
@@ -124,6 +124,15 @@ impl<'a> Parser<'a> {
         let number = i64::try_from(number).map_err(|_| self.error(OUT_OF_RANGE))?;
         self.at += 1;
         Ok(sign * number)
+    }
+
+    pub fn integer_in(&mut self, range: RangeInclusive<i64>) -> Result<i64> {
+        let (start, number) = (self.at, self.integer()?);
+        if range.contains(&number) {
+            return Ok(number);
+        }
+        self.at = start;
+        Err(self.error(if number < 0 { SYNTAX_ERROR } else { OUT_OF_RANGE }))
     }
 
     /// One or more, with commas between them.

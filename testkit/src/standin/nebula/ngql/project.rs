@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::functions::{compare, operate};
 use super::{Bindings, Expr, Parser, Run, Scope, Step, query};
-use crate::standin::nebula::catalog::{Role, Space};
+use crate::standin::nebula::catalog::{Label, Of, Role, Space};
 use crate::standin::nebula::fault::{Code, Fault, Result};
 use crate::standin::nebula::store::Store;
 use crate::standin::nebula::value::{NULL, Name, Table, Value};
@@ -23,6 +24,12 @@ fn aggregate(expr: &Expr) -> Option<(&str, &Expr)> {
     }
 }
 
+/// For a `label.property` that the label lacks, what that label is for.
+fn lacking<'a>(expr: &Expr, mut labels: impl Iterator<Item = &'a Arc<Label>>) -> Option<Of> {
+    let (owner, name) = expr.as_property().filter(|(_, name)| !name.starts_with('_'))?;
+    labels.find(|label| label.name == *owner && label.column(name).is_none()).map(|label| label.of)
+}
+
 /// Whether a row passes a WHERE.
 pub fn passes(filter: Option<&Expr>, row: &Bindings) -> bool {
     filter.is_none_or(|filter| filter.eval(row) == Value::Bool(true))
@@ -32,6 +39,9 @@ impl Projection {
     pub fn read(p: &mut Parser) -> Result<Self> {
         let item = |p: &mut Parser| {
             let expr = p.expr()?;
+            if matches!(&expr, Expr::Name(name) if matches!(&**name, "VERTEX" | "EDGE")) && !p.sees("AS") {
+                return Err(p.error(&format!("please add alias when using `{}'.", expr.to_string().to_lowercase())));
+            }
             p.after("AS", Parser::name)
                 .map(|name| name.unwrap_or_else(|| expr.to_string().into()))
                 .map(|name| (expr, name))
@@ -39,10 +49,13 @@ impl Projection {
         Ok(Self { distinct: p.eat("DISTINCT"), items: p.several(item)? })
     }
 
-    /// Reads a YIELD whose `label.property` must all be in the space.
-    pub fn yielded(p: &mut Parser, space: &Space) -> Result<Self> {
+    /// Reads the YIELD of a statement that reads some labels. It and the filter may use only those, and `others`.
+    pub fn yielded(p: &mut Parser, labels: &[Arc<Label>], others: &[&str], filter: Option<&Expr>) -> Result<Self> {
         let projection = p.expect("YIELD").and_then(|()| Self::read(p))?;
-        match projection.unknown_in(space) {
+        let names: Vec<_> = labels.iter().map(|label| &*label.name).chain(others.iter().copied()).collect();
+        projection.uses_only(&names, filter)?;
+        let unknown = |expr: &Expr| lacking(expr, labels.iter()).is_some();
+        match projection.find(&unknown).or_else(|| filter?.find(&unknown)).and_then(Expr::as_property) {
             Some((label, name)) => {
                 Err(Fault::semantic(format_args!("`{label}.{name}', not found the property `{name}'.")))
             }
@@ -50,20 +63,20 @@ impl Projection {
         }
     }
 
-    /// A `label.property` that the label lacks.
-    fn unknown_in(&self, space: &Space) -> Option<(&Name, &Name)> {
-        let unknown = |expr: &Expr| {
-            let Some((label, name)) = expr.as_property() else { return false };
-            !name.starts_with('_') && space.labels.get(label).is_some_and(|label| label.column(name).is_none())
-        };
-        self.find(&unknown).and_then(Expr::as_property)
+    pub fn uses_only(&self, names: &[&str], filter: Option<&Expr>) -> Result<()> {
+        let unbound = |expr: &Expr| matches!(expr, Expr::Name(name) if &**name != "*" && !names.contains(&&**name));
+        match self.find(&unbound).or_else(|| filter?.find(&unbound)) {
+            Some(name) => Err(Fault::semantic(format_args!("Invalid label identifiers: {name}"))),
+            None => Ok(()),
+        }
     }
 
     /// A space as storaged has seen it, if that is with all of these properties.
     pub fn store<'a>(&self, run: &'a mut Run, space: &Space) -> Result<Store<'a>, Code> {
         let store = run.cluster.store(space.id)?;
-        match self.unknown_in(&store.space) {
-            Some((label, _)) => Err(store.space.labels[label].of.pick(Code::NoTagProperty, Code::NoEdgeProperty)),
+        let lacks = |expr: &Expr| lacking(expr, store.space.labels.values());
+        match self.find(&|expr| lacks(expr).is_some()).and_then(lacks) {
+            Some(of) => Err(of.pick(Code::NoTagProperty, Code::NoEdgeProperty)),
             None => Ok(store),
         }
     }
@@ -111,6 +124,7 @@ impl Projection {
 pub fn yield_rows(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let (projection, filter) = (Projection::read(p)?, p.after("WHERE", Parser::expr)?);
     if scope.space.is_some() { scope.allow(Role::Guest).map(drop) } else { scope.god("read schema/data") }?;
+    projection.uses_only(&["$-"], filter.as_ref())?;
     query(move |run| Ok(projection.apply(run.rows().into_iter().filter(|row| passes(filter.as_ref(), row)))))
 }
 

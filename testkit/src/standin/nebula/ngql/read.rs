@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::project::{Projection, passes, sort_keys, sorted, window};
 use super::write::halves;
 use super::{Bindings, Expr, Parser, Scope, Step, query};
-use crate::standin::nebula::catalog::{Index, Label, Of, Role, Space};
+use crate::standin::nebula::catalog::{Index, Kind, Label, Of, Role, Space};
 use crate::standin::nebula::fault::{Fault, Result};
 use crate::standin::nebula::key::{Key, index_field, index_prefix};
 use crate::standin::nebula::store::Store;
@@ -22,16 +22,21 @@ fn of_edge(edge: Arc<Edge>) -> Bindings {
 
 /// The ids that expressions give for each row of the input.
 fn ids(space: &Space, vids: &[Expr], rows: &[Bindings]) -> Result<Vec<Vec<u8>>> {
-    let wrong = || Fault::semantic(format_args!("Vid should be a {}", space.vid.to_string().to_uppercase()));
+    let wrong = || {
+        Fault::semantic(format_args!(
+            "Vid should be a {}",
+            if space.vid == Kind::Int64 { "INT64" } else { "FIXED_STRING" }
+        ))
+    };
     rows.iter().flat_map(|row| vids.iter().map(|vid| space.id_bytes(&vid.eval(row)).ok_or_else(wrong))).collect()
 }
 
-/// The ids of some labels, or of all for `*`.
-fn labels(p: &mut Parser, space: &Space, of: Of) -> Result<Vec<i32>> {
+/// Some labels, or all for `*`.
+fn labels(p: &mut Parser, space: &Space, of: Of) -> Result<Vec<Arc<Label>>> {
     if p.eat("*") {
-        Ok(space.labels(of).map(|label| label.id).collect())
+        Ok(space.labels(of).cloned().collect())
     } else {
-        p.several(|p| Ok(space.cached(of, &p.name()?)?.id))
+        p.several(|p| space.cached(of, &p.name()?).cloned())
     }
 }
 
@@ -41,26 +46,27 @@ pub fn fetch(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     p.at = start;
     let labels = labels(p, &space, if edges { Of::Edge } else { Of::Tag })?;
     if edges {
-        let (keys, projection) = (p.several(Parser::edge_key)?, Projection::yielded(p, &space)?);
+        let (keys, projection) = (p.several(Parser::edge_key)?, Projection::yielded(p, &labels, &["EDGE"], None)?);
         return query(move |run| {
             let (input, store, mut rows) = (run.rows(), projection.store(run, &space)?, Vec::new());
             for (row, key) in input.iter().flat_map(|row| keys.iter().map(move |key| (row, key))) {
-                let [key, _] = halves(&space, labels[0], key, row)?;
+                let [key, _] = halves(&space, labels[0].id, key, row)?;
                 rows.extend(store.get(&key)?.map(|found| of_edge(store.edge(&key, found))));
             }
             Ok(projection.apply(rows))
         });
     }
-    let (vids, projection) = (p.several(Parser::vid)?, Projection::yielded(p, &space)?);
+    let (vids, projection) = (p.several(Parser::vid)?, Projection::yielded(p, &labels, &["VERTEX"], None)?);
     query(move |run| {
         let (ids, store, mut rows) = (ids(&space, &vids, &run.rows())?, projection.store(run, &space)?, Vec::new());
-        let names =
-            labels.iter().map(|&id| Ok(&store.space.numbered(Of::Tag, id)?.name)).collect::<Result<Vec<_>>>()?;
+        labels.iter().try_for_each(|label| store.space.numbered(Of::Tag, label.id).map(drop))?;
         for id in ids {
-            // A vertex that has only other tags gives a row too.
-            if let Some(mut vertex) = store.vertex(&id)? {
-                vertex.tags.retain(|(name, _)| names.contains(&name));
-                rows.push(of_vertex(Arc::new(vertex)));
+            let (wanted, others): (Vec<_>, Vec<_>) =
+                store.kept_by(Of::Tag, &id)?.partition(|(key, _)| labels.iter().any(|label| label.id == key.label));
+            let tags: Vec<_> = wanted.iter().filter_map(|(key, row)| store.read(key, row)).collect();
+            // A vertex that has only other tags gives a row too, even if those have expired.
+            if !tags.is_empty() || others.iter().any(|(key, _)| store.space.numbered(Of::Tag, key.label).is_ok()) {
+                rows.push(of_vertex(Arc::new(Vertex { id: space.id_value(&id), tags })));
             }
         }
         Ok(projection.apply(rows))
@@ -69,7 +75,8 @@ pub fn fetch(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
 
 pub fn go(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let (space, vids) = (scope.seen(Role::Guest)?, p.several(Parser::vid)?);
-    let types = p.expect("OVER").and_then(|()| labels(p, &space, Of::Edge))?;
+    let labels = p.expect("OVER").and_then(|()| labels(p, &space, Of::Edge))?;
+    let types: Vec<_> = labels.iter().map(|label| label.id).collect();
     let signs: &[i32] = if p.eat("REVERSELY") {
         &[-1]
     } else if p.eat("BIDIRECT") {
@@ -77,7 +84,8 @@ pub fn go(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     } else {
         &[1]
     };
-    let (filter, projection) = (p.after("WHERE", Parser::expr)?, Projection::yielded(p, &space)?);
+    let filter = p.after("WHERE", Parser::expr)?;
+    let projection = Projection::yielded(p, &labels, &["EDGE", "$^", "$$"], filter.as_ref())?;
     let is_end = |expr: &Expr| matches!(expr, Expr::Name(name) if matches!(&**name, "$^" | "$$"));
     let wants_ends = projection.find(&is_end).is_some() || filter.iter().any(|filter| filter.find(&is_end).is_some());
     query(move |run| {
@@ -91,6 +99,10 @@ pub fn go(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
                 .filter(|(key, _)| types.contains(&key.label.abs()) && signs.contains(&key.label.signum()))
             {
                 let Some(edge) = store.read(&key, row).map(|found| store.edge(&key, found)) else { continue };
+                // A loop is given once.
+                if signs.len() == 2 && !edge.forward && edge.from == edge.to {
+                    continue;
+                }
                 let mut row = of_edge(edge.clone());
                 for (name, id) in [("$^", &edge.from), ("$$", &edge.to)].into_iter().filter(|_| wants_ends) {
                     let vertex =
@@ -108,7 +120,7 @@ fn end(store: &Store, id: &Value) -> Result<Option<Arc<Vertex>>> {
     Ok(store.vertex(&store.space.id_bytes(id).unwrap_or_default())?.map(Arc::new))
 }
 
-/// For `label.property == constant`: an index that starts with the property and alone can answer, and the value as it holds it.
+/// For `label.property == constant`: an index that can answer alone, and the value as that holds it.
 fn exact_search<'a>(mut indexes: impl Iterator<Item = &'a Index>, filter: &Expr) -> Option<(&'a Index, Vec<u8>)> {
     let Expr::Operator("==", operands) = filter else { return None };
     let ((_, name), value) = (operands[0].as_property()?, operands[1].eval(&[]));
@@ -126,7 +138,9 @@ pub fn lookup(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
     let (space, name) = (scope.seen(Role::Guest)?, p.name()?);
     let label: Arc<Label> =
         space.labels.get(&name).ok_or_else(|| Fault::failed(format_args!("Schema not exist: {name}")))?.clone();
-    let (mut filter, projection) = (p.after("WHERE", Parser::expr)?, Projection::yielded(p, &space)?);
+    let mut filter = p.after("WHERE", Parser::expr)?;
+    let projection =
+        Projection::yielded(p, std::slice::from_ref(&label), &[label.of.pick("VERTEX", "EDGE")], filter.as_ref())?;
     let indexes = || space.indexes.iter().filter(|index| index.label == name);
     let smallest = indexes()
         .min_by_key(|index| index.fields.len())
@@ -220,8 +234,10 @@ impl Pattern {
         store: &Store,
         (edge, onward, second): &(Element, bool, Element),
     ) -> Result<(Vec<Bindings>, usize)> {
-        // Only then does the server scan edges, with the filter and the limit, and never look for the first vertex.
-        let scans = self.limit.is_some() && self.first.variable.is_none() && self.first.labels.is_empty();
+        // Only then does the server start from the edges, and never look for the first vertex.
+        let indexed =
+            matches!(&edge.labels[..], [label] if store.space.indexes.iter().any(|index| index.label == label.name));
+        let scans = (self.limit.is_some() || indexed) && self.first.variable.is_none() && self.first.labels.is_empty();
         let early = self.filter.as_ref().filter(|_| scans && second.variable.is_none());
         let wanted = |id: i32| {
             (id > 0) == *onward && (edge.labels.is_empty() || edge.labels.iter().any(|label| label.id == id.abs()))
@@ -261,6 +277,9 @@ pub fn pattern(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
         (p.after("WHERE", Parser::expr)?, p.expect("RETURN").and_then(|()| Projection::read(p))?);
     let keys = p.after("ORDER BY", sort_keys)?.unwrap_or_default();
     let (skip, limit) = (p.after("SKIP", Parser::integer)?, p.after("LIMIT", Parser::integer)?);
+    let elements = step.iter().flat_map(|(edge, _, second)| [edge, second]).chain([&first]);
+    let names: Vec<_> = elements.filter_map(|element| element.variable.as_deref()).chain(path.as_deref()).collect();
+    projection.uses_only(&names, filter.as_ref())?;
     let pushed = limit.filter(|_| keys.is_empty()).map(|limit| limit.saturating_add(skip.unwrap_or(0)));
     let pattern = Pattern { path, first, step, filter, limit: pushed };
     query(move |run| {

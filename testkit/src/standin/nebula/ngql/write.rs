@@ -160,7 +160,8 @@ fn change(
 ) -> Result<(), Code> {
     let label: Arc<Label> = store.space.numbered(key.of(), key.label)?.clone();
     let columns = &label.schema().columns;
-    if changes.iter().any(|(name, _)| label.column(name).is_none()) {
+    let unknown = |expr: &Expr| matches!(expr, Expr::Name(name) if label.column(name).is_none());
+    if changes.iter().any(|(name, expr)| label.column(name).is_none() || expr.find(&unknown).is_some()) {
         return Err(label.of.pick(Code::NoTagProperty, Code::NoEdgeProperty));
     }
     let mut row = match store.get(key)? {
@@ -197,7 +198,8 @@ pub fn delete(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
             Ok(())
         });
     }
-    let tags = if p.eat("VERTEX") || p.phrase("TAG * FROM") {
+    let whole = p.eat("VERTEX");
+    let tags = if whole || p.phrase("TAG * FROM") {
         None
     } else {
         let names = p.expect("TAG").and_then(|()| p.several(Parser::name))?;
@@ -210,6 +212,10 @@ pub fn delete(p: &mut Parser, scope: &mut Scope) -> Result<Step> {
         let rows = run.rows();
         let ids =
             rows.iter().flat_map(|row| vids.iter().map(|vid| id(&space, vid, row))).collect::<Result<Vec<_>>>()?;
+        if !whole && ids.iter().any(|id| id.len() > space.vid.width()) {
+            run.cluster.crash("DELETE TAG was given an id that is too long");
+            return Err(Code::Unreachable.into());
+        }
         let mut store = run.cluster.store(space.id)?;
         for id in ids {
             let found = store.kept_by(Of::Tag, &id)?.map(|(key, _)| key);

@@ -176,7 +176,10 @@ impl Lister<'_> {
             other => other,
         };
         let is_data = |input: &Input| {
-            let prose = ["README", "LICENSE", "NOTICE"].iter().any(|name| input.stem.eq_ignore_ascii_case(name));
+            // `license.csv` is a table.
+            let is_plain = input.format.is_none() || input.name.to_lowercase().ends_with(".txt");
+            let prose =
+                is_plain && ["README", "LICENSE", "NOTICE"].iter().any(|name| input.stem.eq_ignore_ascii_case(name));
             let known = match (input.format, self.settings.format) {
                 (Some(own), Some(wanted)) => family(own) == family(wanted),
                 (None, Some(_)) => !input.stem.contains('.'),

@@ -178,6 +178,8 @@ fn a_space_is_inspected_queried_and_saved_as_csv() {
 
     folder.loads(&["copy", &url, "out/?format=csv"], ROWS);
     assert_eq!(folder.read("out/edges/near.csv"), "~from,~to,~label,~key\n003,004,near,0\n");
+    let copy = space.another();
+    folder.loads(&["copy", "out", &copy.url("")], ROWS);
 }
 
 #[test]

@@ -9,8 +9,9 @@ use crate::schema::{IndexLabel, Label, Schema};
 pub fn wanted(schema: &Schema, table: &Table) -> Vec<IndexLabel> {
     let mut wanted: Vec<IndexLabel> = Vec::new();
     for label in schema.members(table.role, table.label()) {
+        // An index on no properties lists a label's elements, which the server can do without one.
+        let mut indexes: Vec<&Index> = table.indexes.iter().filter(|index| !index.properties.is_empty()).collect();
         // The longest first, since an index also serves the properties that it starts with.
-        let mut indexes: Vec<&Index> = table.indexes.iter().collect();
         indexes.sort_by_key(|index| std::cmp::Reverse(index.properties.len()));
         for index in indexes {
             // An index on a parent label finds nothing, so each sub-label gets its own.
@@ -63,7 +64,6 @@ pub fn check(schema: &Schema, label: &[&Label], index: &IndexLabel) -> Result<()
     }
     let is_ordered = |ty: &Type| ty.is_integer() || matches!(ty, Type::Float32 | Type::Float64 | Type::Timestamp);
     match (index.kind(), &fields[..]) {
-        (_, []) => refuse("has no properties"),
         (IndexKind::Range, [only]) if is_ordered(&only.stored) => Ok(()),
         (IndexKind::Range, _) => refuse("is a range index, which needs one property that is a number or a time"),
         (IndexKind::Search, [only]) if *only.stored_item() == Type::Text => Ok(()),

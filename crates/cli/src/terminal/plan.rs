@@ -84,7 +84,8 @@ fn details(table: &Table, mut facts: Vec<(&str, String)>) -> Vec<String> {
     );
     facts.extend(table.indexes.iter().map(|index| {
         let kind = format!("{:?}", index.kind).to_lowercase();
-        ("index", format!("{}: {kind}, on {}", index.name, index.properties.join(", ")))
+        let on = if index.properties.is_empty() { "the label".to_owned() } else { index.properties.join(", ") };
+        ("index", format!("{}: {kind}, on {on}", index.name))
     }));
     let types = table.columns.iter().map(|column| {
         vec![column.name.clone(), format!("{}{}", column.ty, if column.required { ", required" } else { "" })]

@@ -3,7 +3,6 @@
 //! `wire` talks to graphd, metad and storaged. `schema` reads and creates spaces, labels and indexes.
 //! `values` checks Arrow columns against those, and writes them as nGQL, as Thrift or as stored rows.
 //! [`source()`] and [`sink()`] build on these, and `sst` is the sink that writes files to ingest.
-#![allow(dead_code, unused_variables, unused_imports, clippy::todo)] // TEMPORARY
 
 mod schema;
 mod sink;

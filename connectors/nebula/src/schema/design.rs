@@ -66,7 +66,6 @@ impl Design {
         for request in &requests {
             design.add(request, &start, wishes, &mut taken)?;
         }
-        loads.iter().try_for_each(|load| rules::check_ids(&load.table, &design.schema))?;
         design.note_creations(&start);
         design.check_rights(graphd)?;
         Ok(design)

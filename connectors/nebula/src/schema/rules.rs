@@ -87,19 +87,6 @@ fn leave_open(marked: &mut Rules, origin: &Rules) {
     }
 }
 
-/// Refuses ids that would make one vertex of two. `schema` has all the labels that there will be.
-pub fn check_ids(table: &Table, schema: &Schema) -> Result<()> {
-    let is_alone = schema.labels.iter().all(|label| label.role == Role::Edges || label.name == table.name);
-    let problem = match table.ids {
-        _ if table.role == Role::Edges => return Ok(()),
-        IdRule::Assigned => "NebulaGraph assigns none",
-        IdRule::PrimaryKey | IdRule::PerLabel if !is_alone => "in NebulaGraph all tags with one id are one vertex",
-        _ => return Ok(()),
-    };
-    let error = Error::usage(format!("the ids of `{}` are unique only within it, but {problem}", table.name));
-    Err(error.help("set `ids: prefixed`, or `ids: global` if no other label shares them"))
-}
-
 /// The column that is an element's own id or key.
 pub fn identity<'a>(table: &'a Table, rules: &Rules) -> Option<&'a Column> {
     match &rules.key {

@@ -7,7 +7,7 @@ use graphferry_model::{Error, Result, Role};
 
 use super::listing::{Lister, key_of, scanned_edges};
 use super::pace::{MAX_ROWS, Pace};
-use super::scan::{Asked, Reached, Scanner};
+use super::scan::{Asked, Scanner};
 use crate::schema::{Label, Space};
 use crate::values::{Key, name};
 use crate::wire::{Graphd, Storage};

@@ -233,8 +233,6 @@ fn what_cannot_be_is_refused_before_anything_changes() {
         ("", vertices("link", "~id:long"), "both a tag and an edge type"),
         ("", changed(item(), |table| table.ttl = ttl("n")), "ALTER TAG"),
         ("", changed(vertices("new", "~id:long s:string"), |table| table.ttl = ttl("s")), "counted from `s`"),
-        ("", changed(item(), |table| table.ids = IdRule::Assigned), "assigns none"),
-        ("", changed(vertices("new", "~id:long"), |table| table.ids = IdRule::PrimaryKey), "ids: prefixed"),
     ];
     for (options, load, part) in cases {
         assert_has(&space.refusal(options, &[load]), &[part]);

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use graphferry_connector::Traits;
 use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, Type, column};
 use indexmap::IndexMap;
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -62,6 +63,8 @@ pub struct Rules {
     stored: HashMap<Name, Table>,
     /// Labels share ids, so those that are undecided take a prefix.
     prefix_undecided: bool,
+    /// The target has no id that is unique only within a label.
+    only_global_ids: bool,
     /// Some stored edge has an end without a label.
     pub any_stored_dangling: bool,
     vertices: RwLock<VertexLabels>,
@@ -74,7 +77,7 @@ impl Rules {
         stored: &[Table],
         flows: &Flows,
         replaced: &[Name],
-        rewritten: bool,
+        traits: &Traits,
         prefix_undecided: bool,
     ) -> Result<Self> {
         let any_stored_dangling =
@@ -82,6 +85,8 @@ impl Rules {
         let mut rules = Self {
             stored: HashMap::new(),
             prefix_undecided,
+            // An edge that needs no vertices cannot say which label's it means.
+            only_global_ids: traits.dangling_is_legal,
             any_stored_dangling,
             vertices: RwLock::default(),
             edges: RwLock::default(),
@@ -91,7 +96,7 @@ impl Rules {
             let mut table = table.clone();
             if replaced.contains(&name) {
                 table.rows = Some(0);
-                if rewritten {
+                if traits.rewrites() {
                     table.columns.clear();
                     table.links.clear();
                 }
@@ -180,6 +185,7 @@ impl Rules {
         let rule = match ids {
             IdRule::Auto if !self.prefix_undecided => IdRule::Global,
             IdRule::Auto | IdRule::PerLabel => IdRule::Prefixed,
+            IdRule::PrimaryKey | IdRule::Assigned if self.only_global_ids => IdRule::Prefixed,
             rule => rule,
         };
         VertexLabel { rule, undecided: ids == IdRule::Auto && !self.prefix_undecided, ..unknown_label(name) }

@@ -65,7 +65,7 @@ pub fn survey<'a>(
         replaced.extend(names);
     }
     let start = |prefix| -> Result<Survey> {
-        let rules = Rules::new(stored, flows, &replaced, traits.rewrites(), prefix)?;
+        let rules = Rules::new(stored, flows, &replaced, &traits, prefix)?;
         Ok(Survey {
             inputs,
             sink,

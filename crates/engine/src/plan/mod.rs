@@ -118,6 +118,7 @@ pub fn plan<'a>(
                 let is_blank = name.role == Role::Edges && !is_declared
                     || seen.stubs.is_none() && feeding.iter().all(|flow| flow.is_blank());
                 if is_blank && seen.rows == 0 && before.is_none() {
+                    notes.push(format!("`{}` gets no rows, so it is not created", name.label));
                     continue;
                 }
                 describe_label(

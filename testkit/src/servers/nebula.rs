@@ -223,5 +223,10 @@ fn order(id: &Value) -> (Option<i64>, String) {
 impl Drop for Nebula {
     fn drop(&mut self) {
         let _ = self.try_run(format!("DROP SPACE IF EXISTS {}", self.space));
+        // A killed run leaves its logins for hours, and the server allows only 300.
+        let logins = self.try_run("SHOW LOCAL SESSIONS").unwrap_or_default();
+        for login in logins.iter().filter(|login| login[2] == self.space) {
+            let _ = self.try_run(format!("KILL SESSION {}", login[0]));
+        }
     }
 }

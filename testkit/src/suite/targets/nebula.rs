@@ -1,6 +1,6 @@
 //! NebulaGraph, read from storaged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -49,7 +49,7 @@ impl Space {
     /// As [`Target::read`], but through graphd with nebula3-python. It finds only rows that are in the right partition.
     pub fn read_with_vendor_client(&self, python: &Python) -> Vec<Element> {
         let reader = self.reader().expect("the space exists");
-        let ids: Vec<Value> = reader.tags().flat_map(|tag| self.vertices(tag)).map(|vertex| vertex.id).collect();
+        let ids: HashSet<Value> = reader.tags().flat_map(|tag| self.vertices(tag)).map(|vertex| vertex.id).collect();
         let (user, password) = self.credentials();
         let request =
             json!({"address": self.address(), "user": user, "password": password, "space": self.space(), "ids": ids});

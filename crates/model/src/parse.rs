@@ -7,16 +7,35 @@ use crate::calendar::{self, NANOS_PER_SECOND, SECONDS_PER_DAY};
 /// A whole number, with an optional sign.
 #[inline]
 pub fn integer(text: &[u8]) -> Option<i64> {
-    const SAFE_DIGITS: usize = 18;
+    /// So many fit a `u64`.
+    const SAFE_DIGITS: usize = 19;
     let (negative, digits) = split_sign(text);
     if digits.is_empty() || digits.len() > SAFE_DIGITS {
         return str::from_utf8(text).ok()?.parse().ok();
     }
+    let (eights, rest) = digits.as_chunks();
     let mut value = 0;
-    for byte in digits {
-        value = value * 10 + i64::from(digit(*byte)?);
+    for eight in eights {
+        value = value * 100_000_000 + eight_digits(*eight)?;
     }
-    Some(if negative { -value } else { value })
+    for byte in rest {
+        value = value * 10 + u64::from(digit(*byte)?);
+    }
+    if negative { 0_i64.checked_sub_unsigned(value) } else { value.try_into().ok() }
+}
+
+/// The number in eight digits, all worked on at once.
+#[inline(always)]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    const EACH: u64 = u64::MAX / 255;
+    let digits = u64::from_le_bytes(text) ^ (EACH * 0x30);
+    // Adding 0x76 carries into the high bit of every byte above 9.
+    if (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
 }
 
 /// The nearest double to a decimal number; also `NaN` and the infinities. Overflow gives `None`.

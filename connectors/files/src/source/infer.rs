@@ -305,6 +305,7 @@ fn fit(text: &[u8], readings: Readings, format: Option<&DateFormat>, plain: &mut
     let (settled, seen) = if readings & !NUMBERS == 0 && readings != 0 {
         match plain_number(text) {
             whole if whole == LONG | DOUBLE => (readings, TYPED),
+            LONG => (readings & LONGS, TYPED),
             DOUBLE if readings & COMMA == 0 => (readings & !LONGS, TYPED),
             _ => (0, 0),
         }

@@ -52,3 +52,18 @@ fn zones_are_applied() {
     assert_eq!(parse::moment(b"1970-01-01T00:00-01:00").unwrap().micros, 3_600_000_000);
     assert_eq!(parse::moment(b"1970-01-01T00:00 CST"), None);
 }
+
+#[test]
+fn whole_numbers_are_read_as_the_standard_library_reads_them() {
+    let limits = ["9223372036854775807", "9223372036854775808", "9223372036854775809", "9999999999999999999"];
+    for digits in limits.iter().flat_map(|limit| (0..=limit.len()).map(|length| &limit[..length])) {
+        for sign in ["", "-", "+", "-000"] {
+            let text = format!("{sign}{digits}").into_bytes();
+            let spoilt = (0..text.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)));
+            for text in spoilt.map(|(at, byte)| [&text[..at], &[byte], &text[at + 1..]].concat()) {
+                let expected = str::from_utf8(&text).ok().and_then(|text| text.parse().ok());
+                assert_eq!(parse::integer(&text), expected, "{text:?}");
+            }
+        }
+    }
+}

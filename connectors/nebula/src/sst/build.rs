@@ -1,16 +1,18 @@
-//! Merges the sorted rows of a section into tables, and reads those back.
+//! Merges the sorted rows of a section into tables, reads those back, and copies them to their places.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result};
 use graphferry_sort::Spool;
+use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
 use super::keys::{self, Family, Section};
+use super::places::Place;
 use super::table::TableWriter;
 use super::table_check::{check, fault};
 use crate::schema::Space;
@@ -19,15 +21,17 @@ use crate::schema::Space;
 const LASTING_SECONDS: i64 = 24 * 3600;
 
 /// The tables of one section, checked.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
-    pub files: Vec<PathBuf>,
+    /// Their names and sizes.
+    files: Vec<(String, u64)>,
     /// By load, the number of elements that will not expire soon.
     pub counts: BTreeMap<usize, u64>,
     pub samples: Vec<Sample>,
 }
 
 /// An entry to look for once its table is ingested.
+#[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub load: usize,
     pub key: Vec<u8>,
@@ -57,21 +61,33 @@ pub struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// Takes the tables that an earlier try has finished, if they are sound.
-    pub fn tables(&self, section: Section) -> Result<Tables> {
-        let dir = self.context.work_dir.join("tables").join(section.part.to_string());
-        let list = dir.join(format!("{}.json", section.family as u8));
-        let earlier = fs::read(&list).ok().and_then(|bytes| serde_json::from_slice::<Vec<u64>>(&bytes).ok());
-        if let Some(Ok(tables)) = earlier.map(|entries| self.survey(section, &dir, &entries)) {
+    /// Does nothing again that an earlier try has done, unless a place has lost its tables.
+    pub fn deliver(&self, section: Section, places: &[Place]) -> Result<Tables> {
+        let (run, part) = (&self.context.run, section.part);
+        let dir = self.context.work_dir.join("tables").join(part.to_string());
+        let record = dir.join(format!("{}.json", section.family as u8));
+        let places = || places.iter().filter(|place| place.wants(part));
+        let lacking = |(name, size): &(String, u64)| {
+            places().filter(|place| !place.holds(part, run, name, *size)).collect::<Vec<_>>()
+        };
+        // A record that a crash has torn is as good as none.
+        let earlier = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice::<Tables>(&bytes).ok());
+        if let Some(tables) = earlier.filter(|tables| tables.files.iter().all(|file| lacking(file).is_empty())) {
             return Ok(tables);
         }
         self.context.check_stop()?;
-        let entries = self.merge(section, &dir)?;
-        if !entries.is_empty() {
-            fs::write(&list, serde_json::json!(entries).to_string())
-                .map_err(|cause| Error::io("write", &list, cause))?;
+        let tables = self.survey(section, &dir, &self.merge(section, &dir)?)?;
+        for file in &tables.files {
+            let path = dir.join(&file.0);
+            lacking(file).into_iter().try_for_each(|place| place.put(part, run, &file.0, &path))?;
+            // Most tables are gone before the system has written them out.
+            fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }
-        self.survey(section, &dir, &entries)
+        if !tables.files.is_empty() {
+            let saved = serde_json::to_vec(&tables).map_err(Into::into).and_then(|bytes| fs::write(&record, bytes));
+            saved.map_err(|cause| Error::io("write", &record, cause))?;
+        }
+        Ok(tables)
     }
 
     /// Gives the number of entries in each table.
@@ -83,7 +99,7 @@ impl Builder<'_> {
             if open.as_ref().is_none_or(TableWriter::is_full) {
                 self.context.check_stop()?;
                 entries.extend(open.take().map(TableWriter::finish).transpose().map_err(failure)?);
-                let file = fs::create_dir_all(dir).and_then(|()| File::create(path(dir, section, entries.len())));
+                let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join(name(section, entries.len()))));
                 open = Some(TableWriter::new(BufWriter::with_capacity(256 << 10, file.map_err(failure)?)));
             }
             keys::expand(section, self.space.vid, short, &mut key).ok_or_else(|| fault("a sorted key is damaged"))?;
@@ -97,10 +113,11 @@ impl Builder<'_> {
         let mut tables = Tables::default();
         for (number, &entries) in entries.iter().enumerate() {
             self.context.check_stop()?;
-            let path = path(dir, section, number);
+            let name = name(section, number);
+            let path = dir.join(&name);
             let unsound = |error: Error| error.context(format_args!("{} is not fit to be ingested", path.display()));
             self.survey_table(section, &path, entries, &mut tables).map_err(unsound)?;
-            tables.files.push(path);
+            tables.files.push((name, path.metadata().map_err(|cause| Error::io("read", &path, cause))?.len()));
         }
         Ok(tables)
     }
@@ -158,8 +175,8 @@ impl Builder<'_> {
     }
 }
 
-fn path(dir: &Path, section: Section, number: usize) -> PathBuf {
-    dir.join(format!("{}-{number}.sst", section.family as u8))
+fn name(section: Section, number: usize) -> String {
+    format!("{}-{number}.sst", section.family as u8)
 }
 
 struct Tally<'a> {

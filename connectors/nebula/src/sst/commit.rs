@@ -17,11 +17,11 @@ use crate::sink::Destination;
 /// The least memory worth giving a merge.
 const MERGE_BYTES: usize = 16 << 20;
 
+type Built = Vec<(Section, Tables)>;
+
 /// How far a commit has come. It is kept for the next try.
 pub struct Progress {
     pub journal: Journal,
-    /// By the number of their section.
-    pub tables: Vec<Option<Tables>>,
     /// Files of ours may lie where an INGEST would find them.
     pub exposed: bool,
 }
@@ -56,13 +56,14 @@ impl<'a> Commit<'a> {
             self.ingest()?;
         }
         self.clear()?;
+        let built = self.build(&[])?;
         if self.stage() < Stage::Indexed {
-            self.read_back()?;
+            self.read_back(&built)?;
             self.prepared.design.build_indexes(graphd, context, true)?;
             self.reach(Stage::Indexed)?;
         }
         if self.stage() < Stage::Done && self.settings.count {
-            self.count()?;
+            self.count(&built)?;
         }
         Ok(())
     }
@@ -91,25 +92,17 @@ impl<'a> Commit<'a> {
         Ok((self.settings.target.places(basis.space_id, &parts, &context.run)?, parts))
     }
 
-    /// Builds the tables that are not built yet, and copies each to the places that lack it.
-    fn build(&mut self, places: &[Place]) -> Result<()> {
+    /// Builds the tables that some place lacks, or of which there is no record.
+    fn build(&self, places: &[Place]) -> Result<Built> {
         let (context, Prepared { space, encoders, spool, .. }) = (&self.destination.context, self.prepared);
         // One more than there are threads, since some lane usually waits for a disk or the network.
         let lanes = (context.threads + 1).min(context.memory / 2 / MERGE_BYTES).max(1);
         // The other half of a lane's share is for the index of its table, and for the copying.
         let (time, budget) = (self.progress.journal.basis.time, context.memory / 4 / lanes);
         let builder = Builder { context, space, encoders, spool, time, budget };
-        let work = |(section, kept): (Section, &mut Option<Tables>)| {
-            let tables = kept.take().map_or_else(|| builder.tables(section), Ok)?;
-            for file in &kept.insert(tables).files {
-                for place in places.iter().filter(|place| place.wants(section.part)) {
-                    context.check_stop()?;
-                    place.put(section.part, &context.run, file)?;
-                }
-            }
-            Ok(())
-        };
-        let queue = Mutex::new(Some(Section::all(space.partitions).zip(&mut self.progress.tables)));
+        let tables = Mutex::new(Vec::new());
+        let work = |section| builder.deliver(section, places).map(|built| tables.lock().push((section, built)));
+        let queue = Mutex::new(Some(Section::all(space.partitions)));
         let lane = || {
             let next = || queue.lock().as_mut()?.next();
             std::iter::from_fn(next).try_for_each(work).inspect_err(|_: &Error| *queue.lock() = None)
@@ -117,7 +110,8 @@ impl<'a> Commit<'a> {
         std::thread::scope(|scope| {
             let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
             lanes.into_iter().try_for_each(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+        })?;
+        Ok(tables.into_inner())
     }
 
     fn deliver(&mut self) -> Result<()> {
@@ -181,13 +175,12 @@ impl<'a> Commit<'a> {
         }))
     }
 
-    fn read_back(&mut self) -> Result<()> {
-        self.build(&[])?;
+    fn read_back(&mut self, built: &Built) -> Result<()> {
         let (Destination { graphd, context, .. }, Prepared { space, encoders, .. }) = (self.destination, self.prepared);
-        for (section, tables) in Section::all(space.partitions).zip(&self.progress.tables) {
-            for sample in tables.iter().flat_map(|tables| &tables.samples) {
+        for (section, tables) in built {
+            for sample in &tables.samples {
                 context.check_stop()?;
-                if let Some(element) = arrival::missing(graphd, space, section, &encoders[sample.load], sample)? {
+                if let Some(element) = arrival::missing(graphd, space, *section, &encoders[sample.load], sample)? {
                     return self.lost(format!(
                         "INGEST has finished, but {element} has not arrived in partition {}",
                         section.part
@@ -198,13 +191,12 @@ impl<'a> Commit<'a> {
         Ok(())
     }
 
-    fn count(&mut self) -> Result<()> {
-        self.build(&[])?;
+    fn count(&mut self, built: &Built) -> Result<()> {
         let Destination { graphd, context, .. } = self.destination;
         Parts::fetch(graphd)?.check_ready()?;
         let counts = arrival::counts(graphd, context)?;
         let mut written = vec![0; self.prepared.loads.len()];
-        for (load, count) in self.progress.tables.iter().flatten().flat_map(|tables| &tables.counts) {
+        for (load, count) in built.iter().flat_map(|(_, tables)| &tables.counts) {
             written[*load] += count;
         }
         let mut surplus = None;

@@ -32,7 +32,6 @@ use self::cluster::Parts;
 use self::commit::{Commit, Progress};
 use self::encoder::Encoder;
 use self::journal::{Basis, Journal, Stage};
-use self::keys::Section;
 pub use self::settings::Settings;
 use crate::schema::{Design, Label, Schema, Space};
 use crate::sink::Destination;
@@ -122,8 +121,8 @@ impl Sink for SstSink {
             sharded: false,
             statements: true,
             max_rows: usize::MAX,
-            // An edge is two entries, in buffers that grow by doubling.
-            max_bytes: run_bytes / 4,
+            // An edge is two entries, each larger than its columns, in buffers that grow by doubling.
+            max_bytes: run_bytes / 8,
             max_lanes,
         }
     }
@@ -179,9 +178,8 @@ impl Sink for SstSink {
         let encoder = |(load, label): (usize, &Label)| Encoder::new(label.clone(), load, &journal.basis);
         let encoders = labels(&schema, loads)?.into_iter().enumerate().map(encoder).collect();
         let spool = Spool::open(&context.work_dir.join("sorted"), kept)?;
-        let tables = Section::all(schema.space.partitions).map(|_| None).collect();
         let (resumed, stage) = (*start != Start::Fresh, journal.stage);
-        let progress = Progress { journal, tables, exposed: resumed && stage < Stage::Done };
+        let progress = Progress { journal, exposed: resumed && stage < Stage::Done };
         let prepared = Prepared { loads: loads.to_vec(), design, space: schema.space, encoders, spool };
         let (_, progress) = self.prepared.insert((prepared, progress.into()));
         if resumed && stage < Stage::Done {
@@ -231,7 +229,7 @@ impl Sink for SstSink {
 }
 
 impl Drop for SstSink {
-    /// A commit that was given up leaves nothing for a later INGEST. Its tables stay in the work folder.
+    /// A commit that was given up leaves nothing for a later INGEST.
     fn drop(&mut self) {
         let _ = self.with_commit(|commit| commit.clear());
     }

@@ -125,14 +125,19 @@ impl<'a> Place<'a> {
         self.parts.is_empty() || self.parts.contains(&part)
     }
 
-    /// Copies a table here, unless that was done before.
-    pub fn put(&self, part: u32, run: &str, table: &Path) -> Result<()> {
-        let path = format!("{}{part}/{}{}", self.root, prefix(run), table.file_name().unwrap_or_default().display());
-        let failure = |cause| Error::io("read", table, cause);
-        let source = File::open(table).map_err(failure)?;
-        if self.files.get(&path) == Some(&source.metadata().map_err(failure)?.len()) {
-            return Ok(());
-        }
+    fn path(&self, part: u32, run: &str, name: &str) -> String {
+        format!("{}{part}/{}{name}", self.root, prefix(run))
+    }
+
+    /// Whether an earlier try has put a table here.
+    pub fn holds(&self, part: u32, run: &str, name: &str, size: u64) -> bool {
+        self.files.get(&self.path(part, run, name)) == Some(&size)
+    }
+
+    /// Copies a table here.
+    pub fn put(&self, part: u32, run: &str, name: &str, table: &Path) -> Result<()> {
+        let path = self.path(part, run, name);
+        let source = File::open(table).map_err(|cause| Error::io("read", table, cause))?;
         let mut copy = self.folder.create(&path)?;
         io::copy(&mut BufReader::with_capacity(256 << 10, source), &mut copy)
             .map_err(|cause| self.failure(&path, cause))?;

@@ -312,9 +312,6 @@ fn rows_that_do_not_arrive_fail_the_run_even_where_older_ones_are() {
     assert_has(&commit(&run).unwrap_err().message, &["1 of `t` has not arrived"]);
     assert_eq!(files(&home(&space, &elsewhere).join("download")).len(), 0);
 
-    // A table that a crash has torn is built again.
-    let table = files(&context.work_dir.join("tables")).into_iter().find(|path| path.extension().unwrap() == "sst");
-    fs::write(table.unwrap(), "torn").unwrap();
     commit(&resume(&space, &options, &context, &loads, &[1])).unwrap();
     assert_eq!(space.stored_vertices("t"), json!([[1, {"n": 2}]]));
 }

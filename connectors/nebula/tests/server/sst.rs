@@ -341,3 +341,12 @@ fn counts_allow_for_expired_rows_but_not_for_strangers() {
     commit(&run).unwrap();
     assert_eq!(space.stored_vertices("brief"), json!([[2, {"at": null}], [3, {"at": 4_000_000_000i64}]]));
 }
+
+#[test]
+fn a_partition_can_get_nothing_but_the_second_copy_of_an_edge() {
+    let Some((space, options)) = space("INT64", "CREATE EDGE e()") else { return };
+    let run = space.start(&options, &[fresh(edges("e", EdgeKey::Ends, "~from:long ~to:long"))]);
+    run.write(0, json!([[1, 2]]));
+    commit(&run).unwrap();
+    assert_eq!(space.stored_edges("e"), json!([[1, 2, 0, {}]]));
+}

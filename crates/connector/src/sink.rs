@@ -124,8 +124,9 @@ pub struct Traits {
     pub dangling_is_legal: bool,
     /// A property has one type in the whole graph, not one for each label.
     pub shared_properties: bool,
-    /// Rows that are far apart in its [`Order`] go to different servers, so writes under way should be too.
-    pub sharded: bool,
+    /// How many servers share its rows, by ranges of its [`Order`]. The engine writes as many ranges at once: fewer
+    /// leave servers idle, and more cost each the gain of a single ascending stream.
+    pub servers: usize,
     /// It runs statements.
     pub statements: bool,
     /// The most rows worth putting in a batch.

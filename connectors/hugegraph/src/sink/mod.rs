@@ -86,7 +86,7 @@ impl Sink for HugeGraph {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: true,
-            sharded: false,
+            servers: 1,
             statements: true,
             // The server's cap as shipped. Its label index makes larger batches dearer per row.
             max_rows: 500,

@@ -10,7 +10,7 @@ use graphferry_model::{Error, Mode, Result, Table};
 
 use super::target::Target;
 use super::{Destination, WritePath, Writer};
-use crate::schema::Design;
+use crate::schema::{Design, online_hosts};
 use crate::values::Elements;
 use crate::wire::Obstacle;
 
@@ -19,11 +19,13 @@ pub struct Live {
     design: Option<Design>,
     /// One per load.
     writers: Vec<Writer>,
+    /// The number of storaged.
+    servers: usize,
 }
 
 impl Live {
     pub fn new(destination: Destination) -> Self {
-        Self { destination: Arc::new(destination), design: None, writers: Vec::new() }
+        Self { destination: Arc::new(destination), design: None, writers: Vec::new(), servers: 1 }
     }
 
     fn writer<'a>(&self, batch: &'a Batch) -> Result<(&Writer, &'a RecordBatch)> {
@@ -43,12 +45,12 @@ impl Sink for Live {
             multi_label: true,
             dangling_is_legal: true,
             shared_properties: false,
-            sharded: true,
+            servers: self.servers,
             statements: true,
             max_rows: if is_direct { 2000 } else { 1000 },
             // As text it grows, and graphd takes statements of 4 MiB. Even a direct load sends it updates and deletes.
             max_bytes: 1 << 20,
-            max_lanes: 16,
+            max_lanes: (4 * self.servers).clamp(8, 64),
         }
     }
 
@@ -92,6 +94,8 @@ impl Sink for Live {
         let writer = |load| Writer::new(destination.clone(), Target::new(&schema, load)?, storage.clone());
         self.writers = loads.iter().map(writer).collect::<Result<_>>()?;
         self.design = Some(design);
+        // A role that may not list them still loads, only less widely.
+        self.servers = online_hosts(&destination.graphd).map_or(1, |hosts| hosts.max(1) as usize);
         if *start == Start::Fresh { destination.empty_replaced(loads) } else { Ok(()) }
     }
 

@@ -118,7 +118,7 @@ impl Sink for SstSink {
             multi_label: true,
             dangling_is_legal: true,
             shared_properties: false,
-            sharded: false,
+            servers: 1,
             statements: true,
             max_rows: usize::MAX,
             // An edge is two entries, each larger than its columns, in buffers that grow by doubling.

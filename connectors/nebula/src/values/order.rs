@@ -16,7 +16,7 @@ impl Elements<'_> {
 
     fn sort_keys(&self, reversed: bool) -> BinaryArray {
         let (partitions, edges) = (self.space.partitions, self.label.role == Role::Edges);
-        let mut bytes = Vec::with_capacity(self.len * if edges { 28 } else { 12 });
+        let mut bytes = Vec::with_capacity(self.len * if edges { 18 } else { 9 });
         let mut offsets = Vec::with_capacity(self.len + 1);
         let mut nameless = self.nameless.iter().peekable();
         offsets.push(0);
@@ -35,6 +35,8 @@ impl Elements<'_> {
             }
             offsets.push(i32::try_from(bytes.len()).expect("a batch is far smaller than 2 GiB"));
         }
+        // A window is full by the memory that it holds.
+        bytes.shrink_to_fit();
         BinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), None)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
+use arrow::compute::filter;
 use graphferry_model::Result;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
@@ -27,6 +28,8 @@ const RECORD_BYTES: usize = 36;
 pub struct Records {
     sorter: Sorter,
     labels: Mutex<IndexSet<Name>>,
+    /// The first records, and the bytes of room for more. If that is all of them, most need no sorting.
+    held: Mutex<Option<(Vec<BinaryArray>, usize)>>,
 }
 
 /// One row, among those of its element.
@@ -50,7 +53,8 @@ pub struct Occurrence<'a> {
 impl Records {
     /// No records yet.
     pub fn new(env: &Env, budget: usize) -> Self {
-        Self { sorter: Sorter::new(budget, &env.dir), labels: Mutex::default() }
+        let held = Mutex::new(Some((Vec::new(), budget / 2)));
+        Self { sorter: Sorter::new(budget, &env.dir), labels: Mutex::default(), held }
     }
 
     /// Adds rows of the input, given the hash of each one's element and, if they matter, of its values.
@@ -77,12 +81,33 @@ impl Records {
             fill(row, record);
         }
         let offsets = OffsetBuffer::from_repeated_length(RECORD_BYTES, elements.len());
-        let records: ArrayRef = Arc::new(BinaryArray::new(offsets, bytes.into(), None));
+        let records = BinaryArray::new(offsets, bytes.into(), None);
+        let size = records.get_array_memory_size();
+        let mut held = self.held.lock();
+        if let Some((held, room)) = held.as_mut().filter(|(_, room)| *room >= size) {
+            *room -= size;
+            held.push(records);
+            return Ok(());
+        }
+        let earlier = held.take().unwrap_or_default().0;
+        drop(held);
+        earlier.into_iter().chain([records]).try_for_each(|records| self.sort(Arc::new(records)))
+    }
+
+    fn sort(&self, records: ArrayRef) -> Result<()> {
         self.sorter.push(RecordBatch::try_from_iter([("record", records)])?)
     }
 
     /// Visits the rows of the input: all of them, or only those whose element came before.
     pub fn visit(self, env: &Env, all: bool, mut visit: impl FnMut(Occurrence) -> Result<()>) -> Result<()> {
+        let held = self.held.lock().take().unwrap_or_default().0;
+        let sieve = (!all).then(|| Sieve::of(&held));
+        for records in held {
+            let kept = sieve
+                .as_ref()
+                .map(|sieve| filter(&records, &BooleanArray::from_unary(&records, |record| sieve.may_repeat(record))));
+            self.sort(kept.transpose()?.unwrap_or_else(|| Arc::new(records)))?;
+        }
         let labels = self.labels.into_inner();
         let mut last = [u8::MAX; RECORD_BYTES];
         let (mut stored, mut earlier, mut identical) = (false, 0, 0);
@@ -116,5 +141,30 @@ impl Records {
             }
         }
         Ok(())
+    }
+}
+
+/// Two bits for each range of elements: it has a record, and it has more than one.
+struct Sieve(Vec<u8>);
+
+impl Sieve {
+    fn of(all: &[BinaryArray]) -> Self {
+        // Eight ranges for each record let one in eight through needlessly.
+        let mut sieve = Self(vec![0; 2 * all.iter().map(Array::len).sum::<usize>()]);
+        for record in all.iter().flatten().flatten() {
+            let (byte, once) = sieve.place(record);
+            sieve.0[byte] |= once | (sieve.0[byte] & once) << 1;
+        }
+        sieve
+    }
+
+    fn may_repeat(&self, record: &[u8]) -> bool {
+        let (byte, once) = self.place(record);
+        self.0[byte] & once << 1 != 0
+    }
+
+    fn place(&self, record: &[u8]) -> (usize, u8) {
+        let hash = u64::from_le_bytes(std::array::from_fn(|index| record[index]));
+        (((u128::from(hash) * self.0.len() as u128) >> 64) as usize, 1 << (hash % 4 * 2))
     }
 }

@@ -95,11 +95,11 @@ impl Loader<'_, '_> {
     }
 
     /// Cuts a sweep into stretches of about a batch. The rows of one element stay in one stretch, and
-    /// so in one lane and in order. For a sharded store they come from several stripes in turn.
+    /// so in one lane and in order. They come in turn from a stripe for each server.
     fn units<'p>(&'p self, all: Rows<'p>) -> impl Iterator<Item = Range<usize>> {
         let repeats = &all.sweep.repeats;
         let boundary = |place: usize| place + repeats[place..].iter().take_while(|repeats| **repeats).count();
-        let most = if self.traits.sharded { self.limiter.max_lanes } else { 1 };
+        let most = self.traits.servers.min(self.limiter.max_lanes);
         let count = (repeats.len() / self.batch_rows(all)).clamp(1, most);
         let start = |stripe: usize| boundary(repeats.len() * stripe / count);
         let mut stripes: VecDeque<_> = (0..count).map(|stripe| start(stripe)..start(stripe + 1)).collect();

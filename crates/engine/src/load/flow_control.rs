@@ -53,7 +53,7 @@ impl Limiter {
         let max_lanes = parallel.unwrap_or(usize::MAX).min(traits.max_lanes).max(1);
         let (rows, round) = (traits.max_rows.max(1), Default::default());
         let tuning = Tuning {
-            lanes: max_lanes.min(2),
+            lanes: max_lanes.min(traits.servers + 1),
             in_flight: 0,
             rows,
             max_rows: rows,
@@ -183,7 +183,7 @@ mod tests {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: false,
-            sharded: false,
+            servers: 1,
             statements: false,
             max_rows: 500,
             max_bytes: 1 << 20,

@@ -238,7 +238,7 @@ impl Sink for Link {
             multi_label: false,
             dangling_is_legal: self.0.faults.halves,
             shared_properties: false,
-            sharded: self.0.faults.halves,
+            servers: if self.0.faults.halves { 3 } else { 1 },
             statements: false,
             max_rows: 200,
             max_bytes: 1 << 20,

@@ -2,7 +2,8 @@
 #
 #   graphferry run examples/shop/job.yaml
 #
-# Paths start from this file's folder. For HugeGraph, make the target hugegraph://localhost:8080/hugegraph.
+# Paths start from this file's folder. For a server, make the target nebula://root@localhost:9669/shop
+# or hugegraph://localhost:8080/hugegraph.
 target: shop.graph
 
 vertices:

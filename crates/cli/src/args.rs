@@ -14,10 +14,12 @@ Endpoints:
   data.csv, 'data/*.parquet', folder/   CSV, TSV, JSON, Parquet or ORC files; options follow as ?name=value
   -                                     standard input or output, as in '-?format=csv'
   NAME.graph                            a graph bundle: Parquet files and a manifest
+  nebula://user@host:9669/SPACE         NebulaGraph; nebula+s:// for TLS
   hugegraph://user@host:8080/GRAPH      HugeGraph, as a target; hugegraph+s:// for TLS
 
 Examples:
   graphferry copy 'data/*.csv' routes.graph
+  graphferry copy routes.graph nebula://root@localhost:9669/routes
   graphferry query routes.graph 'select count(*) from airport'
   graphferry init 'data/*.csv' -o job.yaml && graphferry run job.yaml
 
@@ -45,6 +47,7 @@ pub enum Command {
         override_usage = "graphferry copy [OPTIONS] <SOURCE> [TARGET]",
         after_help = "Examples:
   graphferry copy 'data/*.csv' routes.graph
+  graphferry copy nebula://root@old/routes 'nebula://root@new/routes?partitions=20'
   graphferry copy routes.graph hugegraph://localhost:8080/hugegraph
   graphferry copy orders.csv.gz orders.parquet"
     )]
@@ -177,7 +180,7 @@ pub struct Flags {
     /// Move only this label; repeat it for more
     #[arg(long)]
     label: Vec<String>,
-    /// What becomes of an edge whose end is missing [default: reject]
+    /// What becomes of an edge whose end is missing [default: reject; allow into NebulaGraph]
     #[arg(long, value_name = "RULE", value_parser = word::<Dangling>(&["allow", "reject", "stub", "fail"]))]
     dangling: Option<Dangling>,
     /// Reading threads, and the most writes at once [default: self-tuning]

@@ -21,7 +21,7 @@ pub use sink::{
     Batch, Batches, Delivery, Fate, Found, Half, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
     Written,
 };
-pub use source::{BadRow, Catalog, Chunk, Cursor, Event, Reader, Selection, Source, Split};
+pub use source::{BadRow, Catalog, Chunk, Cursor, Event, Reader, Remark, Selection, Source, Split};
 
 /// What a connector may use besides its address.
 #[derive(Debug, Clone)]

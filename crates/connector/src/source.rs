@@ -74,8 +74,19 @@ pub struct Catalog {
     pub dangling_is_legal: bool,
     /// A version of each input that could change, by name. A resume refuses any difference.
     pub versions: BTreeMap<String, String>,
-    /// What was inferred or skipped, one sentence each, for the user to see.
+    /// What was guessed or skipped, one sentence each, for the user to see.
     pub notes: Vec<String>,
+    /// Notes on single columns, each after the index of its table and the column's name.
+    pub remarks: Vec<(usize, String, Remark)>,
+}
+
+/// Words that follow a column's name, and that a type declared in the job can make untrue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Remark {
+    /// Why the column has its type.
+    Type(String),
+    /// How its numbers or dates are read.
+    Spelling(String),
 }
 
 /// A part of a source that one thread reads, on this machine or another.

@@ -1,8 +1,11 @@
 //! Opens a phase's sources, and finds the table of each mapping.
 
-use graphferry_connector::{Catalog, Selection, Source};
+use std::collections::HashMap;
+
+use graphferry_connector::{Catalog, Remark, Selection, Source};
 use graphferry_job::{Endpoint, Label, Mapping, Phase};
-use graphferry_model::{Error, Result, Role, Table};
+use graphferry_model::{Error, Result, Role, Table, Type};
+use indexmap::IndexSet;
 
 use crate::env::Env;
 use crate::replay;
@@ -116,10 +119,49 @@ impl Inputs {
         &self.all[request.input].catalog.tables[request.table]
     }
 
-    /// What the sources inferred.
+    /// What the sources inferred, but for what the job overrules.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.all.iter().flat_map(|input| input.catalog.notes.iter().cloned())
+        const SHOWN: usize = 20;
+        let mut readers: HashMap<(usize, usize), Vec<&Mapping>> = HashMap::new();
+        for request in &self.requests {
+            readers.entry((request.input, request.table)).or_default().push(&request.mapping);
+        }
+        let (mut notes, mut types) = (IndexSet::new(), Vec::new());
+        for (input, Input { catalog, .. }) in self.all.iter().enumerate() {
+            let is_declared = |table: usize, column: &str, counts: fn(&Type) -> bool| {
+                let declares = |mapping: &&Mapping| mapping.types.get(column).is_some_and(counts);
+                readers.get(&(input, table)).is_some_and(|mappings| mappings.iter().all(declares))
+            };
+            notes.extend(catalog.notes.iter().cloned());
+            for (table, column, remark) in &catalog.remarks {
+                let (words, is_overruled) = match remark {
+                    Remark::Type(words) => (words, is_declared(*table, column, |_| true)),
+                    Remark::Spelling(words) => (words, is_declared(*table, column, |ty| *ty == Type::Text)),
+                };
+                notes.extend((!is_overruled).then(|| format!("{}: `{column}` {words}", catalog.tables[*table].name)));
+            }
+            for (index, table) in catalog.tables.iter().enumerate() {
+                types.extend(inferred_types(table, |column| is_declared(index, column, |_| true)));
+            }
+        }
+        // The lists of types are the first to go when the files are many.
+        notes.extend(types);
+        if notes.len() > SHOWN + 1 {
+            let more = notes.split_off(SHOWN).len();
+            notes.insert(format!("{more} more notes on the input; `graphferry inspect` shows every type"));
+        }
+        notes.into_iter()
     }
+}
+
+fn inferred_types(table: &Table, is_declared: impl Fn(&str) -> bool) -> Option<String> {
+    const LISTED: usize = 12;
+    let typed =
+        table.columns.iter().filter(|column| column.inferred && column.ty != Type::Text && !is_declared(&column.name));
+    let typed: Vec<_> = typed.map(|column| format!("`{}` {}", column.name, column.ty)).collect();
+    let more = if typed.len() > LISTED { ", …" } else { "" };
+    (!typed.is_empty())
+        .then(|| format!("{}: inferred {}{more}", table.name, typed[..typed.len().min(LISTED)].join(", ")))
 }
 
 impl Input {

@@ -206,6 +206,7 @@ impl Source for Rejects {
             dangling_is_legal: false,
             versions: [(self.path.display().to_string(), format!("{} {}", file.len(), modified.as_nanos()))].into(),
             notes: Vec::new(),
+            remarks: Vec::new(),
         })
     }
 

@@ -3,6 +3,7 @@
 //! A [`Guess`] is the set of readings that fit every value so far. Guesses of different stretches
 //! merge in any grouping to the same result, so inference runs in parallel.
 
+use graphferry_connector::Remark;
 use graphferry_model::{Type, parse};
 use serde_json::value::RawValue;
 
@@ -71,8 +72,8 @@ pub struct Guess {
 pub struct Verdict {
     pub ty: Type,
     pub spelling: Spelling,
-    /// What the user may not expect, to follow the column's name.
-    pub remark: Option<String>,
+    /// What the user may not expect.
+    pub remark: Option<Remark>,
 }
 
 impl Guess {
@@ -209,16 +210,16 @@ impl Guess {
     /// How to read the column. `ruled_out` by the table's other columns settles what is ambiguous.
     pub fn verdict(&self, ruled_out: Readings) -> Verdict {
         let verdict = |ty, spelling| Verdict { ty, spelling, remark: None };
-        let text = |remark: Option<String>| Verdict { remark, ..verdict(Type::Text, Spelling::Plain) };
+        let text =
+            |why: Option<String>| Verdict { remark: why.map(Remark::Type), ..verdict(Type::Text, Spelling::Plain) };
         let value = self.telling.as_deref().unwrap_or_default().escape_debug();
         match self.seen & JSON {
             _ if self.seen & DELIMITED != 0 => {}
             JSON_ARRAY => return verdict(self.list_type(), Spelling::Plain),
             0 | JSON_STRING | JSON_NUMBER | JSON_BOOL => {}
             kinds => {
-                let remark =
-                    (kinds != JSON_OBJECT).then(|| "is json because its values are of several kinds".to_owned());
-                return Verdict { remark, ..verdict(Type::Json, Spelling::Plain) };
+                let why = (kinds != JSON_OBJECT).then(|| "is json because its values are of several kinds".to_owned());
+                return Verdict { remark: why.map(Remark::Type), ..verdict(Type::Json, Spelling::Plain) };
             }
         }
         if self.seen & TYPED == 0 {
@@ -243,7 +244,8 @@ impl Guess {
             (Some(_), left) if left != 0 && doubt(left).is_none() => left,
             (Some(doubt), _) => {
                 let spelling = if self.declared & NUMBERS != 0 { Spelling::Unclear } else { Spelling::Plain };
-                return Verdict { spelling, ..text(Some(format!("is ambiguous: `{value}` {doubt}"))) };
+                let remark = Some(Remark::Spelling(format!("is ambiguous: `{value}` {doubt}")));
+                return Verdict { ty: Type::Text, spelling, remark };
             }
         };
         let moment = match self.seen & (DAY | LOCAL_TIME | ZONED_TIME) {
@@ -272,13 +274,13 @@ impl Guess {
             ),
             Some((_, Type::Text, ..)) => text(Some("is text because only some of its times have a zone".to_owned())),
             Some((DOUBLE, ty, ..)) if has(readings, LONG_COMMA) => Verdict {
-                remark: Some(format!(
+                remark: Some(Remark::Spelling(format!(
                     "is read with a decimal point; if `{value}` means thousands, set `decimal` to `,`"
-                )),
+                ))),
                 ..verdict(ty, Spelling::Plain)
             },
             Some((_, ty, spelling, how)) => {
-                Verdict { ty, spelling, remark: how.map(|how| format!("is read with {how}")) }
+                Verdict { ty, spelling, remark: how.map(|how| Remark::Spelling(format!("is read with {how}"))) }
             }
         }
     }

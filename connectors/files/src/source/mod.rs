@@ -88,7 +88,7 @@ impl Files {
             catalog.notes.extend(remark.map(|(part, remark)| format!("{}: {remark}", part.input.name)));
             catalog.notes.extend(empty_rows(group, own));
             let first = catalog.tables.len();
-            catalog.tables.extend(unite::unite(group, own, &mut names, &mut catalog.notes));
+            unite::unite(group, own, &mut names, catalog);
             if catalog.tables.len() == first {
                 catalog.notes.push(format!(
                     "{} is empty and is skipped, so what the target has of it stays",
@@ -127,16 +127,6 @@ fn empty_rows(group: &Group, parts: &[Part]) -> Option<String> {
     let count: u64 = parts.iter().map(|part| part.empty_rows).sum();
     let rows = if count == 1 { "row" } else { "rows" };
     (count > 0).then(|| format!("{}: left out {count} empty {rows}; `empty_rows=true` reads them as nulls", group.name))
-}
-
-/// Keeps the notes few when the files are many. Those about single values come first.
-fn shorten(notes: &mut Vec<String>) {
-    const SHOWN: usize = 20;
-    if notes.len() > SHOWN + 1 {
-        notes.sort_by_key(|note| note.contains(": inferred `"));
-        let more = notes.split_off(SHOWN).len();
-        notes.push(format!("{more} more notes on files; `graphferry inspect` shows every type"));
-    }
 }
 
 impl Source for Files {
@@ -188,7 +178,6 @@ impl Source for Files {
                 (false, _) => catalog.selected.push(own),
             }
         }
-        shorten(&mut catalog.notes);
         Ok(catalog)
     }
 

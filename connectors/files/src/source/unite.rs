@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use graphferry_connector::{Catalog, Remark};
 use graphferry_model::{Column, IdRule, Role, Table, Type, column};
 use indexmap::{IndexMap, IndexSet};
 
-use super::field::{Field, Form};
+use super::field::Field;
 use super::grouping::{Group, unique};
 use super::infer::Guess;
 use super::part::{Body, Part};
@@ -28,6 +29,7 @@ struct Settled {
     column: Column,
     declared: HashMap<Type, Spelling>,
     inferred: Spelling,
+    remarks: Vec<Remark>,
 }
 
 impl Evidence {
@@ -44,10 +46,11 @@ impl Evidence {
         self.declared.values().chain(&self.inferred)
     }
 
-    fn settle(&self, name: &str, ruled_out: u16, remarks: &mut IndexSet<String>) -> Settled {
+    fn settle(&self, name: &str, ruled_out: u16) -> Settled {
+        let mut remarks = Vec::new();
         let mut verdict = |guess: &Guess| {
             let verdict = guess.verdict(ruled_out);
-            remarks.extend(verdict.remark.iter().map(|remark| format!("`{name}` {remark}")));
+            remarks.extend(verdict.remark.clone());
             verdict
         };
         let (mut types, mut declared, mut inferred) = (Vec::new(), HashMap::new(), Spelling::Plain);
@@ -62,7 +65,8 @@ impl Evidence {
             inferred = verdict.spelling;
         }
         let ty = types.into_iter().reduce(|a, b| a.widen(&b).unwrap_or(Type::Text)).unwrap_or(Type::Text);
-        Settled { column: Column { inferred: self.declared.is_empty(), ..Column::new(name, ty) }, declared, inferred }
+        let column = Column { inferred: self.declared.is_empty(), ..Column::new(name, ty) };
+        Settled { column, declared, inferred, remarks }
     }
 }
 
@@ -92,9 +96,9 @@ fn match_case(part: &mut Part, columns: &IndexMap<Key, Evidence>) {
     }
 }
 
-/// Settles the types of a group's fields, and gives its tables: one, or one for each tag, or none
+/// Settles the types of a group's fields, and adds its tables: one, or one for each tag, or none
 /// if its files are empty.
-pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, notes: &mut Vec<String>) -> Vec<Table> {
+pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, catalog: &mut Catalog) {
     let mut evidence: IndexMap<Key, Evidence> = IndexMap::new();
     for part in parts.iter_mut() {
         match_case(part, &evidence);
@@ -104,9 +108,8 @@ pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, not
     }
     evidence.retain(|_, column| column.counts);
     let ruled_out = evidence.values().flat_map(Evidence::guesses).fold(0, |all, guess| all | guess.rules_out());
-    let mut remarks = IndexSet::new();
     let columns: IndexMap<&Key, Settled> =
-        evidence.iter().map(|(key, column)| (key, column.settle(&key.1, ruled_out, &mut remarks))).collect();
+        evidence.iter().map(|(key, column)| (key, column.settle(&key.1, ruled_out))).collect();
 
     let mut rows: IndexMap<Option<String>, u64> = IndexMap::new();
     for part in parts.iter_mut().filter(|part| !part.fields.is_empty() || part.rows > 0) {
@@ -127,7 +130,6 @@ pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, not
         }
     }
 
-    let mut tables = Vec::new();
     for (tag, &count) in &rows {
         let name = match tag {
             Some(tag) if rows.len() > 1 => unique(&format!("{}.{tag}", group.name), names),
@@ -136,7 +138,11 @@ pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, not
         let own = |(owner, name): &Key| {
             owner == tag || (owner.is_none() && !columns.contains_key(&(tag.clone(), name.clone())))
         };
-        let own_columns = columns.iter().filter(|(key, _)| own(key)).map(|(_, settled)| settled.column.clone());
+        let own_columns = columns.iter().filter(|(key, _)| own(key)).map(|(_, settled)| {
+            let remarks = settled.remarks.iter().cloned();
+            catalog.remarks.extend(remarks.map(|remark| (catalog.tables.len(), settled.column.name.clone(), remark)));
+            settled.column.clone()
+        });
         let mut table = Table { rows: Some(count), ..Table::new(&name, Role::Rows, own_columns.collect()) };
         table.label = Some(tag.as_ref().unwrap_or(&group.label).clone()).filter(|label| *label != name);
         let has = |name| table.column(name).is_some();
@@ -147,19 +153,6 @@ pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, not
         for (_, table_name) in parts.iter_mut().flat_map(|part| &mut part.tables).filter(|(own, _)| own == tag) {
             table_name.clone_from(&name);
         }
-        notes.extend(inferred_types(&table, parts));
-        tables.push(table);
+        catalog.tables.push(table);
     }
-    notes.extend(remarks.iter().map(|remark| format!("{}: {remark}", group.name)));
-    tables
-}
-
-fn inferred_types(table: &Table, parts: &[Part]) -> Option<String> {
-    const LISTED: usize = 12;
-    let is_stored = parts.iter().flat_map(|part| &part.fields).any(|field| field.form == Form::Stored);
-    let typed = table.columns.iter().filter(|column| column.inferred && column.ty != Type::Text && !is_stored);
-    let typed: Vec<_> = typed.map(|column| format!("`{}` {}", column.name, column.ty)).collect();
-    let more = if typed.len() > LISTED { ", …" } else { "" };
-    (!typed.is_empty())
-        .then(|| format!("{}: inferred {}{more}", table.name, typed[..typed.len().min(LISTED)].join(", ")))
 }

@@ -81,6 +81,21 @@ fn copy_then_query_and_inspect() {
 }
 
 #[test]
+fn no_note_contradicts_a_declared_type() {
+    let folder = Folder::new();
+    folder.write("item.csv", "id;stock;zip;price;weight\na;1;100;1,5;2,5\nb;many;200;2,5;3,5\nc;3;300;3,5;4,5\n");
+    let notes = |types: &str| {
+        folder.write("job.yaml", &format!("target: out.graph\nvertices: [{{table: item.csv, types: {{{types}}}}}]"));
+        let plan = folder.run("plan job.yaml", 0);
+        let words =
+            ["`stock` is text because of `many`", "`zip` long", "`price` is read with", "`weight` is read with"];
+        words.map(|words| plan.out.contains(words) || plan.err.contains(words))
+    };
+    assert_eq!(notes(""), [true; 4]);
+    assert_eq!(notes("stock: int, zip: string, price: string, weight: float"), [false, false, false, true]);
+}
+
+#[test]
 fn rejects_exit_3_and_the_suggested_replay_loads_them() {
     let folder = Folder::new();
     folder.write("data/route.csv", "from,to,km\nOSL,LIS,1\nLIS,\x1b[2J,2\n");

@@ -83,7 +83,7 @@ fn a_type_holds_for_every_value_and_changes_none() {
         assert_eq!((found.columns(), found.bad), (format!("value:{ty}"), vec![]), "{values}");
     }
     let late = read("a.csv", format!("n\n{}n/a\n", "1\n".repeat(100_000)));
-    assert!(late.columns() == "n:string" && late.notes("`n` is text because of `n/a`"));
+    assert!(late.columns() == "n:string" && late.notes("`n` Type(\"is text because of `n/a`"));
 }
 
 #[test]

@@ -84,7 +84,9 @@ fn nebula_headers() {
 fn air_routes() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/air-routes");
     if !corpus.exists() {
-        return eprintln!("skipped: {} is missing", corpus.display());
+        // The test runner hides `eprintln!`, but not a write to the handle.
+        let line = b"SKIPPED air_routes: ../shared/corpus/air-routes is missing\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), line).unwrap();
     }
     let found = Folder::new::<&str>(&[]).read(corpus.to_str().unwrap()).unwrap();
     assert_eq!(

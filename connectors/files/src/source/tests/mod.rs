@@ -72,7 +72,9 @@ impl Folder {
 }
 
 fn content(files: &Files, catalog: &Catalog, table: &Table) -> Result<Content> {
-    let mut content = Content { table: table.clone(), notes: catalog.notes.clone(), ..Content::default() };
+    let remarks = catalog.remarks.iter().map(|(_, column, remark)| format!("`{column}` {remark:?}"));
+    let notes = catalog.notes.iter().cloned().chain(remarks).collect();
+    let mut content = Content { table: table.clone(), notes, ..Content::default() };
     for split in catalog.splits.iter().filter(|split| split.tables.contains(&table.name)) {
         for event in files.read(split, None, std::slice::from_ref(table))? {
             content.add(event?);

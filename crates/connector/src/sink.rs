@@ -1,7 +1,7 @@
 //! The writing side.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::{BinaryArray, Int64Array, RecordBatch, StringArray};
 use graphferry_model::{Error, Mode, Result, Role, RowError, Strategy, Table, Type};
@@ -35,6 +35,12 @@ pub trait Sink: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Whether a label that `describe` gave without `rows` is empty, for a store where that is costly to find out.
+    /// With a `deadline` the answer only saves work, and can be `false` for want of time.
+    fn is_empty(&self, _role: Role, _label: &str, _deadline: Option<Instant>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Checks that the loads can be done, and says how. A mismatch is a usage error.
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan>;
 
@@ -45,6 +51,12 @@ pub trait Sink: Send + Sync {
     /// The order in which the store writes the rows of a load fastest. `None` if no order is better.
     fn order(&self, _load: usize, _rows: &RecordBatch) -> Option<Order> {
         None
+    }
+
+    /// How many ranges of a load's [`order`](Sink::order) to write at once. Too few leave servers idle, and too many
+    /// cost each the gain of an ascending stream.
+    fn streams(&self, _load: usize, _half: Half) -> usize {
+        1
     }
 
     /// Writes a batch, and returns once the store has acknowledged it.
@@ -79,6 +91,11 @@ pub trait Sink: Send + Sync {
     /// Publishes what was staged, all at once, or builds the indexes. Safe to repeat after a crash
     /// at any point. The loads in `unchanged` turned out to alter nothing: their stored rows stay.
     fn commit(&self, unchanged: &[usize]) -> Result<()>;
+
+    /// What the commit has left for the user to do, in whole sentences. It ends the run's summary.
+    fn closing_note(&self) -> Option<String> {
+        None
+    }
 
     /// Discards what was staged, for a run that will not be resumed. Needs no `prepare`.
     fn abort(&self) -> Result<()> {
@@ -124,9 +141,6 @@ pub struct Traits {
     pub dangling_is_legal: bool,
     /// A property has one type in the whole graph, not one for each label.
     pub shared_properties: bool,
-    /// How many servers share its rows, by ranges of its [`Order`]. The engine writes as many ranges at once: fewer
-    /// leave servers idle, and more cost each the gain of a single ascending stream.
-    pub servers: usize,
     /// It runs statements.
     pub statements: bool,
     /// The most rows worth putting in a batch.
@@ -219,7 +233,7 @@ pub struct Order {
 }
 
 /// Which copies of its rows a batch writes; see [`Order::apart`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Half {
     /// All that there are.
     #[default]

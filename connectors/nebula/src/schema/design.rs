@@ -53,9 +53,11 @@ impl Design {
                 labels::check_name("a space", called)?;
                 let space = wishes.new_space(&requests, read::online_hosts(graphd)?)?;
                 let Space { partitions, replicas, vid, .. } = &space;
-                notes.push(format!(
-                    "the space `{called}` is created with partitions={partitions}, replicas={replicas} and vid_type={vid}"
-                ));
+                notes.push(if loads.is_empty() {
+                    format!("the space `{called}` is not created, since no label says what ids it needs")
+                } else {
+                    format!("the space `{called}` is created with partitions={partitions}, replicas={replicas} and vid_type={vid}")
+                });
                 Schema { space, labels: Vec::new() }
             }
         };
@@ -67,13 +69,18 @@ impl Design {
             design.add(request, &start, wishes, &mut taken)?;
         }
         design.note_creations(&start);
-        design.check_rights(graphd)?;
+        if !loads.is_empty() {
+            design.check_rights(graphd)?;
+        }
         Ok(design)
     }
 
     /// Creates the space, labels and properties, waits until every daemon knows them, and gives the schema as
     /// it is now, with the rules that the loads are written by. Safe to repeat.
     pub fn apply(&self, graphd: &Graphd, context: &Context) -> Result<Schema> {
+        if self.loaded.is_empty() {
+            return Ok(self.schema.clone());
+        }
         let is_ready = self.before.as_ref().filter(|before| self.changes(Some(before)).is_empty());
         if is_ready.is_none() {
             self.create(graphd)?;

@@ -69,9 +69,7 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
 }
 
 fn check_property_name(label: &Label, name: &str) -> Result<()> {
-    // The server takes these, but a read gives its own value in place of theirs.
-    let own: &[&str] = if label.role == Role::Edges { &["_src", "_dst", "_rank", "_type"] } else { &["_vid", "_tag"] };
-    if own.contains(&name) {
+    if label.hides(name) {
         let error =
             Error::usage(format!("NebulaGraph reserves `{name}`, so it cannot be a property of `{}`", label.name));
         return Err(error.help("give it another name, as in `properties: {name: column}`"));

@@ -25,7 +25,7 @@ use self::native::StoredFallback;
 pub use self::read::online_hosts;
 pub use self::space::Wishes;
 pub use self::types::{Kind, Shape, VidType};
-pub use self::wait::Pauses;
+pub use self::wait::{Pauses, read_of_leaders, wait_for_all};
 use crate::wire::Value;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,6 +123,13 @@ impl Label {
 
     pub fn property(&self, name: &str) -> Option<&Property> {
         self.properties.iter().find(|property| property.name == name)
+    }
+
+    /// Whether the server takes a property of this name, but gives a value of its own when that is read.
+    pub fn hides(&self, property: &str) -> bool {
+        let own: &[&str] =
+            if self.role == Role::Edges { &["_src", "_dst", "_rank", "_type"] } else { &["_vid", "_tag"] };
+        own.contains(&property)
     }
 
     fn keeps_identity_in(&self, property: &Property) -> bool {

@@ -67,6 +67,13 @@ fn space(graphd: &Graphd) -> Result<Option<Space>> {
     let space = &graphd.endpoint.space;
     let answer = match graphd.execute_outside(format!("DESCRIBE SPACE {}", name(space))) {
         Err(failure) if failure.class == Class::Unseen => return Ok(None),
+        Err(failure) if failure.class == Class::Denied => {
+            let user = &graphd.endpoint.user;
+            let help = format!("have it granted a role: GRANT ROLE USER ON {} TO {}", name(space), name(user));
+            return Err(Error::from(failure)
+                .context(format_args!("`{user}` cannot open the space `{space}`"))
+                .help(help));
+        }
         answer => answer?,
     };
     let (columns, rows) = (answer.columns()?, rows(&answer)?);

@@ -80,7 +80,7 @@ impl Wishes {
         let usual = source.map_or(3, |source| source.replicas);
         let replicas = self.replicas.unwrap_or(if usual <= hosts { usual } else { most });
         if replicas > hosts {
-            let message = format!("the new space needs {replicas} storaged, and {hosts} are online");
+            let message = format!("the new space needs {replicas} storaged, and the cluster has {hosts} online");
             return Err(Error::usage(message).help("check `SHOW HOSTS`, or ask for fewer `replicas`"));
         }
         let partitions = self.partitions.or(source.map(|source| source.partitions));

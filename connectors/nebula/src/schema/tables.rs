@@ -12,7 +12,9 @@ impl Schema {
             Some(ty) if label.role == Role::Vertices => ty.clone(),
             _ => self.space.vid.own_type(),
         };
-        let properties = label.properties.iter().filter(|property| !label.keeps_identity_in(property));
+        let is_loadable =
+            |property: &&Property| !label.keeps_identity_in(property) && !column::is_reserved(&property.name);
+        let properties = label.properties.iter().filter(is_loadable);
         let properties = properties.map(|property| Column {
             required: !property.nullable && property.default.is_none(),
             also: second_type(property),
@@ -78,6 +80,24 @@ impl Schema {
             indexes: indexes.collect(),
             ..Table::new(&label.name, label.role, columns)
         }
+    }
+}
+
+impl Label {
+    /// As it is exported: a property that is named like a reserved column has `_` in place of its `~`.
+    pub fn exported(&self) -> Self {
+        let mut label = self.clone();
+        for old in self.properties.iter().map(|property| &property.name).filter(|name| column::is_reserved(name)) {
+            let mut new = old.replace('~', "_");
+            while label.property(&new).is_some() {
+                new.push('_');
+            }
+            let properties = label.properties.iter_mut().map(|property| &mut property.name);
+            let fields = label.indexes.iter_mut().flat_map(|index| &mut index.fields).map(|(name, _)| name);
+            let uses = properties.chain(fields).chain(label.ttl.iter_mut().flat_map(|ttl| &mut ttl.from));
+            uses.filter(|name| *name == old).for_each(|name| name.clone_from(&new));
+        }
+        label
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use graphferry_connector::Context;
-use graphferry_model::{Error, Result, Role};
+use graphferry_model::{Error, ErrorKind, Result, Role};
 
 use super::read::{ask, text};
-use super::{Label, Space, VidType};
+use super::{Label, Schema, Space, VidType};
 use crate::values::{Vid, name};
 use crate::wire::{Class, Failure, Graphd};
 
@@ -56,6 +56,22 @@ pub fn for_index(graphd: &Graphd, context: &Context, label: &Label) -> Result<()
     until(context, || graphd.execute_on_each(&probe))
 }
 
+/// Waits until the daemons know a schema that somebody else's statement may have changed.
+pub fn wait_for_all(graphd: &Graphd, context: &Context) -> Result<()> {
+    let pauses = Pauses::new();
+    let schema = loop {
+        match Schema::fetch(graphd) {
+            Err(error) if error.kind == ErrorKind::Transient && !pauses.is_overdue() => pauses.pause(context)?,
+            Ok(None) => return Ok(()),
+            Ok(Some(schema)) => break schema,
+            Err(error) => return Err(error),
+        }
+    };
+    for_labels(graphd, context, &schema.space, &schema.labels, false)?;
+    let mut indexed = schema.labels.iter().filter(|label| !label.indexes.is_empty());
+    indexed.try_for_each(|label| for_index(graphd, context, label))
+}
+
 /// Waits until metad knows a leader of every partition, which in a new space takes a heartbeat after the election.
 pub fn for_leaders(graphd: &Graphd, context: &Context) -> Result<()> {
     let pauses = Pauses::new();
@@ -81,6 +97,11 @@ fn until(context: &Context, probe: impl Fn() -> Result<(), Failure>) -> Result<(
         pauses.pause(context)?;
     }
     Ok(())
+}
+
+/// A read of a label that only the leader of every partition answers.
+pub fn read_of_leaders(space: &Space, label: &Label) -> String {
+    fetch(label, &vid_of_each_partition(space))
 }
 
 /// A read that fails at a daemon that lacks the label's last property, which is the one added last.

@@ -3,7 +3,7 @@
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result, Role};
 
-use super::listing::{Lister, Slice, ask};
+use super::listing::{Lister, Slice, to_error};
 use super::pace::Pace;
 use super::rows::Place;
 use crate::schema::{Label, Property, Space};
@@ -92,7 +92,16 @@ impl Fetcher {
         for property in &self.label.properties {
             statement.extend(format!(", {label}.{}", name(&property.name)).bytes());
         }
-        let answer = ask(graphd, statement)?;
+        let answer = match graphd.execute(statement) {
+            // Keys of one hash stay together, so a page can be larger than the pace.
+            Err(failure)
+                if failure.class == Class::TooLarge && self.pace.shrink(self.pace.rows.min(self.done - start)) =>
+            {
+                self.done = start;
+                return self.fetch(graphd, context);
+            }
+            outcome => outcome.map_err(to_error)?,
+        };
         self.pace.observe(self.done - start, answer.size());
         Ok(Some((answer, self.slice.hash(self.done - 1))))
     }

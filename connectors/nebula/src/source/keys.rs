@@ -1,19 +1,16 @@
 //! What a sink needs to know of the elements that a label holds.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result, Role};
 
-use super::listing::{Lister, key_of, scanned_edges};
+use super::listing::{Lister, ask, find_leaders, key_of, scanned_edges};
 use super::pace::{MAX_ROWS, Pace};
 use super::scan::{Asked, Scanner};
 use crate::schema::{Label, Space};
 use crate::values::{Key, name};
 use crate::wire::{Graphd, Storage};
-
-/// Finding nothing takes a walk over the keys of all other labels, which is not worth more than this.
-const EMPTY_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Gives the keys of all elements of a label, dangling edges included, at most 10,000 at a time. Reads from
 /// `storage` if there is one. `visit` may delete the elements that it is given. After a transient error, call again.
@@ -51,28 +48,39 @@ pub fn for_each_key(
     Ok(())
 }
 
-/// Whether a label is known to hold nothing. `false` also where that cannot be told cheaply.
-pub fn is_empty(graphd: &Graphd, storage: Option<&Storage>, space: &Space, label: &Label) -> Result<bool> {
-    let look = || -> Result<bool> {
+/// Whether a label holds nothing, or `false` once the deadline has passed. Finding nothing takes a walk over the
+/// keys of all other labels.
+pub fn is_empty(
+    graphd: &Graphd,
+    storage: Option<&Storage>,
+    space: &Space,
+    label: &Label,
+    context: &Context,
+    deadline: Option<Instant>,
+) -> Result<bool> {
+    let is_late = || deadline.is_some_and(|deadline| Instant::now() > deadline);
+    if is_late() {
+        return Ok(false);
+    }
+    let Some(storage) = storage else {
         let quoted = name(&label.name);
-        let Some(storage) = storage else {
-            return Ok(if label.role == Role::Edges {
-                let statement = format!("PROFILE MATCH ()-[e:{quoted}|{quoted}]->() RETURN rank(e) LIMIT 1");
-                scanned_edges(&graphd.execute(statement)?)? == 0
-            } else {
-                graphd.execute(format!("MATCH (v:{quoted}:{quoted}) RETURN id(v) LIMIT 1"))?.rows()?.is_empty()
-            });
-        };
-        let (id, start) = (storage.metad.label_id(label.role, &label.name)?, Instant::now());
-        for part in 1..=space.partitions {
-            let mut scanner = Scanner::new(label.role, vec![Asked::keys(label, id)], part, Pace::single());
-            while let Some(answer) = scanner.next_page(storage)? {
-                if !answer.rows()?.is_empty() || start.elapsed() > EMPTY_PATIENCE {
-                    return Ok(false);
-                }
+        find_leaders(graphd, space, label)?;
+        return Ok(if label.role == Role::Edges {
+            scanned_edges(&ask(graphd, format!("PROFILE MATCH ()-[e:{quoted}|{quoted}]->() RETURN rank(e) LIMIT 1"))?)?
+                == 0
+        } else {
+            ask(graphd, format!("MATCH (v:{quoted}:{quoted}) RETURN id(v) LIMIT 1"))?.rows()?.is_empty()
+        });
+    };
+    let id = storage.metad.label_id(label.role, &label.name)?;
+    for part in 1..=space.partitions {
+        let mut scanner = Scanner::new(label.role, vec![Asked::keys(label, id)], part, Pace::single());
+        while let Some(answer) = scanner.next_page(storage)? {
+            context.check_stop()?;
+            if !answer.rows()?.is_empty() || is_late() {
+                return Ok(false);
             }
         }
-        Ok(true)
-    };
-    Ok(look().unwrap_or(false))
+    }
+    Ok(true)
 }

@@ -4,19 +4,24 @@
 //! index that may never have been built. Each filter has a bare hash on its left, since graphd drops a `%` there.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use graphferry_connector::Context;
 use graphferry_model::{Error, Result, Role};
 
 use super::REACH_STORAGED;
-use super::pace::reader_memory;
-use crate::schema::{Label, Space, VidType};
+use crate::schema::{Label, Space, VidType, read_of_leaders};
 use crate::values::{Key, Vid, name};
-use crate::wire::{Answer, Graphd, Value};
+use crate::wire::{Answer, Failure, Graphd, Value};
 
 const ALL_HASHES: i128 = 1 << 64;
 /// What a key takes in a reply and in a slice, without its ids.
 const KEY_BYTES: usize = 100;
+/// graphd needs about a kilobyte for each.
+const MAX_KEYS: usize = 1_000_000;
+
+/// The listers at work. Each slice costs a scan of the whole label, so they use the memory of idle readers too.
+static LISTERS: AtomicUsize = AtomicUsize::new(0);
 
 /// The keys that have a range of hashes, in the order of those.
 #[derive(Default)]
@@ -98,7 +103,7 @@ pub fn key_of<'a>(values: &'a [Value]) -> Option<Key<'a>> {
 /// Gives the slices of a label in turn.
 pub struct Lister {
     label: Label,
-    vid: VidType,
+    space: Space,
     /// The first hash that has not been listed.
     next: i128,
     /// How many hashes the next slice covers.
@@ -110,27 +115,29 @@ pub struct Lister {
 impl Lister {
     /// Lists the keys with a hash above `after`, or all.
     pub fn new(space: &Space, label: &Label, after: Option<i64>, context: &Context) -> Self {
-        let id_bytes = if let VidType::Text(width) = space.vid { usize::from(width) } else { 8 };
+        LISTERS.fetch_add(1, Ordering::Relaxed);
         Self {
             label: label.clone(),
-            vid: space.vid,
+            space: space.clone(),
             next: after.map_or(i64::MIN.into(), |hash| i128::from(hash) + 1),
             // graphd holds up to `limit` edges of each partition, so a narrow slice first tells how many there are.
             // It holds all ids of a tag whatever we ask for.
             width: if label.role == Role::Edges { ALL_HASHES / 1024 } else { ALL_HASHES },
-            limit: (reader_memory(context) / (KEY_BYTES + 3 * id_bytes)).clamp(1_000, 1_000_000),
+            limit: keys_per_slice(space, context, context.threads),
         }
     }
 
     pub fn next_slice(&mut self, graphd: &Graphd, context: &Context) -> Result<Option<Slice>> {
         while let Ok(first) = i64::try_from(self.next) {
             context.check_stop()?;
+            find_leaders(graphd, &self.space, &self.label)?;
             let last = i64::try_from(self.next + self.width - 1).unwrap_or(i64::MAX);
-            let mut slice = Slice { has_int_ids: self.vid == VidType::Int, ..Slice::default() };
+            let mut slice = Slice { has_int_ids: self.space.vid == VidType::Int, ..Slice::default() };
             let list = if self.label.role == Role::Edges { Self::list_edges } else { Self::list_vertices };
             let found = list(self, graphd, &(first..=last), &mut slice)?;
             let width = i128::from(last) - self.next + 1;
             if found < self.limit {
+                self.limit = keys_per_slice(&self.space, context, LISTERS.load(Ordering::Relaxed).min(context.threads));
                 // A small count says little, so take it to be larger.
                 let at_most = found + 3 * found.isqrt() + 8;
                 self.width = (width * (self.limit * 9 / 10) as i128 / at_most as i128).clamp(1, ALL_HASHES);
@@ -197,13 +204,32 @@ impl Lister {
     }
 }
 
+impl Drop for Lister {
+    fn drop(&mut self) {
+        LISTERS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn keys_per_slice(space: &Space, context: &Context, listers: usize) -> usize {
+    let id_bytes = if let VidType::Text(width) = space.vid { usize::from(width) } else { 8 };
+    (context.memory / 5 / listers.max(1) / (KEY_BYTES + 3 * id_bytes)).clamp(1_000, MAX_KEYS)
+}
+
+/// Fails until every graphd knows who leads each partition. A former leader answers MATCH from what it has, however
+/// far behind, and LOOKUP with nothing. Neither says so, whereas a FETCH corrects graphd.
+pub fn find_leaders(graphd: &Graphd, space: &Space, label: &Label) -> Result<()> {
+    graphd.execute_on_each(read_of_leaders(space, label)).map_err(to_error)
+}
+
 /// Runs a statement about a label that metad knows, and graphd may not until its next heartbeat.
 pub fn ask(graphd: &Graphd, statement: impl AsRef<[u8]>) -> Result<Answer> {
+    graphd.execute(statement).map_err(to_error)
+}
+
+pub fn to_error(failure: Failure) -> Error {
     const BEHIND: [&str; 3] = ["': Unknown tag", "': Unknown edge type", "', not found the property"];
-    graphd.execute(statement).map_err(|failure| {
-        let is_behind = BEHIND.iter().any(|words| failure.message.contains(words));
-        if is_behind { Error::transient(failure.message) } else { failure.into() }
-    })
+    let is_behind = BEHIND.iter().any(|words| failure.message.contains(words));
+    if is_behind { Error::transient(failure.message) } else { failure.into() }
 }
 
 fn between(hash: &str, hashes: &RangeInclusive<i64>) -> String {
@@ -212,7 +238,7 @@ fn between(hash: &str, hashes: &RangeInclusive<i64>) -> String {
 
 /// How many edges storaged gave graphd for a profiled MATCH.
 pub fn scanned_edges(answer: &Answer) -> Result<usize> {
-    answer
-        .rows_of_step("ScanEdges")?
-        .ok_or_else(|| Error::failed("this version of graphd cannot list all edges of a type").help(REACH_STORAGED))
+    answer.rows_of_step("ScanEdges")?.ok_or_else(|| {
+        Error::failed("graphd has no plan that lists all edges of a type in this space").help(REACH_STORAGED)
+    })
 }

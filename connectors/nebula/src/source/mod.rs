@@ -44,11 +44,13 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
             spaces.iter().filter_map(|row| row.first()?.as_str()),
         ));
     };
+    let notes: Vec<Vec<String>> = schema.labels.iter_mut().map(drop_hidden).collect();
     for label in schema.labels.iter_mut().filter(|label| settings.ranks && label.role == Role::Edges) {
         (label.rules.key, label.rules.kept_in) = (None, None);
     }
-    let mut tables: Vec<Table> = schema.labels.iter().map(|label| schema.source_table(label)).collect();
-    settings.mark_binary(&mut tables, &schema.labels)?;
+    let exported: Vec<Label> = schema.labels.iter().map(Label::exported).collect();
+    let mut tables: Vec<Table> = exported.iter().map(|label| schema.source_table(label)).collect();
+    settings.mark_binary(&mut tables, &exported)?;
     let storage = match settings.path {
         Path::Ngql => Err(Obstacle("`read=ngql` is set".to_owned())),
         path => match Metad::open(&graphd, Access::Read, path == Path::Auto)? {
@@ -60,10 +62,24 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
         return Err(Error::usage(format!("`read=direct` is not possible: {why}"))
             .help("leave the option out to read through graphd"));
     }
-    let mut labels: Vec<_> =
-        schema.labels.into_iter().zip(tables).map(|(label, table)| Known { label, table, id: None }).collect();
+    let known = |((label, table), notes)| Known { label, table, notes, id: None };
+    let mut labels: Vec<_> = schema.labels.into_iter().zip(tables).zip(notes).map(known).collect();
     labels.sort_by_key(|known| known.label.role);
     Ok(Box::new(NebulaSource { graphd, storage, space: schema.space, labels, context: context.clone() }))
+}
+
+/// Removes the properties that cannot be read, and gives a note on each of these and of those that are renamed.
+fn drop_hidden(label: &mut Label) -> Vec<String> {
+    let of = label.name.clone();
+    let (hidden, readable): (Vec<_>, _) =
+        label.properties.iter().cloned().partition(|property| label.hides(&property.name));
+    label.properties = readable;
+    let left_out =
+        hidden.iter().map(|old| format!("`{}` of `{of}` is left out, since NebulaGraph cannot read it", old.name));
+    let renamed = label.properties.iter().zip(label.exported().properties).filter(|(old, new)| old.name != new.name);
+    let renamed = renamed
+        .map(|(old, new)| format!("`{}` of `{of}` is read as `{}`, since its name is reserved", old.name, new.name));
+    left_out.chain(renamed).collect()
 }
 
 struct NebulaSource {
@@ -78,6 +94,8 @@ struct NebulaSource {
 struct Known {
     label: Label,
     table: Table,
+    /// How its columns differ from its properties.
+    notes: Vec<String>,
     /// Set if it was discovered and storaged can be reached.
     id: Option<LabelId>,
 }
@@ -146,7 +164,7 @@ impl NebulaSource {
         for (wanted, place) in tables.iter().zip(places) {
             let Known { label, table, .. } = &self.labels[self.position(&wanted.name)?];
             let name = format!("{}/{}{part}", self.graphd.endpoint.space, label.name);
-            decoders.push(Decoder::new(&self.space, label, table, wanted, place, name)?);
+            decoders.push(Decoder::new(&self.space, &label.exported(), table, wanted, place, name)?);
         }
         let events = ahead::ahead(&self.context, next_page).map(move |page| {
             let (answer, reached) = page?;
@@ -198,7 +216,7 @@ impl Source for NebulaSource {
         catalog.selected = chosen.iter().map(|index| vec![wanted.partition_point(|other| other < index)]).collect();
         let space = &self.graphd.endpoint.space;
         for &index in &wanted {
-            let Known { label, table, id } = &mut self.labels[index];
+            let Known { label, table, notes, id } = &mut self.labels[index];
             if let Ok(storage) = &self.storage {
                 *id = Some(storage.metad.label_id(label.role, &label.name)?);
             }
@@ -207,12 +225,16 @@ impl Source for NebulaSource {
             let version = format!("{:016x}", xxh3_64(shape.as_bytes()));
             catalog.versions.insert(format!("the schema of {space}/{}", label.name), version);
             catalog.tables.push(table.clone());
+            catalog.notes.append(notes);
         }
         catalog.splits = self.splits(&wanted.iter().map(|&index| &self.labels[index].label).collect::<Vec<_>>());
-        catalog.notes.push(match &self.storage {
-            Ok(_) => format!("`{space}` is read straight from storaged"),
-            Err(Obstacle(why)) => format!("`{space}` is read through graphd, which is slower: {why}"),
-        });
+        catalog.notes.insert(
+            0,
+            match &self.storage {
+                Ok(_) => format!("`{space}` is read straight from storaged"),
+                Err(Obstacle(why)) => format!("`{space}` is read through graphd, which is slower: {why}"),
+            },
+        );
         Ok(catalog)
     }
 

@@ -38,6 +38,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn take(options: &mut Options) -> Result<Self> {
+        // One named connection serves both directions.
+        options.remove("write");
         let path = options.take("read")?.unwrap_or(Path::Auto);
         let binary: String = options.take("binary")?.unwrap_or_default();
         let binary = binary.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();

@@ -15,7 +15,7 @@ pub struct Pace {
 impl Pace {
     pub fn new(context: &Context) -> Self {
         // A reader holds three pages: one that arrives, one that it decodes, and that one's columns.
-        Self { rows: 16, bytes: (reader_memory(context) / 3).min(MAX_BYTES) }
+        Self { rows: 16, bytes: (context.memory / 8 / context.threads.max(1) / 3).min(MAX_BYTES) }
     }
 
     /// One row at a time.
@@ -23,13 +23,14 @@ impl Pace {
         Self { rows: 1, bytes: 0 }
     }
 
+    /// Halves a page of so many rows that was too large to be sent, unless it is down to one.
+    pub fn shrink(&mut self, rows: usize) -> bool {
+        self.rows = (rows / 2).max(1);
+        rows > 1
+    }
+
     /// Takes note that a page of so many rows had so many bytes.
     pub fn observe(&mut self, rows: usize, bytes: usize) {
         self.rows = (rows * self.bytes / bytes.max(1)).min(self.rows * 32).clamp(1, MAX_ROWS);
     }
-}
-
-/// The bytes that one reader may hold.
-pub fn reader_memory(context: &Context) -> usize {
-    context.memory / 8 / context.threads.max(1)
 }

@@ -106,6 +106,9 @@ impl Scanner {
         let scan = Scan { role: self.role, labels: &labels, part: self.part, cursor, limit: self.pace.rows };
         let (answer, next) = match storage.scan(&scan) {
             Err(failure) if failure.class == Class::Unseen => return Err(self.explain(storage, failure.into())),
+            Err(failure) if failure.class == Class::TooLarge && self.pace.shrink(scan.limit) => {
+                return self.next_page(storage);
+            }
             outcome => outcome?,
         };
         self.pace.observe(self.pace.rows, answer.size());

@@ -318,3 +318,37 @@ fn graphd_serves_when_storaged_is_out_of_reach() {
     let resumed = Opened { source: fallback.source, catalog: direct.catalog };
     assert_has(&words(resumed.try_all().err().unwrap()), &["began to read from storaged"]);
 }
+
+#[test]
+fn a_page_that_is_too_large_to_send_is_halved() {
+    let space = Space::with("INT64", "CREATE TAG a()");
+    insert(&space, "VERTEX a()", 100, |n| format!("{n}:()"));
+    let Some((proxy, option)) = storaged_proxy(&space) else { return };
+    let opened = open(&space, &option);
+    assert_eq!(opened.all().rows["a"].len(), 100);
+    let too_large = || Fault::Answer(b"BIGF\0\0\0\0".to_vec());
+    let once = proxy.inject("scanVertex", When::Nth(1), too_large());
+    assert_eq!(opened.all().sorted("a"), (0..100).map(|n| json!([n])).collect::<Value>());
+    assert_eq!(once.fired(), 1);
+    proxy.inject("scanVertex", When::From(1), too_large());
+    assert_has(&words(opened.try_all().err().unwrap()), &["over 1 GiB"]);
+}
+
+#[test]
+fn properties_with_reserved_names_are_renamed_or_left_out() {
+    let space = Space::with(
+        "INT64",
+        "CREATE TAG a(`~id` string, `_id` int, `_tag` int); CREATE EDGE link(`_rank` int, `~op` string)",
+    );
+    space.run(r#"INSERT VERTEX a(`~id`, `_id`, `_tag`) VALUES 1:("x", 2, 3); INSERT EDGE link(`_rank`, `~op`) VALUES 1->1:(4, "delete")"#);
+    for path in PATHS {
+        let opened = open(&space, path);
+        assert_has(
+            &opened.catalog.notes.join("\n"),
+            &["`~id` of `a` is read as `_id_`", "`_rank` of `link` is left out"],
+        );
+        assert!(opened.catalog.tables[1].column("_op").is_some());
+        let read = opened.all();
+        assert_eq!((read.sorted("a"), read.sorted("link")), (json!([[1, "x", 2]]), json!([[1, 1, 0, "delete"]])));
+    }
+}

@@ -165,6 +165,72 @@ fn a_space_with_text_ids_is_copied_directly() {
 }
 
 #[test]
+fn a_second_export_changes_nothing() {
+    let space = filled("INT64");
+    let folder = Folder::new(&space);
+    folder.loads(&["copy", &space.url(""), "backup.graph"], ROWS);
+    let manifest = folder.read("backup.graph/manifest.json");
+    folder.loads(&["copy", &space.url("read=ngql"), "backup.graph"], ROWS);
+    assert_eq!(folder.read("backup.graph/manifest.json"), manifest);
+}
+
+#[test]
+fn an_end_with_several_tags_gets_the_first_whichever_is_read_sooner() {
+    let space = Nebula::lease();
+    let folder = Folder::new(&space);
+    space.create("INT64", "CREATE TAG a(); CREATE TAG b(); CREATE EDGE link()");
+    let many: Vec<_> = (0..5000).map(|n| format!("{n}:()")).collect();
+    space.run(format!("INSERT VERTEX a() VALUES {}", many.join(",")));
+    space.run(format!("INSERT VERTEX b() VALUES {}", many[..20].join(",")));
+    space.run(format!(
+        "INSERT EDGE link() VALUES {}",
+        (0..20).map(|n| format!("{n}->{n}:()")).collect::<Vec<_>>().join(",")
+    ));
+    folder.loads(&["copy", &space.url("read=ngql"), "backup.graph"], 5040);
+    let sql = r#"select distinct "~to_label" from link"#;
+    assert_eq!(folder.run(&["query", "backup.graph", sql, "--format", "csv"]), "~to_label\na\n");
+}
+
+#[test]
+fn a_graph_is_replaced_through_graphd_but_never_by_itself() {
+    let space = Nebula::lease();
+    let folder = Folder::new(&space);
+    space.create("INT64", "CREATE TAG a(); CREATE EDGE link()");
+    space.run("INSERT VERTEX a() VALUES 1:(), 2:(); INSERT EDGE link() VALUES 1->2:()");
+    let (before, url) = (contents(&space), space.url("write=ngql"));
+    let refused = folder.command(&["copy", &space.url(""), &url, "--mode", "replace"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("the source is the target"), "{refused:?}");
+    folder.loads(&["copy", &space.url(""), "backup.graph"], 3);
+    space.run("INSERT EDGE link() VALUES 2->1:()");
+    folder.loads(&["copy", "backup.graph", &url, "--mode", "replace"], 3);
+    assert_eq!(contents(&space), before);
+}
+
+#[test]
+fn a_space_without_labels_makes_none_of_another_shape() {
+    let space = Nebula::lease();
+    space.create("FIXED_STRING(9)", "");
+    let copy = space.another();
+    Folder::new(&space).loads(&["copy", &space.url(""), &copy.url("")], 0);
+    let refused = Folder::new(&space).command(&["inspect", &copy.url("")]).output().unwrap();
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("unknown space"), "{refused:?}");
+}
+
+#[test]
+fn an_edge_type_made_by_hand_keeps_repeated_pairs_only_if_it_is_empty() {
+    let space = Nebula::lease();
+    let folder = Folder::new(&space);
+    space.create("INT64", "CREATE TAG a(); CREATE EDGE unused(n int); CREATE EDGE used(n int)");
+    space.run("INSERT VERTEX a() VALUES 1:(), 2:(); INSERT EDGE used(n) VALUES 2->1:(0)");
+    for label in ["unused", "used"] {
+        fs::write(folder.0.path().join(format!("{label}.csv")), "src,dst,n\n1,2,1\n1,2,2\n").unwrap();
+    }
+    folder.loads(&["copy", "unused.csv", &space.url("")], 2);
+    assert_eq!(folder.command(&["copy", "used.csv", &space.url("")]).output().unwrap().status.code(), Some(3));
+    assert_eq!((space.edges("unused").len(), space.edges("used").len()), (2, 2));
+}
+
+#[test]
 fn a_space_is_inspected_queried_and_saved_as_csv() {
     let space = filled("FIXED_STRING(9)");
     let folder = Folder::new(&space);

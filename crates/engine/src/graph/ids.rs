@@ -41,6 +41,8 @@ impl Graph<'_> {
     ) -> Result<bool> {
         let deletes = self.deletes(piece);
         let only_updates = self.flows.all[piece.flow].mode == Mode::Update;
+        // Splits can come in any order, but the labels that the job names are numbered in its own.
+        let goes_by_number = self.traits.multi_label && !self.flows.all[piece.flow].mixes_labels();
         let mut vertices = self.vertices.write();
         let mut repeats = false;
         for (row, &id) in ids.iter().enumerate() {
@@ -59,6 +61,9 @@ impl Graph<'_> {
                     Added::Shared(other) => {
                         let (values, ty) = piece.column(column::ID)?;
                         self.share([other, *label_id], || text::to_json(&values, &ty, row));
+                        if goes_by_number && *label_id < other {
+                            vertices.put_first(id, *label_id, (other, &self.rules.vertex_labels()[other as usize]))?;
+                        }
                     }
                     Added::New => {}
                 }

@@ -134,6 +134,12 @@ impl Vertices {
         })
     }
 
+    /// Makes a label of a vertex its first, in place of another that happened to be read sooner.
+    pub fn put_first(&mut self, id: Hash, label: LabelId, (other_id, other): (LabelId, &VertexLabel)) -> Result<()> {
+        self.labels.set(scoped(id, other), [other_id])?;
+        self.labels.set(id, [label])
+    }
+
     /// Looks for the vertex of this id and label.
     #[inline]
     pub fn find(&self, id: Hash, label_id: LabelId, label: &VertexLabel) -> Result<Located> {

@@ -179,8 +179,9 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
         _ => {}
     }
     if seen.dangling > 0 {
+        let (edges, verb) = if seen.dangling == 1 { ("edge", "names") } else { ("edges", "name") };
         notes.push(format!(
-            "{}{} edges of `{name}` name a vertex that is neither in the input nor at the target",
+            "{}{} {edges} of `{name}` {verb} a vertex that is neither in the input nor at the target",
             if seen.dangling_is_estimated { "by a sample, about " } else { "" },
             seen.dangling
         ));

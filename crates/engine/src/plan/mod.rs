@@ -3,9 +3,10 @@
 mod label;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use graphferry_connector::{Load, Sink, Split};
-use graphferry_job::{Mapping, Phase};
+use graphferry_connector::{AddressParts, Delivery, Load, Sink, Split};
+use graphferry_job::{Endpoint, Mapping, Phase};
 use graphferry_model::{Error, Link, Mode, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,10 @@ use crate::graph::{Graph, Surveyed, survey};
 use crate::input::Inputs;
 use crate::rows::Name;
 use crate::{PhasePlan, PlannedTable};
+
+/// How long it is worth looking whether labels are empty: for each row to load, and if the rows are not counted.
+const PATIENCE_PER_ROW: Duration = Duration::from_micros(5);
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The decisions of a phase. They are stored, so that a resume neither repeats nor changes them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,9 +95,12 @@ pub fn plan<'a>(
     inputs: &Inputs,
     flows: &'a Flows,
     sink: &dyn Sink,
-    stored: Vec<Table>,
+    mut stored: Vec<Table>,
 ) -> Result<Planned<'a>> {
     let traits = sink.traits();
+    for table in stored.iter_mut().filter(|table| table.rows.is_none() && has_open_key(table, flows)) {
+        table.rows = env.retry(|| sink.is_empty(table.role, &table.name, None))?.then_some(0);
+    }
     let mut notes: Vec<String> = inputs.notes().chain(flows.notes.iter().cloned()).collect();
     let (graph, census) = if traits.graph {
         let Surveyed { graph, census, notes: decided } = survey(env, inputs, flows, sink, &stored, false)?;
@@ -103,6 +111,9 @@ pub fn plan<'a>(
     };
     check_label_filter(env, &census, flows)?;
 
+    let surveyed_rows: u64 = census.labels.values().map(|seen| seen.rows).sum();
+    let patience = if census.declared { PATIENCE } else { PATIENCE_PER_ROW.mul_f64(surveyed_rows as f64) };
+    let deadline = Some(Instant::now() + patience);
     let rewritten = traits.rewrites();
     let mut loads = Vec::new();
     let mut merged = Vec::new();
@@ -127,6 +138,9 @@ pub fn plan<'a>(
                     &mut notes,
                 )?;
                 load.table.rows = (!census.declared).then_some(seen.rows);
+                if load.mode == Mode::Upsert && !load.partial && before.is_some_and(|table| table.rows.is_none()) {
+                    load.fresh = env.retry(|| sink.is_empty(name.role, &name.label, deadline))?;
+                }
             }
             None => {
                 load.table.columns = seen.columns(flows, &[], |_| false);
@@ -139,10 +153,15 @@ pub fn plan<'a>(
         }
         let occupied = before.is_some_and(|table| table.rows != Some(0));
         let partial = seen.repeats || seen.stubs.is_some() || load.deletes || load.mode == Mode::Delete;
-        merged.push(rewritten && (occupied || partial));
+        // Only a merge can tell that nothing changes.
+        let may_stay_empty = before.is_some() && seen.rows == 0 && load.mode != Mode::Replace;
+        merged.push(rewritten && (occupied || partial || may_stay_empty));
         let sources = feeding.iter().map(|flow| flow.table.name.clone()).collect::<BTreeSet<_>>().into_iter().collect();
         tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists: before.is_some(), sources });
         loads.push(load);
+    }
+    if traits.delivery == Delivery::Direct {
+        check_replaced_are_not_read(&env.job.phases[env.phase], flows, &loads)?;
     }
     if rewritten {
         for Table { name, .. } in bystanders(&stored, &loads, |load| load.mode == Mode::Replace) {
@@ -164,7 +183,6 @@ pub fn plan<'a>(
     }
     tables.iter_mut().zip(&loads).for_each(|(planned, load)| planned.table = load.table.clone());
 
-    let surveyed_rows = census.labels.values().map(|seen| seen.rows).sum();
     let target = env.job.phases[env.phase].target.to_string();
     let summary = PhasePlan { target, tables, rejected: census.rejected, first_rejects: census.first_rejects, notes };
     let inputs = inputs
@@ -210,6 +228,30 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Whether the survey may choose the key of a stored label, as it does only for an empty one.
+fn has_open_key(table: &Table, flows: &Flows) -> bool {
+    let feeds = |flow: &&Flow| flow.role == Role::Edges && (flow.mixes_labels() || *flow.name().label == table.name);
+    let leaves_open = |flow: &Flow| flow.key.is_none() && flow.mode != Mode::Replace;
+    table.role == Role::Edges && table.key.is_none() && flows.all.iter().filter(feeds).any(leaves_open)
+}
+
+/// Refuses to empty a label before its own rows have been read.
+fn check_replaced_are_not_read(phase: &Phase, flows: &Flows, loads: &[Load]) -> Result<()> {
+    let place = |endpoint: &Endpoint| endpoint.url[AddressParts::of(&endpoint.url).location].to_owned();
+    for flow in &flows.all {
+        let source = flow.mapping.source.as_ref().or(phase.source.as_ref());
+        let is_read = |load: &&Load| flow.mapping.query.is_some() || flow.table.name == load.table.name;
+        if source.is_some_and(|source| place(source) == place(&phase.target))
+            && let Some(load) = loads.iter().filter(|load| load.mode == Mode::Replace).find(is_read)
+        {
+            let message =
+                format!("the source is the target, so `replace` would empty `{}` before it is read", load.table.name);
+            return Err(flow.blame(Error::usage(message).help("copy it to a bundle first, and load that"), ".mode"));
+        }
+    }
+    Ok(())
 }
 
 /// The tables of a target that holds plain rows, which need no survey.

@@ -133,3 +133,21 @@ fn neither_an_empty_night_nor_a_replaced_one_fixes_a_type() {
         assert_eq!(scratch.query(r#"select arrow_typeof("~id"), arrow_typeof(size) from item"#), ["Int64,Int64"]);
     }
 }
+
+#[test]
+fn a_header_in_another_letter_case_makes_no_second_property() {
+    let scratch = Scratch::with(&[
+        ("item.csv", "id,name,size\n1,a,1\n"),
+        ("upper/item.csv", "ID,NAME,Size\n1,b,2\n2,c,ten\n3,d,3\n"),
+        ("both/item.csv", "id,name,NAME\n1,e,f\n"),
+        ("file/Item.csv", "id,name\n1,g\n"),
+    ]);
+    scratch.run("copy item.csv out.graph", 0);
+    assert!(scratch.run("copy upper out.graph --rejects rejects.jsonl", 3).contains("`NAME` as `name`"));
+    scratch.write("rejects.jsonl", &scratch.read("rejects.jsonl").replace("\"ten\"", "\"10\""));
+    scratch.run("replay rejects.jsonl", 0);
+    assert_eq!(scratch.query("select * from item order by 1"), ["1,b,2", "2,c,10", "3,d,3"]);
+    assert!(scratch.run("copy file out.graph", 2).contains("`Item` would be a new label beside `item`"));
+    scratch.run("copy both out.graph", 0);
+    assert_eq!(scratch.query(r#"select "name", "NAME" from item order by "~id" limit 1"#), ["e,f"]);
+}

@@ -68,17 +68,20 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
             _ if mapping.query.is_none() && table.columns.is_empty() && table.rows == Some(0) => continue,
             _ => conventions::role(table).ok_or_else(|| blame(path, conventions::no_role(table), ""))?,
         };
-        let mapping = conventions::complete(&mapping, role, table).map_err(|error| blame(path, error, ""))?;
+        let mode = mapping.mode.or(settings.mode).unwrap_or_default();
+        let (names_label, names_properties) = (mapping.label.is_some(), mapping.properties.is_some());
+        let mut mapping = conventions::complete(&mapping, role, table).map_err(|error| blame(path, error, ""))?;
+        let stored: Vec<&Table> = target.typed_labels(mode).iter().filter(|label| label.role == role).collect();
+        if !names_label {
+            conventions::check_label_case(&mapping, table, &stored).map_err(|error| blame(path, error, ""))?;
+        }
+        if !names_properties {
+            notes.extend(conventions::match_property_case(&mut mapping, table, &stored));
+        }
         if request.listed.is_none() {
             notes.extend(conventions::describe(&mapping, role, table));
         }
-        settled.push(Settled {
-            request,
-            table,
-            role,
-            mode: mapping.mode.or(settings.mode).unwrap_or_default(),
-            mapping,
-        });
+        settled.push(Settled { request, table, role, mode, mapping });
     }
 
     let mut wanted: BTreeMap<(usize, usize), Table> = BTreeMap::new();

@@ -3,6 +3,8 @@
 use graphferry_job::{Columns, End, Label, Mapping, Properties};
 use graphferry_model::{Error, IdRule, Result, Role, Table, column};
 
+use crate::input::fixed_label;
+
 /// The key that keeps every edge row.
 pub const ROW_KEY: &str = "~row";
 
@@ -110,6 +112,42 @@ fn default_properties(mapping: &Mapping, role: Role, table: &Table) -> Propertie
     let names = table.columns.iter().map(|column| &column.name).chain(mapping.compute.keys());
     let kept = names.filter(|name| !taken.contains(name) && (role == Role::Rows || !column::is_reserved(name)));
     Properties(kept.map(|name| (name.clone(), name.clone())).collect())
+}
+
+/// The one of `names` that differs from `name` only in letter case, unless `name` itself is among them.
+fn twin<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+    let lower = name.to_lowercase();
+    let mut twins = names.filter(|other| other.to_lowercase() == lower);
+    twins.next().filter(|first| *first != name && twins.all(|other| other == *first))
+}
+
+/// Refuses to make a second label of `Item.csv` beside `item`. To take one for the other could empty the wrong label.
+pub fn check_label_case(mapping: &Mapping, table: &Table, stored: &[&Table]) -> Result<()> {
+    let is_text = table.columns.iter().any(|column| column.inferred);
+    let Some(label) = fixed_label(mapping).filter(|_| is_text) else { return Ok(()) };
+    let names = || stored.iter().map(|stored| &stored.name);
+    twin(label, names()).map_or(Ok(()), |known| {
+        Err(Error::usage(format!("`{label}` would be a new label beside `{known}`, which differs only in letter case"))
+            .help("rename the file, or say which is meant with `label:` in a job file, which `graphferry init` drafts"))
+    })
+}
+
+/// Gives the columns of a plain header the letter case that their properties have at the target, and says so.
+pub fn match_property_case(mapping: &mut Mapping, table: &Table, stored: &[&Table]) -> Option<String> {
+    let label = fixed_label(mapping).cloned();
+    let labels = stored.iter().filter(|stored| label.as_ref().is_none_or(|label| *label == stored.name));
+    let known = labels.flat_map(|label| &label.columns).map(|column| &column.name);
+    let own = std::mem::take(&mut mapping.properties.as_mut()?.0);
+    let mut changed = Vec::new();
+    let respelled = own.iter().map(|(property, source)| {
+        let is_plain = table.column(source).is_some_and(|column| column.inferred);
+        let is_alone = || own.keys().filter(|other| other.to_lowercase() == property.to_lowercase()).count() == 1;
+        let stored = twin(property, known.clone()).filter(|_| is_plain && is_alone());
+        changed.extend(stored.map(|stored| format!("`{property}` as `{stored}`")));
+        (stored.unwrap_or(property).clone(), source.clone())
+    });
+    mapping.properties = Some(Properties(respelled.collect()));
+    (!changed.is_empty()).then(|| format!("{}: loads {}, as the target spells it", table.name, changed.join(", ")))
 }
 
 /// In words, what was made of a table that has only conventional columns.

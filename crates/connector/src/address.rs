@@ -38,6 +38,12 @@ impl Address {
         let parts = AddressParts::of(text);
         let options = parts.options.map_or_else(|| Ok(Options::default()), |range| parse_options(&text[range]))?;
         let Some(scheme) = parts.scheme else {
+            if lacks_scheme(&text[parts.location.clone()]) {
+                return Err(Error::usage(
+                    "this endpoint looks like a server's address, but does not start with SCHEME://",
+                )
+                .help("write it like nebula://user@host:9669/SPACE, or start a local path with ./"));
+            }
             return Ok(Self { path: text[parts.location].to_owned(), options, ..Self::default() });
         };
         if parts.login.as_ref().is_some_and(|login| text[login.clone()].contains('/')) {
@@ -102,6 +108,13 @@ impl AddressParts {
         let end = start + before_options(&text[start..]).len();
         Self { scheme, login, password, location: start..end, options: (end < text.len()).then(|| end + 1..text.len()) }
     }
+}
+
+/// Whether a path starts with `scheme:/`, `user:password@` or `host:port`. As a target it would become a folder.
+fn lacks_scheme(path: &str) -> bool {
+    let start = path.split('/').next().unwrap_or_default();
+    let is_port = |text: &str| text.len() > 3 && text.parse::<u16>().is_ok();
+    start.split_once(':').is_some_and(|(_, rest)| rest.is_empty() || rest.contains('@') || is_port(rest))
 }
 
 fn is_name(character: char) -> bool {

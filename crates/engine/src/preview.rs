@@ -37,7 +37,11 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
         let planned = Inputs::open(env, phase).and_then(|inputs| {
             let stored = env.retry(|| sink.describe())?;
             let flows = bind(&inputs, env.settings(), Target::of(&*sink, &stored))?;
-            Ok(crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.summary)
+            let mut summary = crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.summary;
+            if !phase.before.is_empty() {
+                summary.notes.push("this is the plan for the target as it is now; `before` may change it".to_owned());
+            }
+            Ok(summary)
         });
         let builds_on_earlier =
             reads_earlier_output(env) || job.phases[..env.phase].iter().any(|earlier| earlier.target == phase.target);

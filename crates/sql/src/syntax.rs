@@ -89,8 +89,12 @@ fn invalid(error: ParserError) -> Error {
                 ("Column:", "column"),
             ];
             let message = plain.iter().fold(message, |message, (from, to)| message.replace(from, to));
-            Error::usage(format!("invalid SQL: {message}"))
-                .help(r#"put text in 'single quotes', and a name that is not a plain word in "double quotes""#)
+            let help = if message.starts_with("expected an SQL statement") {
+                "write SELECT … FROM LABEL; a query is SQL, whatever language the store has"
+            } else {
+                r#"put text in 'single quotes', and a name that is not a plain word in "double quotes""#
+            };
+            Error::usage(format!("invalid SQL: {message}")).help(help)
         }
     }
 }

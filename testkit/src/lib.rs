@@ -17,6 +17,8 @@ pub mod suite;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+
 /// The root of the repository.
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the kit is in the repository").to_owned()
@@ -30,10 +32,17 @@ pub fn skip(reason: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
+/// Whether a program is on the `PATH`. If not, the test has been reported as skipped; where `CI` is set, that is a failure.
+pub fn has_program(name: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).find(|folder| folder.join(name).is_file());
+    installed(name, found.context("it is not on the PATH")).is_some()
+}
+
 /// What a test needs, or `None` and a line that says why the test is skipped. Where `CI` is set, that is a failure.
 fn installed<T>(name: &str, result: anyhow::Result<T>) -> Option<T> {
     let skipped = |cause| {
-        let reason = format!("{name} cannot be installed: {cause:#}");
+        let reason = format!("{name} is missing: {cause:#}");
         assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "{reason}");
         skip(&reason);
     };

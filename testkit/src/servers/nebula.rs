@@ -129,6 +129,7 @@ impl Nebula {
     }
 
     /// Creates the space with three partitions and an id type such as `INT64`, and then [defines](Nebula::define) a schema.
+    /// Every partition has a leader when it returns.
     pub fn create(&self, id_type: &str, schema: &str) {
         self.create_with(&format!("partition_num=3, replica_factor=1, vid_type={id_type}"), schema);
     }
@@ -137,6 +138,12 @@ impl Nebula {
     pub fn create_with(&self, settings: &str, schema: &str) {
         self.run(format!("CREATE SPACE {}({settings})", self.space));
         self.define(schema);
+        // Elections take longer than heartbeats, and metad hears of their results a heartbeat later.
+        let has_leaders = |parts: Vec<Vec<Value>>| match parts.iter().find(|part| part[1] == "") {
+            Some(part) => Err(Refusal { code: -4, message: format!("partition {} has no leader", part[0]) }),
+            None => Ok(()),
+        };
+        patiently(|| has_leaders(self.try_run("SHOW PARTS")?)).unwrap();
     }
 
     /// Runs DDL, if there is any, and waits until every daemon has heard of it.

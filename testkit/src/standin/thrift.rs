@@ -147,6 +147,11 @@ impl Thrift {
         }
     }
 
+    /// Reads a struct in the compact protocol.
+    pub fn from_compact(mut bytes: &[u8]) -> io::Result<Self> {
+        Decoder { input: &mut bytes, compact: true }.value(STRUCT, 0)
+    }
+
     /// Appends it in the binary protocol.
     pub fn binary(&self, out: &mut Vec<u8>) {
         let count = |count: usize, out: &mut Vec<u8>| out.extend_from_slice(&(count as u32).to_be_bytes());

@@ -4,18 +4,18 @@
 
 use arrow::array::RecordBatch;
 use graphferry_connector::{Fate, Half, WriteError, Written};
-use graphferry_model::RowError;
+use graphferry_model::{RowError, Strategy};
 
 use super::Writer;
 use super::merge::{self, Change};
 use super::ngql::{Assignment, Statement};
 use super::settle::Verdict;
 use super::stored::{self, same};
-use crate::values::{Elements, Key, Vid};
-use crate::wire::{Class, Failure, Value};
+use crate::values::{Elements, Key};
+use crate::wire::{Class, Failure, Settings, Value};
 
-/// graphd plans at most 255 updates of edges in one request.
-const UPDATES_PER_REQUEST: usize = 200;
+/// More gain nothing, and keep other clients of storaged waiting.
+const UPDATES_PER_REQUEST: usize = 50;
 
 /// What is to be sent for a batch.
 struct Work<'a> {
@@ -84,7 +84,7 @@ impl Writer {
     fn send(&self, work: &Work, is_one_row: bool) -> Result<(), WriteError> {
         self.create(work)?;
         for updates in work.updates.chunks(UPDATES_PER_REQUEST) {
-            let Err(failure) = self.update(updates) else { continue };
+            let Err(failure) = self.update_directly(updates).unwrap_or_else(|| self.update(updates)) else { continue };
             if failure.class == Class::Missing {
                 // Either an element has gone since it was read, or an edge lacks its reversed copy.
                 if self.is_edges() {
@@ -154,13 +154,7 @@ impl Writer {
         };
         match outcome {
             Err(failure) if failure.class == Class::BadRow && !failure.untouched => {
-                let keys = keys(&work.new);
-                let ids: Vec<Vid> = keys.iter().map(|key| key.from).collect();
-                let undo = match self.is_edges() {
-                    true => Statement::delete_edges(&label.name, &keys),
-                    false => Statement::delete_tag(&label.name, &ids),
-                };
-                self.run(undo).map_err(|other| Failure { untouched: false, ..other })?;
+                self.remove(&keys(&work.new)).map_err(|other| Failure { untouched: false, ..other })?;
                 Err(Failure { untouched: true, ..failure })
             }
             outcome => outcome,
@@ -172,6 +166,20 @@ impl Writer {
             request.update(&self.target.label, change.key, assignments)
         };
         self.run(updates.iter().fold(Statement::default(), append))
+    }
+
+    /// `None` if it takes graphd: to compare with the stored value, say.
+    fn update_directly(&self, updates: &[(Change, Vec<Assignment>)]) -> Option<Result<(), Failure>> {
+        let (direct, properties) = (self.direct.as_ref()?, &self.target.label.properties);
+        let mut settings = Vec::new();
+        for (change, assignments) in updates {
+            if assignments.iter().any(|it| it.strategy.is_some_and(|strategy| strategy != Strategy::Override)) {
+                return None;
+            }
+            let values = assignments.iter().map(|it| (properties[it.property].name.as_str(), &it.value));
+            settings.push((change.key, Settings::new(values)?));
+        }
+        Some(direct.update(&settings))
     }
 
     /// Takes back what a refused update did to the forward copy of an edge.

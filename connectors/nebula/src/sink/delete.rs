@@ -24,11 +24,11 @@ impl Writer {
             return Ok(());
         }
         if self.is_edges() {
-            return Ok(self.run(Statement::delete_edges(&label.name, &keys))?);
+            return Ok(self.remove(&keys)?);
         }
         let ids: Vec<Vid> = keys.iter().map(|key| key.from).collect();
         match self.target.options.removal {
-            Removal::Tag => Ok(self.run(Statement::delete_tag(&label.name, &ids))?),
+            Removal::Tag => Ok(self.remove(&keys)?),
             Removal::Vertex => Ok(self.run(Statement::delete_vertices(&ids))?),
             Removal::VertexWithEdges => {
                 self.delete_edges_at(&ids)?;
@@ -36,9 +36,17 @@ impl Writer {
             }
             Removal::Label => {
                 // The tag goes first, so that of two deletes of a vertex's last two tags, one sees it bare.
-                self.run(Statement::delete_tag(&label.name, &ids))?;
+                self.remove(&keys)?;
                 self.delete_bare(&ids)
             }
+        }
+    }
+
+    /// Deletes edges, or the tag from vertices.
+    pub fn remove(&self, keys: &[Key]) -> Result<(), Failure> {
+        match &self.direct {
+            Some(direct) => keys.chunks(KEYS_PER_DELETE).try_for_each(|keys| direct.delete(keys)),
+            None => self.run(Statement::delete(&self.target.label, keys)),
         }
     }
 

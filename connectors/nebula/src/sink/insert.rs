@@ -1,16 +1,15 @@
 //! Writes whole rows, through graphd or straight to storaged. Of two rows for one element, the server keeps the later.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use graphferry_connector::{Half, WriteError, Written};
-use graphferry_model::{Error, Role};
+use graphferry_model::{Error, Mode};
 
-use super::Writer;
+use super::direct::Direct;
 use super::ngql::Statement;
-use super::stored::same;
+use super::stored::{self, same};
+use super::{Writer, merge};
 use crate::values::Elements;
-use crate::wire::{Class, Failure, Insert, LabelId, Storage, Value};
+use crate::wire::{Class, Failure, Value};
 
 impl Writer {
     pub fn write(&self, rows: &RecordBatch, half: Half) -> Result<Written, WriteError> {
@@ -18,7 +17,9 @@ impl Writer {
         if half != Half::Second {
             elements.prove(&self.destination.graphd).map_err(Failure::harmless)?;
         }
-        if !self.target.is_blind(&elements.given) {
+        if self.target.overwrites(&elements.given) && self.target.load.mode == Mode::Update {
+            self.reject_missing(&mut elements)?;
+        } else if !self.target.is_blind(&elements.given) {
             return self.change(rows, &elements);
         }
         elements.require_whole();
@@ -45,10 +46,18 @@ impl Writer {
         }
     }
 
+    fn reject_missing(&self, elements: &mut Elements) -> Result<(), Failure> {
+        let keys: Vec<_> = elements.good.iter().map(|&row| elements.key(row)).collect();
+        let stored = stored::fetch(&self.destination.graphd, &self.target.label, &keys, &[])?;
+        let missing = elements.good.iter().zip(stored).filter(|(_, stored)| stored.is_none());
+        elements.reject(missing.map(|(&row, _)| merge::missing(&self.target, row)).collect());
+        Ok(())
+    }
+
     /// Whether the two copies of these edges can be written at different times.
     pub fn writes_apart(&self, rows: &RecordBatch) -> bool {
         let (target, no_rows) = (&self.target, rows.slice(0, 0));
-        let is_direct = |given: &[usize]| target.is_blind(given) && self.storage_for(given).is_some();
+        let is_direct = |given: &[usize]| target.is_blind(given) && self.direct_for(given).is_some();
         self.is_edges()
             && !target.load.deletes
             && Elements::new(&target.space, &target.label, &no_rows).is_ok_and(|elements| is_direct(&elements.given))
@@ -59,46 +68,15 @@ impl Writer {
         if rows.is_empty() {
             return Ok(());
         }
-        if let Some((storage, id)) = self.storage_for(&elements.given) {
-            return self.insert_directly(storage, *id, elements, rows, half);
+        if let Some(direct) = self.direct_for(&elements.given) {
+            return direct.insert(&self.target.label, elements, rows, half);
         }
         let values = |row| (0..elements.given.len()).map(move |column| elements.value(row, column));
         let rows = rows.iter().map(|&row| (elements.key(row), values(row)));
         self.run(Statement::insert(&self.target.label, &elements.given, true, rows))
     }
 
-    fn storage_for(&self, given: &[usize]) -> Option<&(Arc<Storage>, LabelId)> {
+    fn direct_for(&self, given: &[usize]) -> Option<&Direct> {
         self.direct.as_ref().filter(|_| !self.target.needs_graphd(given))
-    }
-
-    fn insert_directly(
-        &self,
-        storage: &Storage,
-        id: LabelId,
-        elements: &Elements,
-        rows: &[usize],
-        half: Half,
-    ) -> Result<(), Failure> {
-        let (label, partitions) = (&self.target.label, self.target.space.partitions);
-        let mut copies = Vec::with_capacity(rows.len());
-        if half != Half::Second {
-            copies.extend(rows.iter().map(|&row| (elements.key(row).from.partition(partitions), id.id, row)));
-        }
-        if half != Half::First && label.role == Role::Edges {
-            copies.extend(rows.iter().map(|&row| (elements.key(row).to.partition(partitions), -id.id, row)));
-        }
-        // Stable, so that the later row stays the later.
-        copies.sort_by_key(|(partition, ..)| *partition);
-
-        let (mut bytes, mut spans) = (Vec::new(), Vec::new());
-        for share in copies.chunk_by(|a, b| a.0 == b.0) {
-            let start = bytes.len();
-            share.iter().for_each(|&(_, id, row)| elements.write_thrift(row, id, &mut bytes));
-            spans.push((share[0].0, share.len(), start..bytes.len()));
-        }
-        let parts: Vec<_> =
-            spans.into_iter().map(|(partition, count, span)| (partition, count, &bytes[span])).collect();
-        let properties: Vec<_> = elements.given.iter().map(|&index| label.properties[index].name.as_str()).collect();
-        storage.insert(&Insert { role: label.role, label: id, properties: &properties, parts: &parts })
     }
 }

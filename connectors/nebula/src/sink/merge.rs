@@ -37,14 +37,11 @@ impl<'a> Change<'a> {
 
     /// Applies the element's next row as its load's mode says, or else changes nothing.
     pub fn apply(&mut self, target: &Target, elements: &'a Elements, row: usize) -> Result<(), RowError> {
-        let noun = if target.label.role == Role::Edges { "edge" } else { "vertex" };
         match (self.before.is_some() || !self.rows.is_empty(), target.load.mode) {
             (true, Mode::Insert) => {
-                return Err(RowError::new(row, format!("the {noun} already exists, and the mode is insert")));
+                return Err(RowError::new(row, format!("the {} already exists, and the mode is insert", noun(target))));
             }
-            (false, Mode::Update) => {
-                return Err(RowError::new(row, format!("the {noun} does not exist, and the mode is update")));
-            }
+            (false, Mode::Update) => return Err(missing(target, row)),
             _ => {}
         }
         let onto = |old: &[Value<'a>], is_stored: bool| -> Result<Vec<Value<'a>>, RowError> {
@@ -86,6 +83,15 @@ impl<'a> Change<'a> {
         };
         given.iter().zip(before).enumerate().filter_map(assignment).collect()
     }
+}
+
+/// Why a row in `update` mode is rejected.
+pub fn missing(target: &Target, row: usize) -> RowError {
+    RowError::new(row, format!("the {} does not exist, and the mode is update", noun(target)))
+}
+
+fn noun(target: &Target) -> &'static str {
+    if target.label.role == Role::Edges { "edge" } else { "vertex" }
 }
 
 /// `None` for a sum that overflows.

@@ -7,6 +7,7 @@
 mod change;
 mod delete;
 mod destination;
+mod direct;
 mod insert;
 mod live;
 mod mend;
@@ -26,18 +27,21 @@ use graphferry_model::{Result, Role};
 use parking_lot::Mutex;
 pub use target::LoadOptions;
 
+use self::direct::Direct;
 use self::live::Live;
 use self::ngql::Statement;
 use self::settle::Doubt;
 use self::target::Target;
 use crate::schema::Wishes;
 use crate::sst;
-use crate::wire::{Endpoint, Failure, Graphd, LabelId, Storage};
+use crate::wire::{Endpoint, Failure, Graphd, Storage};
 
 /// Opens `nebula[+s]://user:password@host:9669[,host:9669]/SPACE` for writing.
 pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
     let endpoint = Endpoint::take(&mut address, context)?;
     let mut options = address.options;
+    // One named connection serves both directions.
+    options.remove("read");
     let path = options.take("write")?.unwrap_or(WritePath::Auto);
     let wishes = Wishes::take(&mut options)?;
     let settings = sst::Settings::take(&mut options, context, path == WritePath::Sst)?;
@@ -77,15 +81,14 @@ impl FromStr for WritePath {
 struct Writer {
     destination: Arc<Destination>,
     target: Target,
-    /// Where whole rows go, if not through graphd.
-    direct: Option<(Arc<Storage>, LabelId)>,
+    direct: Option<Direct>,
     doubts: Mutex<Vec<Doubt>>,
 }
 
 impl Writer {
     fn new(destination: Arc<Destination>, target: Target, storage: Option<Arc<Storage>>) -> Result<Self> {
-        let id = storage.as_ref().map(|storage| storage.metad.label_id(target.label.role, &target.label.name));
-        Ok(Self { destination, direct: storage.zip(id.transpose()?), target, doubts: Mutex::default() })
+        let direct = storage.map(|storage| Direct::new(storage, &target.space, &target.label)).transpose()?;
+        Ok(Self { destination, direct, target, doubts: Mutex::default() })
     }
 
     fn is_edges(&self) -> bool {

@@ -97,8 +97,14 @@ impl Statement {
         Self::default().text("GO FROM ").vids(ids).text(&rest)
     }
 
-    pub fn delete_tag(tag: &str, ids: &[Vid]) -> Self {
-        Self::default().text(&format!("DELETE TAG {} FROM ", name(tag))).vids(ids)
+    /// Deletes edges, or a tag from vertices.
+    pub fn delete(label: &Label, keys: &[Key]) -> Self {
+        if label.role == Role::Edges {
+            return Self::delete_edges(&label.name, keys);
+        }
+        Self::default()
+            .text(&format!("DELETE TAG {} FROM ", name(&label.name)))
+            .list(keys, |out, key| out.vid(key.from))
     }
 
     pub fn delete_vertices(ids: &[Vid]) -> Self {

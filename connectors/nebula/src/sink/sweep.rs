@@ -11,10 +11,11 @@ use graphferry_model::{Error, Mode, Result, Role};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Destination;
+use super::direct::Direct;
 use super::ngql::Statement;
 use crate::schema::Label;
 use crate::source::for_each_key;
-use crate::values::{Key, Vid};
+use crate::values::Key;
 
 /// With an index, storaged compares each key of a request with all the others.
 pub const KEYS_PER_DELETE: usize = 1000;
@@ -26,25 +27,27 @@ impl Destination {
     ///
     /// Dropping and creating a label would be faster, but a daemon that had not heard of it would write to the old one.
     pub fn empty_replaced(&self, loads: &[Load]) -> Result<()> {
-        for Load { table, .. } in loads.iter().filter(|load| load.mode == Mode::Replace) {
+        // Edges first, since graphd hides those that have lost both vertices.
+        let mut replaced: Vec<&Load> = loads.iter().filter(|load| load.mode == Mode::Replace).collect();
+        replaced.sort_by_key(|load| load.table.role != Role::Edges);
+        for Load { table, .. } in replaced {
             let schema = self.schema()?;
             let Some(schema) = schema.as_deref() else { continue };
             let Some(label) = schema.label(table.role, &table.name) else { continue };
             self.finish_sweeps().map_err(to_error)?;
             let storage = self.route()?.ok();
-            let delete = |keys: &[Key]| self.delete_in_parallel(label, keys).map_err(to_error);
+            let direct = storage.clone().map(|storage| Direct::new(storage, &schema.space, label)).transpose()?;
+            let delete = |keys: &[Key]| self.delete_in_parallel(direct.as_ref(), label, keys).map_err(to_error);
             for_each_key(&self.graphd, storage.as_deref(), &schema.space, label, &self.context, delete)?;
         }
         Ok(())
     }
 
-    fn delete_in_parallel(&self, label: &Label, keys: &[Key]) -> Result<(), WriteError> {
-        let delete = |keys: &[Key]| {
-            if label.role == Role::Edges {
-                return self.sweep(&Statement::delete_edges(&label.name, keys));
-            }
-            let ids: Vec<Vid> = keys.iter().map(|key| key.from).collect();
-            Ok(self.graphd.execute(Statement::delete_tag(&label.name, &ids)).map(drop)?)
+    fn delete_in_parallel(&self, direct: Option<&Direct>, label: &Label, keys: &[Key]) -> Result<(), WriteError> {
+        let delete = |keys: &[Key]| match direct {
+            Some(direct) => Ok(direct.delete(keys)?),
+            None if label.role == Role::Edges => self.sweep(&Statement::delete(label, keys)),
+            None => Ok(self.graphd.execute(Statement::delete(label, keys)).map(drop)?),
         };
         std::thread::scope(|scope| {
             let lanes: Vec<_> = keys.chunks(KEYS_PER_DELETE).map(|keys| scope.spawn(move || delete(keys))).collect();

@@ -97,14 +97,20 @@ impl Target {
         self.load.update.get(&self.label.properties[property].name).copied()
     }
 
-    /// Whether rows that give these properties can be written with no look at what is stored.
-    pub fn is_blind(&self, given: &[usize]) -> bool {
+    /// Whether rows that give these properties can take the place of stored ones.
+    pub fn overwrites(&self, given: &[usize]) -> bool {
         let Load { mode, fresh, partial, update, .. } = &self.load;
-        let loses_nothing = *fresh
+        // An update finds only what another job has put there since.
+        let loses_nothing = *fresh && *mode != Mode::Update
             || self.options.whole_row
             || given.len() == self.label.properties.len()
             || *mode == Mode::Replace && !partial;
-        matches!(mode, Mode::Upsert | Mode::Replace) && update.is_empty() && loses_nothing
+        update.is_empty() && loses_nothing
+    }
+
+    /// Whether they can be written with no look at what is stored.
+    pub fn is_blind(&self, given: &[usize]) -> bool {
+        matches!(self.load.mode, Mode::Upsert | Mode::Replace) && self.overwrites(given)
     }
 
     /// Whether an edge lacks a property with a default such as `now()`, which only graphd works out once for both copies.

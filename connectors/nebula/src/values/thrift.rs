@@ -1,9 +1,9 @@
-//! Elements as the rows of `addVertices` and `addEdges`.
+//! Ids, keys and rows as storaged takes them.
 
 use graphferry_model::Role;
 
 use super::cells::Data;
-use super::{Elements, Vid};
+use super::{Elements, Key, Vid};
 use crate::wire::thrift::{Wire, Writer};
 
 // The fields of a `Value`.
@@ -16,12 +16,10 @@ impl Elements<'_> {
     pub fn write_thrift(&self, row: usize, id: i32, out: &mut Vec<u8>) {
         let key = if id < 0 { self.key(row).reversed() } else { self.key(row) };
         if self.label.role == Role::Edges {
-            write_id(key.from, out.field(1, Wire::Struct).field(1, Wire::Struct));
-            out.field(2, Wire::I32).i32(id).field(3, Wire::I64).i64(key.rank);
-            write_id(key.to, out.field(4, Wire::Struct));
-            self.write_values(row, out.stop());
+            key.write_thrift(id, out.field(1, Wire::Struct));
+            self.write_values(row, out);
         } else {
-            write_id(key.from, out.field(1, Wire::Struct));
+            key.from.write_thrift(out.field(1, Wire::Struct));
             self.write_values(row, out.field(2, Wire::List).list(Wire::Struct, 1).field(1, Wire::I32).i32(id));
             out.stop();
         }
@@ -43,12 +41,25 @@ impl Elements<'_> {
     }
 }
 
-/// storaged reads every id as a string, and crashes on a number.
-#[inline(always)]
-fn write_id(id: Vid, out: &mut Vec<u8>) {
-    match id {
-        Vid::Int(id) => write_bytes(&id.to_le_bytes(), out),
-        Vid::Text(id) => write_bytes(id, out),
+impl Key<'_> {
+    /// Appends it as an `EdgeKey` of the type with this id.
+    #[inline(always)]
+    pub fn write_thrift(self, id: i32, out: &mut Vec<u8>) {
+        self.from.write_thrift(out.field(1, Wire::Struct));
+        out.field(2, Wire::I32).i32(id).field(3, Wire::I64).i64(self.rank);
+        self.to.write_thrift(out.field(4, Wire::Struct));
+        out.stop();
+    }
+}
+
+impl Vid<'_> {
+    /// Appends it as a `Value`. storaged reads every id as a string, and crashes on a number.
+    #[inline(always)]
+    pub fn write_thrift(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Int(id) => write_bytes(&id.to_le_bytes(), out),
+            Self::Text(id) => write_bytes(id, out),
+        }
     }
 }
 

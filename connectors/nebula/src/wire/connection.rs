@@ -26,13 +26,13 @@ const REPLY: [u8; 4] = [0x80, 1, 0, 2];
 const EXCEPTION: [u8; 4] = [0x80, 1, 0, 3];
 const ONEWAY: [u8; 4] = [0x80, 1, 0, 4];
 
-/// A whole frame, to be sent in one write.
+/// Whole frames, to be sent in one write.
 pub struct Request(pub Vec<u8>);
 
 impl Request {
     pub fn new(method: &str, arguments: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) -> Self {
         let mut frame = vec![0; 4];
-        // A connection has one call under way and is closed after a failure, so calls need no numbers.
+        // Replies come in order, and a connection is closed after a failure, so calls need no numbers.
         frame.raw(&HEADER).raw(if method == "signout" { &ONEWAY } else { &CALL }).binary(method.as_bytes()).i32(0);
         arguments(&mut frame).stop();
         let length = (frame.len() - 4) as u32;
@@ -43,6 +43,11 @@ impl Request {
     /// A call whose one argument is a struct.
     pub fn of_struct(method: &str, fields: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) -> Self {
         Self::new(method, |out| fields(out.field(1, Wire::Struct)).stop())
+    }
+
+    pub fn followed_by(mut self, next: Self) -> Self {
+        self.0.extend(next.0);
+        self
     }
 }
 

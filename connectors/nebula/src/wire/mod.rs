@@ -3,6 +3,7 @@
 mod answer;
 mod catalog;
 mod connection;
+mod edits;
 mod endpoint;
 mod failure;
 mod graphd;
@@ -18,6 +19,7 @@ mod value;
 
 pub use answer::Answer;
 pub use catalog::LabelId;
+pub use edits::{Place, Settings};
 pub use endpoint::Endpoint;
 pub use failure::{Class, Failure};
 pub use graphd::Graphd;

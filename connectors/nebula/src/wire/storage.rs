@@ -1,4 +1,4 @@
-//! Inserts and scans, sent to the leader of each partition.
+//! Writes and scans, sent to the leader of each partition.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,13 +6,15 @@ use graphferry_model::{Result, Role};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
+use super::catalog::SpaceId;
 use super::connection::{Connection, Request};
+use super::edits::{self, Place, Settings};
 use super::endpoint::Host;
 use super::failure::{LEADER_CHANGED, PART_NOT_FOUND};
 use super::leaders::Leaders;
 use super::rows::{Outcome, Share};
 use super::thrift::Malformed;
-use super::{Access, Answer, Class, Failure, Insert, Metad, Obstacle, Scan, probe};
+use super::{Access, Answer, Class, Failure, Insert, LabelId, Metad, Obstacle, Scan, probe};
 
 /// How many daemons one call asks for a partition: a dead leader, a follower, and the leader that it names.
 const HOPS: usize = 3;
@@ -31,7 +33,8 @@ struct Call<'a> {
     space: i32,
     role: Role,
     labels: &'a [i32],
-    request: &'a dyn Fn(&[u32]) -> Request,
+    /// They are sent one after another, with no wait for answers.
+    requests: &'a dyn Fn(&[u32]) -> Vec<Request>,
 }
 
 impl Storage {
@@ -58,21 +61,43 @@ impl Storage {
 
     /// Sends each leader its partitions, all at once. A failure updates the leaders for the next try.
     pub fn insert(&self, insert: &Insert) -> Result<(), Failure> {
-        if self.metad.access != Access::Write {
-            return Err(Failure::unsent(
-                Class::Denied,
-                "graphd has confirmed only that this login may read".to_owned(),
-            ));
-        }
-        let space = self.metad.space()?;
+        let space = self.writable()?;
         insert.check(space)?;
         let request = |parts: &[u32]| {
             let shares: Vec<Share> = insert.parts.iter().filter(|share| parts.contains(&share.0)).copied().collect();
-            insert.request(space.id, &shares)
+            vec![insert.request(space.id, &shares)]
         };
         let parts = insert.parts.iter().filter(|share| share.1 > 0).map(|share| share.0).collect();
-        self.run(&Call { space: space.id, role: insert.role, labels: &[insert.label.id], request: &request }, parts)
+        self.run(&Call { space: space.id, role: insert.role, labels: &[insert.label.id], requests: &request }, parts)
             .map(drop)
+    }
+
+    /// As [`insert`](Self::insert), with a request for each update. A daemon lets only 2,000 wait on a connection.
+    pub fn update(&self, role: Role, label: LabelId, updates: &[(Place, &Settings)]) -> Result<(), Failure> {
+        let space = self.writable()?.id;
+        let requests = |parts: &[u32]| {
+            let own = updates.iter().filter(|(place, _)| parts.contains(&place.part));
+            own.map(|(place, settings)| edits::update(space, role, place, settings)).collect()
+        };
+        let parts = parts_of(updates.iter().map(|(place, _)| place));
+        let outcome = self.run(&Call { space, role, labels: &[label.id], requests: &requests }, parts);
+        outcome.map(drop).map_err(|failure| Failure { untouched: false, ..failure })
+    }
+
+    /// As [`insert`](Self::insert). An id that is too long for the space crashes storaged.
+    pub fn delete(&self, role: Role, label: LabelId, places: &[Place]) -> Result<(), Failure> {
+        let space = self.writable()?.id;
+        let request =
+            |parts: &[u32]| vec![edits::delete(space, role, places.iter().filter(|place| parts.contains(&place.part)))];
+        self.run(&Call { space, role, labels: &[label.id], requests: &request }, parts_of(places.iter())).map(drop)
+    }
+
+    fn writable(&self) -> Result<SpaceId, Failure> {
+        if self.metad.access != Access::Write {
+            let message = "graphd has confirmed only that this login may read".to_owned();
+            return Err(Failure::unsent(Class::Denied, message));
+        }
+        self.metad.space()
     }
 
     /// The rows, and the cursor of the next page if there is one. Reads from the leader.
@@ -80,7 +105,7 @@ impl Storage {
         scan.check()?;
         let space = self.metad.space_id()?;
         let labels: Vec<i32> = scan.labels.iter().map(|label| label.0.abs()).collect();
-        let call = Call { space, role: scan.role, labels: &labels, request: &|_| scan.request(space) };
+        let call = Call { space, role: scan.role, labels: &labels, requests: &|_| vec![scan.request(space)] };
         let Outcome { answer, mut cursors, .. } =
             self.run(&call, vec![scan.part]).map_err(Failure::harmless)?.ok_or(Malformed)?;
         scan.check_columns(&answer)?;
@@ -98,7 +123,7 @@ impl Storage {
                 sent.push((self.send(call, &host, &parts), host, parts));
             }
             for (connection, host, asked) in sent {
-                let failed = match connection.and_then(|connection| self.receive(&host, connection)) {
+                let failed = match connection.and_then(|(connection, count)| self.receive(&host, connection, count)) {
                     Ok(outcome) => self.refused(&host, last.insert(outcome)),
                     Err(failure) => {
                         if failure.code == 0 && matches!(failure.class, Class::Retry | Class::Unknown) {
@@ -157,7 +182,8 @@ impl Storage {
         }
     }
 
-    fn send(&self, call: &Call, host: &Host, parts: &[u32]) -> Result<Connection, Failure> {
+    /// Gives the connection, and how many replies are due on it.
+    fn send(&self, call: &Call, host: &Host, parts: &[u32]) -> Result<(Connection, usize), Failure> {
         let idle = std::iter::from_fn(|| self.idle.lock().get_mut(host)?.pop()).find(Connection::is_usable);
         let mut connection = match idle {
             Some(connection) => connection,
@@ -169,14 +195,20 @@ impl Storage {
                 self.recognised.lock().insert((host.clone(), label));
             }
         }
-        connection.send(&(call.request)(parts))?;
-        Ok(connection)
+        let requests = (call.requests)(parts);
+        let count = requests.len();
+        connection.send(&requests.into_iter().reduce(Request::followed_by).ok_or(Malformed)?)?;
+        Ok((connection, count))
     }
 
-    fn receive(&self, host: &Host, mut connection: Connection) -> Result<Outcome, Failure> {
-        let outcome = Outcome::read(connection.receive()?);
+    /// The last reply, with the refusals of all.
+    fn receive(&self, host: &Host, mut connection: Connection, count: usize) -> Result<Outcome, Failure> {
+        let replies: Vec<_> = (0..count).map(|_| connection.receive()).collect::<Result<_, _>>()?;
         self.idle.lock().entry(host.clone()).or_default().push(connection);
-        outcome
+        let mut outcomes = replies.into_iter().map(Outcome::read).collect::<Result<Vec<_>, _>>()?;
+        let mut last = outcomes.pop().ok_or(Malformed)?;
+        last.refusals.extend(outcomes.into_iter().flat_map(|outcome| outcome.refusals));
+        Ok(last)
     }
 
     /// A storaged cannot say which cluster it is in, and another cluster's would take our rows under its own
@@ -197,4 +229,8 @@ impl Storage {
             }
         })
     }
+}
+
+fn parts_of<'a>(places: impl Iterator<Item = &'a Place<'a>>) -> Vec<u32> {
+    places.map(|place| place.part).collect::<HashSet<_>>().into_iter().collect()
 }

@@ -54,6 +54,16 @@ pub trait Writer {
         self.i32(bytes.len() as i32).raw(bytes)
     }
 
+    /// A length in the compact protocol.
+    fn varint(&mut self, value: u64) -> &mut Self {
+        if value < 0x80 { self.raw(&[value as u8]) } else { self.raw(&[value as u8 | 0x80]).varint(value >> 7) }
+    }
+
+    /// A number in the compact protocol.
+    fn zigzag(&mut self, value: i64) -> &mut Self {
+        self.varint((value << 1 ^ value >> 63).cast_unsigned())
+    }
+
     /// Starts a list of `count` items.
     #[inline]
     fn list(&mut self, item: Wire, count: usize) -> &mut Self {

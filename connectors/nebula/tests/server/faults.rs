@@ -7,7 +7,7 @@ use graphferry_testkit::proxy::{Fault, Proxy, When};
 use serde_json::{Value, json};
 
 use crate::harness::{Run, Space, in_mode};
-use crate::modes::{INDEXES, SCHEMA, fill, item, items, link, links, space_with, updating};
+use crate::modes::{INDEXES, SCHEMA, fill, item, items, link, links, on_both_paths, space_with, updating};
 
 /// A run whose every request passes a proxy.
 fn behind_proxy(space: &Space, loads: &[Load]) -> (Proxy, Run) {
@@ -32,17 +32,18 @@ fn refusal(request: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_repeated_upsert_completes_an_edge_that_arrived_in_one_direction() {
-    for schema in [SCHEMA.to_owned(), format!("{SCHEMA}; {INDEXES}")] {
-        let space = space_with(&schema);
-        write_half(&space, Half::First, json!([[1, 2, 5, "a"], [3, 4, 6, "b"]]));
-        write_half(&space, Half::Second, json!([[5, 6, 7, "c"]]));
-        let run = space.start("write=ngql", &[links("weight:long")]);
+    let test = |space: &Space, path: &str| {
+        write_half(space, Half::First, json!([[1, 2, 5, "a"], [3, 4, 6, "b"]]));
+        write_half(space, Half::Second, json!([[5, 6, 7, "c"]]));
+        let run = space.start(path, &[links("weight:long")]);
         let rows = json!([[1, 2, 5], [5, 6, 7]]);
         assert!(matches!(run.try_write(0, rows.clone()), Err(WriteError::Retry(_))));
         run.write(0, rows);
         run.write(0, json!([[3, 4]]));
         assert_eq!(space.stored_edges("link"), json!([link(1, 2, 5, "a"), link(3, 4, 6, "b"), link(5, 6, 7, ())]));
-    }
+    };
+    on_both_paths(SCHEMA, test);
+    on_both_paths(&format!("{SCHEMA}; {INDEXES}"), test);
 }
 
 #[test]

@@ -122,6 +122,7 @@ fn an_update_stores_what_an_insert_does_for_every_kind() {
         ("time", "time", json!("23:59:59.000001")),
         ("datetime", "datetime", json!("2024-02-29T23:59:59.000001")),
         ("duration", "string", json!("P1M2DT3.000004S")),
+        ("geography", "string", json!("POINT(-1.5 2)")),
         ("geography", "string", json!("POLYGON((0 0, 1 0, 1 1, 0 0))")),
     ];
     let columns: String = kinds.iter().enumerate().map(|(at, kind)| format!("p{at} {}, ", kind.0)).collect();
@@ -133,8 +134,16 @@ fn an_update_stores_what_an_insert_does_for_every_kind() {
     on_both_paths(&schema, |space, path| {
         space.run("INSERT VERTEX item(p3) VALUES 1:(0.0); INSERT EDGE link(p3) VALUES 1->1:(0.0)");
         let run = space.start(path, &[items(&words), links(&words)]);
-        run.write(0, json!([row(&[1]), row(&[2])]));
-        run.write(1, json!([row(&[1, 1]), row(&[2, 2])]));
+        // Only graphd can be given a polygon for an update, so that comes alone.
+        let plain = |key: &[i64]| json!([row(key).as_array().unwrap().split_last().unwrap().1]);
+        run.write(0, plain(&[1]));
+        run.write(1, plain(&[1, 1]));
+        let last = format!("p{}:string", kinds.len() - 1);
+        let (shapes, polygon) = (space.start(path, &[items(&last), links(&last)]), &kinds[kinds.len() - 1].2);
+        shapes.write(0, json!([[1, polygon]]));
+        shapes.write(1, json!([[1, 1, polygon]]));
+        run.write(0, json!([row(&[2])]));
+        run.write(1, json!([row(&[2, 2])]));
         // This one is read and written again, to give it a reversed copy.
         run.write(1, json!([[2, 2]]));
         let (items, links) = (space.stored_vertices("item"), space.stored_edges("link"));

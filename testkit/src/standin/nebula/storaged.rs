@@ -1,4 +1,4 @@
-//! storaged's calls: inserts and scans.
+//! storaged's calls: writes and scans.
 
 use std::collections::HashMap;
 
@@ -7,6 +7,7 @@ use super::cluster::{Cluster, Daemon, Shared};
 use super::fault::Code;
 use super::key::{Key, prefix};
 use super::listener::Outcome;
+use super::ngql::{Expr, change};
 use super::store::{Manner, Put, Store};
 use super::value::{Name, Props, Table, Value, named};
 use crate::fields;
@@ -18,6 +19,10 @@ pub fn answer(cluster: &Shared, storaged: usize, method: &str, request: &Thrift)
     match method {
         "addVertices" => call.insert(Of::Tag).map_or_else(Outcome::Crash, Outcome::Reply),
         "addEdges" => call.insert(Of::Edge).map_or_else(Outcome::Crash, Outcome::Reply),
+        "updateVertex" => call.update(Of::Tag).map_or_else(Outcome::Crash, Outcome::Reply),
+        "updateEdge" => call.update(Of::Edge).map_or_else(Outcome::Crash, Outcome::Reply),
+        "deleteTags" => call.delete(Of::Tag).map_or_else(Outcome::Crash, Outcome::Reply),
+        "deleteEdges" => call.delete(Of::Edge).map_or_else(Outcome::Crash, Outcome::Reply),
         "scanVertex" | "scanEdge" if !request.at(7).bytes().is_empty() => {
             Outcome::Crash("the stand-in does not know this: a scan with a filter".into())
         }
@@ -66,36 +71,78 @@ impl Call<'_> {
         fields![Thrift::structs(self.failed.drain(..)), 1_i64]
     }
 
-    /// Fails with what would crash the real one.
+    /// Fails with what would crash the real one, as the calls that write do.
+    fn id(&self, value: &Thrift) -> Result<Vec<u8>, String> {
+        let integers = self.cluster.lock().store(self.space).is_ok_and(|store| store.space.vid == Kind::Int64);
+        match value.get(5) {
+            Some(Thrift::Binary(id)) if !integers || id.len() == 8 => Ok(id.clone()),
+            _ => Err(format!("an id is not a string, or an integer id is not 8 bytes: {value:?}")),
+        }
+    }
+
+    fn tag_key(&self, part: u32, id: &Thrift, label: &Thrift) -> Result<Key, String> {
+        Ok(Key { part, from: self.id(id)?, label: label.int() as i32, edge: None })
+    }
+
+    fn edge_key(&self, part: u32, key: &Thrift) -> Result<Key, String> {
+        Ok(Key { edge: Some((key.at(3).int(), self.id(key.at(4))?)), ..self.tag_key(part, key.at(1), key.at(2))? })
+    }
+
+    fn update(&mut self, of: Of) -> Result<Thrift, String> {
+        let (request, part) = (self.request, self.request.at(2).int() as u32);
+        let (key, settings) = match of {
+            Of::Tag => (self.tag_key(part, request.at(3), request.at(4))?, request.at(5)),
+            Of::Edge => (self.edge_key(part, request.at(3))?, request.at(4)),
+        };
+        let constant = |setting: &Thrift| {
+            let value = Thrift::from_compact(setting.at(2).bytes().strip_prefix(&[0])?).ok()?;
+            Some((setting.at(1).text().into(), Expr::Constant(Value::from_thrift(&value))))
+        };
+        let changes: Option<Vec<_>> = settings.items().iter().map(constant).collect();
+        let changes = changes.ok_or("the stand-in does not know this: an update to what is not a constant")?;
+        self.in_part(part, |store| change(store, &key, &changes, None, false));
+        Ok(fields![self.result()])
+    }
+
+    fn delete(&mut self, of: Of) -> Result<Thrift, String> {
+        for (part, elements) in self.request.at(2).pairs() {
+            let (part, mut keys) = (part.int() as u32, Vec::new());
+            for element in elements.items() {
+                match of {
+                    Of::Edge => keys.push(self.edge_key(part, element)),
+                    Of::Tag => {
+                        keys.extend(element.at(2).items().iter().map(|tag| self.tag_key(part, element.at(1), tag)))
+                    }
+                }
+            }
+            let keys = keys.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let width = self.cluster.lock().store(self.space).map_or(usize::MAX, |store| store.space.vid.width());
+            if of == Of::Tag && keys.iter().any(|key| key.from.len() > width) {
+                return Err("deleteTags was given an id that is too long".into());
+            }
+            self.in_part(part, |store| keys.iter().try_for_each(|key| store.remove(key)));
+        }
+        Ok(fields![self.result()])
+    }
+
     fn insert(&mut self, of: Of) -> Result<Thrift, String> {
         let request = self.request;
         let manner = Manner { if_not_exists: request.at(4).int() != 0, ignore_existed_index: request.at(5).int() != 0 };
         let edge_names = names(request.at(3));
         let tag_names: HashMap<_, _> =
             request.at(3).pairs().iter().map(|(tag, list)| (tag.int() as i32, names(list))).collect();
-        let integers = self.cluster.lock().store(self.space).is_ok_and(|store| store.space.vid == Kind::Int64);
-        let id = |value: &Thrift| match value.get(5) {
-            Some(Thrift::Binary(id)) if !integers || id.len() == 8 => Ok(id.clone()),
-            _ => Err(format!("an id is not a string, or an integer id is not 8 bytes: {value:?}")),
-        };
         let values = |list: &Thrift| list.items().iter().map(Value::from_thrift).collect::<Vec<_>>();
         for (part, elements) in request.at(2).pairs() {
             let (part, mut rows) = (part.int() as u32, Vec::new());
             for element in elements.items() {
                 let key = element.at(1);
                 if of == Of::Edge {
-                    let (label, edge) = (key.at(2).int() as i32, Some((key.at(3).int(), id(key.at(4))?)));
-                    rows.push((
-                        Key { part, from: id(key.at(1))?, label, edge },
-                        &edge_names[..],
-                        values(element.at(2)),
-                    ));
+                    rows.push((self.edge_key(part, key)?, &edge_names[..], values(element.at(2))));
                     continue;
                 }
                 for tag in element.at(2).items() {
-                    let label = tag.at(1).int() as i32;
-                    let names = tag_names.get(&label).map_or(&[][..], Vec::as_slice);
-                    rows.push((Key { part, from: id(key)?, label, edge: None }, names, values(tag.at(2))));
+                    let names = tag_names.get(&(tag.at(1).int() as i32)).map_or(&[][..], Vec::as_slice);
+                    rows.push((self.tag_key(part, key, tag.at(1))?, names, values(tag.at(2))));
                 }
             }
             if let Some((_, names, values)) = rows.iter().find(|(_, names, values)| values.len() < names.len()) {

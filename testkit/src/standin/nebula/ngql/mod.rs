@@ -20,6 +20,7 @@ use std::sync::Arc;
 use expr::Bindings;
 pub use expr::Expr;
 pub use jobs::Job;
+pub use write::change;
 use parser::Parser;
 
 use super::catalog::{Catalog, Of, Role, Space};

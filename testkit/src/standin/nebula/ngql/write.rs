@@ -151,7 +151,8 @@ pub fn update(p: &mut Parser, scope: &mut Scope, upsert: bool) -> Result<Step> {
     })
 }
 
-fn change(
+/// Updates a tag, or one half of an edge.
+pub fn change(
     store: &mut Store,
     key: &Key,
     changes: &[(Name, Expr)],

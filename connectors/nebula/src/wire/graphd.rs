@@ -1,10 +1,13 @@
-//! Statements, through a pool of logins.
+//! Statements, through a pool of connections.
+//!
+//! They share one login, which any graphd accepts: a run that is killed leaves its logins behind for hours, and the
+//! server allows a user only so many.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use graphferry_model::{Error, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use secrecy::ExposeSecret;
 
 use super::connection::{Connection, Reply, Request};
@@ -12,68 +15,75 @@ use super::endpoint::{Daemon, Host};
 use super::thrift::{Malformed, Reader, Wire, Writer};
 use super::{Answer, Class, Endpoint, Failure};
 
-/// A pool of logins over all graphd addresses, one for each request under way. Signs out when dropped.
+/// A pool of connections over all graphd addresses, one for each request under way. Signs out when dropped.
 pub struct Graphd {
     pub endpoint: Endpoint,
-    idle: Mutex<VecDeque<Login>>,
-    /// Logins that lost their connection. They count against the server's limit until they are signed out.
-    stranded: Mutex<Vec<i64>>,
-    /// The address that the next login tries first.
+    idle: Mutex<VecDeque<Line>>,
+    login: Mutex<Option<i64>>,
+    /// Logins that are no longer used, until they are signed out.
+    retired: Mutex<Vec<i64>>,
+    /// Held alone for what may change the login's space, which graphd reads with no lock.
+    space: RwLock<()>,
+    /// The address that the next connection tries first.
     turn: AtomicUsize,
 }
 
-struct Login {
+struct Line {
     connection: Connection,
-    id: i64,
-    in_space: bool,
+    /// The login that has chosen the space here. Each graphd must be told, and one address may stand for several.
+    entered: Option<i64>,
 }
 
-impl Login {
-    fn execute(&mut self, statement: &[u8]) -> Result<Answer, Failure> {
-        answer(self.connection.call(&execute(self.id, statement))?)
+impl Line {
+    fn execute(&mut self, login: i64, statement: &[u8]) -> Result<Answer, Failure> {
+        answer(self.connection.call(&execute(login, statement))?)
     }
 
-    fn enter(&mut self, space: &str) -> Result<(), Failure> {
-        if !self.in_space {
-            self.execute(format!("USE {}", crate::values::name(space)).as_bytes()).map_err(Failure::harmless)?;
-            self.in_space = true;
-        }
+    fn enter(&mut self, login: i64, space: &str) -> Result<(), Failure> {
+        self.execute(login, format!("USE {}", crate::values::name(space)).as_bytes()).map_err(Failure::harmless)?;
+        self.entered = Some(login);
         Ok(())
     }
 }
 
 impl Graphd {
-    /// Logs in once, to check the address and the password. The space need not exist.
+    /// Logs in, to check the address and the password. The space need not exist.
     pub fn connect(endpoint: Endpoint) -> Result<Self> {
-        let graphd = Self { endpoint, idle: Mutex::default(), stranded: Mutex::default(), turn: AtomicUsize::new(0) };
-        let login = graphd.log_in(None).map_err(|failure| match failure.code {
-            -1001 => {
-                let doing = format!("cannot log in as `{}`", graphd.endpoint.user);
-                Error::from(failure).context(doing).help("give the login as nebula://user:${PASSWORD}@host/SPACE")
-            }
+        let (idle, login, retired, space, turn) = Default::default();
+        let graphd = Self { endpoint, idle, login, retired, space, turn };
+        let doing = format!("cannot log in as `{}`", graphd.endpoint.user);
+        graphd.with_login(None, |_, _| Ok(())).map_err(|failure| match failure.code {
+            -1001 => Error::from(failure).context(doing).help("give the login as nebula://user:${PASSWORD}@host/SPACE"),
+            -1002 if failure.class == Class::Busy => Error::failed(failure.message).context(doing).help(
+                "a client that is killed leaves its login until graphd's `session_idle_timeout_secs` has passed; \
+                 root can end those with SHOW SESSIONS and KILL SESSION, from another machine if need be",
+            ),
             0 if failure.message.starts_with("no answer") => Error::from(failure)
                 .help("check that this is graphd's port, and start the address with nebula+s:// if it has TLS"),
+            0 if failure.message.starts_with("cannot reach") => {
+                Error::from(failure).help("check the host and the port, and that graphd is running")
+            }
             _ => failure.into(),
         })?;
-        graphd.idle.lock().push_back(login);
         Ok(graphd)
     }
 
     /// Runs statements in the space.
     pub fn execute(&self, statement: impl AsRef<[u8]>) -> Result<Answer, Failure> {
-        self.with_login(None, |login| self.execute_in_space(login, statement.as_ref()))
+        self.with_login(None, |line, login| self.execute_in_space(line, login, statement.as_ref()))
     }
 
     /// Runs statements that need no space. For any role but GOD, even `YIELD` needs one.
     pub fn execute_outside(&self, statement: impl AsRef<[u8]>) -> Result<Answer, Failure> {
-        self.with_login(None, |login| login.execute(statement.as_ref()))
+        let _alone = self.space.write();
+        self.with_login(None, |line, login| line.execute(login, statement.as_ref()))
     }
 
     /// Runs statements in the space on every graphd that can be reached, and fails if any fails.
     pub fn execute_on_each(&self, statement: impl AsRef<[u8]>) -> Result<(), Failure> {
         let mut unreached = Vec::new();
         for host in &self.endpoint.graphd {
-            match self.with_login(Some(host), |login| self.execute_in_space(login, statement.as_ref())) {
+            match self.with_login(Some(host), |line, login| self.execute_in_space(line, login, statement.as_ref())) {
                 Ok(_) => {}
                 Err(failure) if failure.code == 0 && failure.class == Class::Retry => unreached.push(failure),
                 Err(failure) => return Err(failure),
@@ -82,72 +92,88 @@ impl Graphd {
         if unreached.len() < self.endpoint.graphd.len() { Ok(()) } else { Err(unreached.remove(0)) }
     }
 
-    /// Runs a user's statement in the space if there is one, on a login that is not used again.
+    /// Runs a user's statement in the space if there is one. It may change the login's space, or the space itself,
+    /// so later ones get a new login.
     pub fn execute_once(&self, statement: &str) -> Result<(), Failure> {
-        let mut login = self.log_in(None)?;
-        let outcome = match login.enter(&self.endpoint.space) {
-            Ok(()) => login.execute(statement.as_bytes()),
-            Err(absent) if absent.class == Class::Unseen => login
-                .execute(statement.as_bytes())
+        let outcome = self.with_login(None, |line, login| match line.enter(login, &self.endpoint.space) {
+            Ok(()) => line.execute(login, statement.as_bytes()),
+            Err(absent) if absent.class == Class::Unseen => line
+                .execute(login, statement.as_bytes())
                 .map_err(|failure| if failure.lacks_space() { absent } else { failure }),
             Err(failure) => Err(failure),
-        };
-        self.sign_out(login);
+        });
+        self.sign_out();
         outcome.map(drop)
+    }
+
+    /// Ends the login, with no statement under way. The next one logs in again.
+    pub fn sign_out(&self) {
+        let login = self.login.lock().take();
+        let mut retired = self.retired.lock();
+        retired.extend(login);
+        if !retired.is_empty()
+            && let Ok(mut line) = self.line(None)
+        {
+            retired.retain(|login| line.connection.send(&sign_out(*login)).is_err());
+        }
     }
 
     /// The id of a login that is alive, and whether its graphd is on this machine.
     pub(super) fn live_login(&self) -> Result<(i64, bool), Failure> {
-        self.with_login(None, |login| login.execute(b"SHOW SPACES").map(|_| (login.id, login.connection.is_local())))
+        let _shared = self.space.read();
+        self.with_login(None, |line, login| {
+            line.execute(login, b"SHOW SPACES").map(|_| (login, line.connection.is_local()))
+        })
     }
 
-    fn execute_in_space(&self, login: &mut Login, statement: &[u8]) -> Result<Answer, Failure> {
-        login.enter(&self.endpoint.space)?;
-        login.execute(statement)
+    fn execute_in_space(&self, line: &mut Line, login: i64, statement: &[u8]) -> Result<Answer, Failure> {
+        if line.entered != Some(login) {
+            let _alone = self.space.write();
+            line.enter(login, &self.endpoint.space)?;
+        }
+        let _shared = self.space.read();
+        line.execute(login, statement)
     }
 
-    /// Does the work with a login of its own, and again with a new one if the server has forgotten that.
+    /// Does the work on a connection of its own, and again with a new login if the server has forgotten ours.
     fn with_login<T>(
         &self,
         host: Option<&Host>,
-        work: impl Fn(&mut Login) -> Result<T, Failure>,
+        work: impl Fn(&mut Line, i64) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        if let Some(mut login) = self.idle_login(host) {
-            let outcome = work(&mut login);
-            if !outcome.as_ref().is_err_and(|failure| failure.lost_login() || login.in_space && failure.lacks_space()) {
-                self.idle.lock().push_back(login);
-                return outcome;
+        let mut line = self.line(host)?;
+        let outcome = self.login(&mut line, None).and_then(|login| match work(&mut line, login) {
+            Err(failure) if failure.lost_login() => {
+                self.login(&mut line, Some(login)).and_then(|login| work(&mut line, login))
             }
-            self.sign_out(login);
-        }
-        let mut login = self.log_in(host)?;
-        let outcome = work(&mut login);
-        self.idle.lock().push_back(login);
+            outcome => outcome,
+        });
+        self.idle.lock().push_back(line);
         outcome
     }
 
-    fn idle_login(&self, host: Option<&Host>) -> Option<Login> {
-        let mut idle = self.idle.lock();
-        loop {
-            let at = idle.iter().position(|login| host.is_none_or(|host| *host == login.connection.route.host))?;
-            let login = idle.remove(at)?;
-            if login.connection.is_usable() {
-                return Some(login);
-            }
-            self.stranded.lock().push(login.id);
+    /// Logs in if there is no login, or only the one that is `lost`.
+    fn login(&self, line: &mut Line, lost: Option<i64>) -> Result<i64, Failure> {
+        let mut login = self.login.lock();
+        self.retired.lock().extend(login.take_if(|login| Some(*login) == lost));
+        if login.is_none() {
+            let request = authenticate(&self.endpoint.user, self.endpoint.password.expose_secret());
+            *login = line.connection.call(&request).and_then(|reply| login_id(&reply)).map_err(Failure::harmless)?;
         }
+        Ok(login.ok_or(Malformed)?)
     }
 
-    /// Logs in at the given address, or else at the next one that answers.
-    fn log_in(&self, host: Option<&Host>) -> Result<Login, Failure> {
-        let mut connection = match host {
-            Some(host) => self.greet(host)?,
-            None => self.greet_any()?,
+    /// A connection to the given address, or else to any that answers.
+    fn line(&self, host: Option<&Host>) -> Result<Line, Failure> {
+        let idle = || {
+            let mut idle = self.idle.lock();
+            let at = idle.iter().position(|line| host.is_none_or(|host| *host == line.connection.route.host))?;
+            idle.remove(at)
         };
-        self.sign_out_stranded(&mut connection);
-        let request = authenticate(&self.endpoint.user, self.endpoint.password.expose_secret());
-        let id = connection.call(&request).and_then(|reply| login_id(&reply)).map_err(Failure::harmless)?;
-        Ok(Login { connection, id: id.ok_or(Malformed)?, in_space: false })
+        if let Some(line) = std::iter::from_fn(idle).find(|line| line.connection.is_usable()) {
+            return Ok(line);
+        }
+        Ok(Line { connection: host.map_or_else(|| self.greet_any(), |host| self.greet(host))?, entered: None })
     }
 
     fn greet_any(&self) -> Result<Connection, Failure> {
@@ -175,30 +201,11 @@ impl Graphd {
         login_id(&reply).map_err(Failure::harmless)?;
         Ok(connection.settle())
     }
-
-    fn sign_out(&self, mut login: Login) {
-        self.stranded.lock().push(login.id);
-        if login.connection.is_usable() {
-            self.sign_out_stranded(&mut login.connection);
-        }
-    }
-
-    /// Any graphd can end any login.
-    fn sign_out_stranded(&self, connection: &mut Connection) {
-        self.stranded.lock().retain(|id| connection.send(&sign_out(*id)).is_err());
-    }
 }
 
 impl Drop for Graphd {
     fn drop(&mut self) {
-        for login in std::mem::take(self.idle.get_mut()) {
-            self.sign_out(login);
-        }
-        if !self.stranded.get_mut().is_empty()
-            && let Ok(mut connection) = self.greet_any()
-        {
-            self.sign_out_stranded(&mut connection);
-        }
+        self.sign_out();
     }
 }
 

@@ -1,4 +1,4 @@
-//! The pool of logins.
+//! The login, and the pool of connections.
 
 use graphferry_model::ErrorKind;
 use graphferry_testkit::nebula::port;
@@ -52,6 +52,7 @@ fn logins_are_renewed_and_signed_out() {
 
     nebula.run(format!("KILL SESSION {}", works()));
     works();
+    // A lost connection does not cost a login.
     for fault in [Fault::LoseReply, Fault::DelayReply(std::time::Duration::from_secs(2))] {
         proxy.inject("SHOW EDGES", When::Nth(1), fault);
         let lost = failure(graphd.execute("SHOW EDGES"));
@@ -62,13 +63,40 @@ fn logins_are_renewed_and_signed_out() {
     drop(graphd);
 
     used.dedup();
-    assert_eq!(used.len(), 4);
+    assert_eq!(used.len(), 2);
     let alive = || nebula.run("SHOW SESSIONS").iter().filter(|row| used.iter().any(|id| row[0] == *id)).count();
     // Signing out has no reply to wait for.
     for _ in (0..50).take_while(|_| alive() > 0) {
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
     assert_eq!(alive(), 0);
+}
+
+#[test]
+fn requests_under_way_at_once_share_one_login() {
+    let nebula = Nebula::lease();
+    nebula.create("INT64", "");
+    let (proxy, address) = behind_proxy(&nebula);
+    let logins = proxy.count("authenticate");
+    proxy.inject("SHOW TAGS", When::From(1), Fault::Delay(std::time::Duration::from_millis(50)));
+    let graphd = connect(&nebula.url_at(&address, nebula.credentials(), "")).unwrap();
+    std::thread::scope(|scope| {
+        (0..8).for_each(|_| drop(scope.spawn(|| graphd.execute("SHOW TAGS").map(drop).unwrap())))
+    });
+    assert_eq!(logins.matched(), 1);
+}
+
+#[test]
+fn too_many_logins_are_explained() {
+    let nebula = Nebula::on_stand_in(Default::default());
+    let mut open = Vec::new();
+    let error = loop {
+        match connect(&nebula.url("")) {
+            Ok(graphd) => open.push(graphd),
+            Err(error) => break error,
+        }
+    };
+    assert!(error.kind == ErrorKind::Failed && error.help.as_ref().unwrap().contains("KILL SESSION"), "{error:?}");
 }
 
 #[test]

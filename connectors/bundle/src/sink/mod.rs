@@ -121,7 +121,6 @@ impl Sink for BundleSink {
             multi_label: true,
             dangling_is_legal: false,
             shared_properties: false,
-            servers: 1,
             statements: false,
             max_rows: 128 * 1024,
             max_bytes: 16 << 20,

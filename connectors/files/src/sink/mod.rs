@@ -81,7 +81,6 @@ fn traits(delivery: Delivery, context: &Context) -> Traits {
         multi_label: true,
         dangling_is_legal: true,
         shared_properties: false,
-        servers: 1,
         statements: false,
         max_rows: 128 * 1024,
         max_bytes: 16 << 20,

@@ -86,7 +86,6 @@ impl Sink for HugeGraph {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: true,
-            servers: 1,
             statements: true,
             // The server's cap as shipped. Its label index makes larger batches dearer per row.
             max_rows: 500,

@@ -194,7 +194,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Whether edges are written whatever their ends are, which then need no labels.
-    fn trusts_ends(&self) -> bool {
+    pub fn trusts_ends(&self) -> bool {
         self.traits.dangling_is_legal && self.dangling == Dangling::Allow
     }
 

@@ -95,11 +95,11 @@ impl Loader<'_, '_> {
     }
 
     /// Cuts a sweep into stretches of about a batch. The rows of one element stay in one stretch, and
-    /// so in one lane and in order. They come in turn from a stripe for each server.
+    /// so in one lane and in order. They come in turn from a stripe for each of the sink's streams.
     fn units<'p>(&'p self, all: Rows<'p>) -> impl Iterator<Item = Range<usize>> {
         let repeats = &all.sweep.repeats;
         let boundary = |place: usize| place + repeats[place..].iter().take_while(|repeats| **repeats).count();
-        let most = self.traits.servers.min(self.limiter.max_lanes);
+        let most = self.sink.streams(all.part.load, all.sweep.half).min(self.limiter.max_lanes);
         let count = (repeats.len() / self.batch_rows(all)).clamp(1, most);
         let start = |stripe: usize| boundary(repeats.len() * stripe / count);
         let mut stripes: VecDeque<_> = (0..count).map(|stripe| start(stripe)..start(stripe + 1)).collect();
@@ -165,7 +165,7 @@ impl Loader<'_, '_> {
             let started = Instant::now();
             let failure = match self.sink.write(&batch) {
                 Ok(written) => {
-                    permit.succeeded(count, started.elapsed());
+                    permit.succeeded((rows.part.pieces[0].name.role, batch.half), count, started.elapsed());
                     return self.account(rows, &batch, written, false);
                 }
                 Err(failure) => failure,
@@ -247,13 +247,7 @@ impl Loader<'_, '_> {
             graph.assign(&graph.vertex_keys(&name.label, &batch.rows[0]), &ids)?;
         }
         if part.first_row.is_none() {
-            // Under `insert`, a stub that is refused is one that an earlier window made.
-            let refusal = written.rejected.first().filter(|_| self.plan.loads[part.load].mode != Mode::Insert);
-            return refusal.map_or(Ok(()), |refusal| {
-                let error =
-                    Error::failed(format!("the target refuses a stub vertex of `{}`: {}", name.label, refusal.reason));
-                Err(error.help("add the missing vertices, or choose `--dangling reject`"))
-            });
+            return self.check_stubs(part, &written.rejected);
         }
         if let Some(refusal) = written.rejected.first().filter(|_| sweep.half == Half::Second) {
             let message = format!("the target took one half of a row of `{}` and refuses the other", name.label);

@@ -1,10 +1,11 @@
 //! How much is sent at once, and how fast.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use graphferry_connector::Traits;
+use graphferry_connector::{Half, Traits};
 use graphferry_job::Rate;
-use graphferry_model::Result;
+use graphferry_model::{Result, Role};
 use parking_lot::{Condvar, Mutex};
 
 use crate::env::Env;
@@ -31,13 +32,22 @@ struct Tuning {
     in_flight: usize,
     rows: usize,
     max_rows: usize,
-    /// The answers of this round: how many, their rows and their time.
-    round: (usize, usize, Duration),
-    /// The best time per row of late, in seconds.
-    baseline: f64,
+    /// By kind of write, since some take much longer than others at any number of lanes.
+    kinds: HashMap<Kind, Timing>,
     /// Rounds to wait before adding a lane, and how many to wait after the next push-back.
     hold: u32,
     next_hold: u32,
+}
+
+/// What a write is of.
+type Kind = (Role, Half);
+
+#[derive(Debug, Default)]
+struct Timing {
+    /// The answers of this round: how many, their rows and their time.
+    round: (usize, usize, Duration),
+    /// The best time per row of late, in seconds.
+    baseline: Option<f64>,
 }
 
 /// The right to have one write under way.
@@ -51,14 +61,13 @@ impl Limiter {
     /// A limiter for a sink, with no more lanes than the user allows.
     pub fn new(traits: &Traits, parallel: Option<usize>) -> Self {
         let max_lanes = parallel.unwrap_or(usize::MAX).min(traits.max_lanes).max(1);
-        let (rows, round) = (traits.max_rows.max(1), Default::default());
+        let rows = traits.max_rows.max(1);
         let tuning = Tuning {
-            lanes: max_lanes.min(traits.servers + 1),
+            lanes: max_lanes.min(2),
             in_flight: 0,
             rows,
             max_rows: rows,
-            round,
-            baseline: f64::MAX,
+            kinds: HashMap::new(),
             hold: 0,
             next_hold: 4,
         };
@@ -88,27 +97,29 @@ impl Limiter {
 
 impl Permit<'_> {
     /// The write of `rows` rows was acknowledged after `time`.
-    pub fn succeeded(self, rows: usize, time: Duration) {
+    pub fn succeeded(self, kind: Kind, rows: usize, time: Duration) {
         let mut state = self.limiter.state.lock();
         if time > SLOW {
             state.rows = state.rows.min(rows.div_ceil(2));
         } else if time < QUICK && rows >= state.rows {
             state.rows = state.max_rows.min(state.rows + state.rows.div_ceil(4));
         }
-        let (answers, all_rows, all_time) = state.round;
-        state.round = (answers + 1, all_rows + rows, all_time + time);
-        if answers + 1 < 4 * state.lanes {
+        let lanes = state.lanes;
+        let timing = state.kinds.entry(kind).or_default();
+        let (answers, all_rows, all_time) = timing.round;
+        timing.round = (answers + 1, all_rows + rows, all_time + time);
+        if answers + 1 < 4 * lanes {
             return;
         }
-        let (_, rows, time) = std::mem::take(&mut state.round);
+        let (_, rows, time) = std::mem::take(&mut timing.round);
         let per_row = time.as_secs_f64() / rows as f64;
         // The baseline drifts up, so that a server that has become slower for good is measured anew.
-        state.baseline = per_row.min(state.baseline * 1.01);
-        if per_row > 3.0 * state.baseline {
+        let baseline = *timing.baseline.insert(timing.baseline.map_or(per_row, |best| per_row.min(best * 1.01)));
+        if per_row > 3.0 * baseline {
             state.lanes = (state.lanes - 1).max(self.limiter.max_lanes.min(2)).min(state.lanes);
         } else if state.hold > 0 {
             state.hold -= 1;
-        } else if per_row < 1.5 * state.baseline && state.lanes < self.limiter.max_lanes {
+        } else if per_row < 1.5 * baseline && state.lanes < self.limiter.max_lanes {
             state.lanes += 1;
             self.limiter.freed.notify_one();
         }
@@ -176,6 +187,8 @@ mod tests {
 
     use super::*;
 
+    const KIND: Kind = (Role::Vertices, Half::Both);
+
     fn limiter() -> Limiter {
         let traits = Traits {
             delivery: Delivery::Direct,
@@ -183,7 +196,6 @@ mod tests {
             multi_label: false,
             dangling_is_legal: false,
             shared_properties: false,
-            servers: 1,
             statements: false,
             max_rows: 500,
             max_bytes: 1 << 20,
@@ -200,7 +212,7 @@ mod tests {
             let time = Duration::from_millis(10).mul_f64((lanes as f64 / workers as f64).max(1.0));
             for (index, permit) in (0..lanes).map(|_| limiter.acquire()).collect::<Vec<_>>().into_iter().enumerate() {
                 refused += usize::from(index >= cap);
-                if index >= cap { permit.pushed_back() } else { permit.succeeded(500, time) }
+                if index >= cap { permit.pushed_back() } else { permit.succeeded(KIND, 500, time) }
             }
         }
         refused
@@ -214,6 +226,15 @@ mod tests {
     }
 
     #[test]
+    fn a_slower_kind_of_write_costs_no_lanes() {
+        let limiter = limiter();
+        drive(&limiter, 16, usize::MAX, 150);
+        let lanes = limiter.state.lock().lanes;
+        (0..5 * lanes).for_each(|_| limiter.acquire().succeeded((Role::Edges, Half::First), 500, QUICK / 2));
+        assert!(limiter.state.lock().lanes >= lanes);
+    }
+
+    #[test]
     fn push_back_is_provoked_ever_more_rarely() {
         let limiter = limiter();
         assert!(drive(&limiter, 16, 3, 1000) < 10);
@@ -224,7 +245,7 @@ mod tests {
     fn batches_shrink_when_slow_and_grow_back_only_to_what_the_server_takes() {
         let limiter = limiter();
         limiter.too_large(500);
-        limiter.acquire().succeeded(250, 2 * SLOW);
+        limiter.acquire().succeeded(KIND, 250, 2 * SLOW);
         assert_eq!(limiter.rows(), 125);
         drive(&limiter, 2, 2, 10);
         assert_eq!(limiter.rows(), 250);

@@ -29,9 +29,9 @@ use crate::graph::Graph;
 use crate::hash;
 use crate::input::Inputs;
 use crate::plan::Plan;
-use crate::read::Pass;
+use crate::read::{Pass, Position};
 use crate::rows::{Name, Piece, SetAside};
-use crate::state::{Ledger, Stage};
+use crate::state::{Checkpoint, Ledger, Stage};
 
 /// The steps of a graph, as a role and whether it deletes. Vertices come before their edges and go after them.
 const GRAPH_STEPS: [(Role, bool); 4] =
@@ -105,57 +105,70 @@ impl<'a, 'l> Loader<'a, 'l> {
         let step_of = |flow: &Flow| {
             GRAPH_STEPS.iter().position(|step| self.traits.graph && *step == (flow.role, flow.mode == Mode::Delete))
         };
-        loop {
-            let Stage::Load(step) = self.ledger.lock().checkpoint.stage else { return Ok(()) };
-            if step == GRAPH_STEPS.len() {
-                let mut ledger = self.ledger.lock();
-                ledger.close_budget()?;
-                ledger.advance(Stage::Merge);
-                return Ok(());
-            }
-            self.step(&Pass::new(self.env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step))?;
-            self.ledger.lock().advance(Stage::Load(step + 1));
-        }
-    }
-
-    fn step(&self, pass: &Pass) -> Result<()> {
-        let (start, mut known_rows) = {
-            let ledger = self.ledger.lock();
-            (
-                ledger.checkpoint.position.clone(),
-                ledger.checkpoint.window.as_ref().map(|window| window.rows_read).filter(|rows| *rows > 0),
-            )
+        let (first, mut start, mut known_rows) = {
+            let Checkpoint { stage, position, window, .. } = &self.ledger.lock().checkpoint;
+            let &Stage::Load(first) = stage else { return Ok(()) };
+            (first, position.clone(), window.as_ref().map(|window| window.rows_read).filter(|rows| *rows > 0))
         };
-        let (sender, windows) = mpsc::sync_channel::<Window>(0);
-        let fill = move || -> Result<()> {
-            let send = |window: Window, end| {
-                sender.send(window.sealed(end, self.is_direct())).map_err(|_| Error::interrupted())
-            };
-            let mut window = Window::default();
-            let end = pass.run(
-                start,
-                |pieces, aside| self.make_ready(pieces, aside),
-                |item| {
-                    window.add(item.value, item.aside, item.rows, item.bytes);
-                    window.cursors.extend([item.reached]);
-                    // The window that a checkpoint has partly written must end where it did then.
-                    let is_full =
-                        known_rows.map_or(window.bytes >= self.window_bytes(), |rows| window.rows_read >= rows);
-                    let is_idle = item.rows == 0 && window.rows_read > 0 && known_rows.is_none();
-                    if is_full || is_idle {
-                        known_rows = None;
-                        send(std::mem::take(&mut window), item.position.clone())?;
-                    }
-                    Ok(())
-                },
-            )?;
-            if window.rows_read > 0 || known_rows.is_some() { send(window, end) } else { Ok(()) }
+        let pass = |step| Pass::new(self.env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step);
+        let passes: &Vec<Pass> = &(0..GRAPH_STEPS.len()).map(pass).collect();
+        let reach = |step| {
+            let mut ledger = self.ledger.lock();
+            if ledger.checkpoint.stage < Stage::Load(step) {
+                ledger.advance(Stage::Load(step));
+            }
+        };
+        // A message is taken only once the window before it is written.
+        let (sender, messages) = mpsc::sync_channel::<(usize, Option<Window>)>(0);
+        let fill = move || {
+            let send = |step, window| sender.send((step, window)).map_err(|_| Error::interrupted());
+            passes.iter().enumerate().skip(first).try_for_each(|(step, pass)| {
+                self.fill(pass, std::mem::take(&mut start), known_rows.take(), |window| send(step, Some(window)))?;
+                // Edges wait to learn which vertices the target has refused, unless that cannot matter.
+                if self.graph.is_some_and(Graph::trusts_ends) { Ok(()) } else { send(step + 1, None) }
+            })
         };
         std::thread::scope(|scope| {
             let filler = scope.spawn(fill);
-            windows.into_iter().try_for_each(|window| self.write(pass, window))?;
+            messages.into_iter().try_for_each(|(step, window)| {
+                reach(step);
+                window.map_or(Ok(()), |window| self.write(&passes[step], window))
+            })?;
             filler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        })?;
+        reach(GRAPH_STEPS.len());
+        let mut ledger = self.ledger.lock();
+        ledger.close_budget()?;
+        ledger.advance(Stage::Merge);
+        Ok(())
+    }
+
+    /// Reads a pass into windows. The first has `known_rows` if a checkpoint has partly written it.
+    fn fill(
+        &self,
+        pass: &Pass,
+        start: Position,
+        mut known_rows: Option<u64>,
+        send: impl Fn(Window) -> Result<()>,
+    ) -> Result<()> {
+        let send = |window: Window, end| send(window.sealed(end, self.is_direct()));
+        let mut window = Window::default();
+        let end = pass.run(
+            start,
+            |pieces, aside| self.make_ready(pieces, aside),
+            |item| {
+                window.add(item.value, item.aside, item.rows, item.bytes);
+                window.cursors.extend([item.reached]);
+                let is_full = known_rows.map_or(window.bytes >= self.window_bytes(), |rows| window.rows_read >= rows);
+                let is_idle = item.rows == 0 && window.rows_read > 0 && known_rows.is_none();
+                if is_full || is_idle {
+                    known_rows = None;
+                    send(std::mem::take(&mut window), item.position.clone())?;
+                }
+                Ok(())
+            },
+        )?;
+        if window.rows_read > 0 || known_rows.is_some() { send(window, end) } else { Ok(()) }
     }
 
     /// Two windows exist at once, and one of them also what it takes to sort it.

@@ -238,7 +238,6 @@ impl Sink for Link {
             multi_label: false,
             dangling_is_legal: self.0.faults.halves,
             shared_properties: false,
-            servers: if self.0.faults.halves { 3 } else { 1 },
             statements: false,
             max_rows: 200,
             max_bytes: 1 << 20,
@@ -260,6 +259,10 @@ impl Sink for Link {
             )
         };
         Some(Order { keys: keys(from, to), second: Some(keys(to, from)), apart: true })
+    }
+
+    fn streams(&self, _: usize, _: Half) -> usize {
+        if self.0.faults.halves { 3 } else { 1 }
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {

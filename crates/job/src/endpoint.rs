@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use graphferry_connector::is_secret_option;
-
 use crate::secrets;
 
 /// A URL, path or named connection, with `${VARIABLES}` not yet resolved.
@@ -31,7 +29,7 @@ impl Endpoint {
     /// Opening it asks for them again.
     pub fn redacted(&self) -> Self {
         let option = |(name, value): (&String, &String)| {
-            let hidden = is_secret_option(name) && secrets::is_literal(value);
+            let hidden = secrets::shows_secret(name, value);
             (name.clone(), if hidden { secrets::stand_in(name) } else { value.clone() })
         };
         Self { url: secrets::redact_url(&self.url), options: self.options.iter().map(option).collect() }

@@ -1,6 +1,7 @@
 //! Keeps passwords and tokens out of whatever is stored or shown.
 
 use graphferry_connector::{AddressParts, is_secret_option};
+use percent_encoding::percent_decode_str;
 
 use crate::variables;
 
@@ -15,10 +16,22 @@ pub(crate) fn stand_in(option: &str) -> String {
 }
 
 /// Whether a secret is written out, in whole or in part, and not only named by a variable.
-pub(crate) fn is_literal(secret: &str) -> bool {
+fn is_literal(secret: &str) -> bool {
     let named = variables::find(secret).unwrap_or_default().into_iter();
     let named = named.filter(|variable| variable.default.is_none_or(str::is_empty));
     named.map(|variable| variable.range.len()).sum::<usize>() < secret.len()
+}
+
+/// Whether an option's value is a secret that is written out, or lists a URL with one.
+pub(crate) fn shows_secret(option: &str, value: &str) -> bool {
+    let has_secret = |text: &str| {
+        let mut urls = text.split("://").skip(1).map(|rest| format!("any://{rest}"));
+        urls.any(|url| redact_url(&url) != url)
+    };
+    match is_secret_option(option) {
+        true => is_literal(value),
+        false => has_secret(&percent_decode_str(value).decode_utf8_lossy()),
+    }
 }
 
 /// The URL without a literal password, and with stand-ins for its secret options.
@@ -39,8 +52,7 @@ pub(crate) fn redact_url(url: &str) -> String {
         for pair in masked[options].rsplit('&') {
             let start = end - pair.len();
             if let Some((name, value)) = pair.split_once('=')
-                && is_secret_option(name)
-                && is_literal(&url[end - value.len()..end])
+                && shows_secret(name, &url[end - value.len()..end])
             {
                 url.replace_range(end - value.len()..end, &stand_in(name));
             }

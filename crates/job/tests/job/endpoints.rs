@@ -83,6 +83,10 @@ fn secrets_are_removed_and_put_back() {
         "${URL:-db://u:hunter2@h/g}",
         "db://h/g?token=hunter2&x=1&password=hunter2",
         "{ url: 'db://u@h/g', password: hunter2 }",
+        "db://h/g?dirs=sftp://u@a:22/x,sftp://u:hunter2@b/x&x=1",
+        "db://h/g?to=s3%3A%2F%2Fkey%3Ahunter2%40b",
+        "db://h/g?to=s3://b?endpoint=http://key:hunter2@c",
+        "{ url: 'db://h/g', to: 's3://b?region=r&secret=hunter2' }",
     ] {
         let text = format!("source: s\ntarget: {target}\n");
         let job = parse(&text);
@@ -94,6 +98,12 @@ fn secrets_are_removed_and_put_back() {
         JobFile::new("job.yaml", &text).restore_secrets(&mut stored, &Defines::new());
         assert_eq!(stored, job);
     }
+}
+
+#[test]
+fn locations_without_secrets_are_stored_as_they_are() {
+    let endpoint = Endpoint::new("db://u@h:1/g?dirs=sftp://u@a:22/x,sftp://u@b:22/x?key_file=k&to=hdfs://n:8020/x");
+    assert_eq!(endpoint.redacted(), endpoint);
 }
 
 #[test]

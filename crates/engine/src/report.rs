@@ -95,6 +95,9 @@ pub struct Report {
     /// The first few rejects, a line each.
     #[serde(skip)]
     pub first_rejects: Vec<String>,
+    /// What the targets have left for the user to do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// Why it failed. The kind is `Usage` only if nothing was written.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "error_text")]
     pub error: Option<Error>,

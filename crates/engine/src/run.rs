@@ -190,6 +190,7 @@ impl<'a> Execution<'a> {
         if self.ledger.checkpoint.stage == Stage::Commit {
             self.ledger.show(Activity::Finishing);
             env.retry(|| sink.commit(&self.ledger.checkpoint.unchanged))?;
+            self.ledger.checkpoint.notes.extend(sink.closing_note());
             self.ledger.advance(Stage::After(0));
         }
         self.statements(env, &*sink, "after", &phase.after, Stage::After)

@@ -84,6 +84,7 @@ impl Session<'_> {
         if has_rejects || summary && (report.error.is_none() || report.counts.read > 0) {
             terminal::report(report);
         }
+        report.notes.iter().flat_map(|note| note.lines()).for_each(|line| terminal::say(&terminal::printable(line)));
         if let Some(error) = &report.error {
             terminal::error(error, self.file.as_ref());
         }

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use graphferry_connector::{Batch, Delivery, Half, Op, WriteError};
-use graphferry_model::{Error, Result, RowError};
+use graphferry_model::{Error, Mode, Result, RowError};
 
 use super::Loader;
 use super::lanes::in_lanes;
@@ -40,7 +40,7 @@ impl Loader<'_, '_> {
             } else {
                 self.stage(part.load, number, &slices)?
             };
-            let Some(first) = part.first_row else { return Ok(()) };
+            let Some(first) = part.first_row else { return self.check_stubs(part, &rejected) };
             let reject = |error: RowError| {
                 let (piece, row) = locate(part, rows.start + error.row);
                 let piece = &part.pieces[piece];
@@ -53,6 +53,17 @@ impl Loader<'_, '_> {
         })?;
         self.ledger.lock().checkpoint.staged = numbers;
         Ok(())
+    }
+
+    /// Stubs are not counted, so one that is rejected cannot be set aside.
+    pub(super) fn check_stubs(&self, part: &Part, rejected: &[RowError]) -> Result<()> {
+        // Under `insert`, a stub that is refused is one that an earlier window made.
+        let refusal = rejected.first().filter(|_| self.plan.loads[part.load].mode != Mode::Insert);
+        refusal.map_or(Ok(()), |refusal| {
+            let label = &part.pieces[0].name.label;
+            let error = Error::failed(format!("the target refuses a stub vertex of `{label}`: {}", refusal.reason));
+            Err(error.help("add the missing vertices, or choose `--dangling reject`"))
+        })
     }
 
     /// Hands one batch to the sink, and gives the rows that it rejected.

@@ -32,6 +32,9 @@ pub struct Checkpoint {
     /// The labels that the edges of each load have turned out to join, where no survey has said so.
     #[serde(default)]
     pub links: BTreeSet<(usize, Link)>,
+    /// What the commits so far have left for the user to do.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// The time spent so far.
     pub seconds: f64,
     /// The writes sent again so far.

@@ -229,6 +229,7 @@ impl<'a> Ledger<'a> {
         self.checkpoint = Checkpoint {
             phase: phase + 1,
             read_before: self.account.total().read,
+            notes: std::mem::take(&mut self.checkpoint.notes),
             seconds,
             retries,
             ..Checkpoint::default()
@@ -359,6 +360,7 @@ impl<'a> Ledger<'a> {
             rejects_file: (self.account.rejects_bytes > 0).then(|| self.rejects.path().to_owned()),
             tables: self.account.tables,
             first_rejects: self.account.first_rejects,
+            notes: self.checkpoint.notes,
             resumable: self.resumable && error.is_some(),
             error,
         }

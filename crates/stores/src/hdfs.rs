@@ -73,6 +73,15 @@ impl Backend for Hdfs {
     fn remove(&self, path: &str) -> Result<()> {
         self.at(path, async |client, path| client.delete(&path, false).await.map(drop))
     }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.at(from, async |client, from| client.rename(&from, &join(&self.root, to), true).await)
+    }
+
+    /// The client queues packets to send, and those that await their answer.
+    fn buffer_bytes(&self) -> usize {
+        13 << 20
+    }
 }
 
 struct Draft {

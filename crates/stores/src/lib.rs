@@ -31,10 +31,11 @@ pub trait Folder: Send + Sync + std::fmt::Display {
     /// Removes a file, if it is there.
     fn remove(&self, path: &str) -> Result<()>;
 
-    /// Its path, if it is on this machine.
-    fn local_path(&self) -> Option<&std::path::Path> {
-        None
-    }
+    /// Gives a file another name in the same folder, over any file that has it.
+    fn rename(&self, path: &str, name: &str) -> Result<()>;
+
+    /// The most memory that a file takes while it is written.
+    fn upload_bytes(&self) -> usize;
 }
 
 /// A file that is being written. Dropping it leaves nothing. Its I/O errors hold an [`Error`].

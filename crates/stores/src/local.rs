@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use graphferry_model::Result;
 use walkdir::WalkDir;
@@ -50,8 +50,8 @@ impl Backend for Local {
         }
     }
 
-    fn local_path(&self) -> Option<&Path> {
-        Some(&self.0)
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        Ok(fs::rename(self.0.join(from), self.0.join(to))?)
     }
 }
 

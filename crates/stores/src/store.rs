@@ -3,7 +3,6 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::path::Path;
 
 use graphferry_connector::{Address, Context};
 use graphferry_model::{Error, Result};
@@ -26,8 +25,11 @@ pub trait Backend: Send + Sync {
 
     fn remove(&self, path: &str) -> Result<()>;
 
-    fn local_path(&self) -> Option<&Path> {
-        None
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+
+    /// The most bytes that an upload holds back.
+    fn buffer_bytes(&self) -> usize {
+        0
     }
 }
 
@@ -49,9 +51,14 @@ pub fn join(folder: &str, path: &str) -> String {
     }
 }
 
+/// The folders of a path with their last `/`, and the name.
+fn split(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |at| at + 1))
+}
+
 /// Where a file is written until it is finished. Always the same, so that a new try replaces what a killed one left.
 pub fn draft(path: &str) -> String {
-    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+    let (folder, name) = split(path);
     format!("{folder}.{name}{DRAFT}")
 }
 
@@ -117,8 +124,14 @@ impl Folder for Store {
         self.doing("remove", path, || self.backend.remove(path))
     }
 
-    fn local_path(&self) -> Option<&Path> {
-        self.backend.local_path()
+    fn rename(&self, path: &str, name: &str) -> Result<()> {
+        let to = format!("{}{name}", split(path).0);
+        self.doing("create", &to, || Ok(()))?;
+        self.doing("rename", path, || self.backend.rename(path, &to))
+    }
+
+    fn upload_bytes(&self) -> usize {
+        CHUNK + self.backend.buffer_bytes()
     }
 }
 

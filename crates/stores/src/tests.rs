@@ -77,6 +77,9 @@ fn holds_files(folder: &dyn Folder) {
     // As after a killed run.
     std::mem::forget(folder.create("again").unwrap());
     put(folder, "again", b"second try").unwrap();
+    put(folder, "10/draft", b"full").unwrap();
+    folder.rename("10/draft", "empty").unwrap();
+    assert_eq!(listed("10"), [file("10/empty", 4)]);
 
     for path in ["../outside", "/outside", "1//x", "1/./x", ""] {
         fails(folder.create(path), ErrorKind::Usage, "does not name a file in the folder");
@@ -92,7 +95,6 @@ fn holds_files(folder: &dyn Folder) {
 fn local() {
     let base = tempfile::tempdir().unwrap();
     let folder = open("./out/new", base.path(), &[]).unwrap();
-    assert_eq!(folder.local_path(), Some(&*base.path().join("out/new")));
     holds_files(&*folder);
     assert_eq!(std::fs::read(base.path().join("out/new/top")).unwrap(), b"new");
 }
@@ -152,6 +154,9 @@ fn s3_and_oss() {
 /// Google's XML interface is S3's but for the login, so this uses a bucket that needs none.
 #[test]
 fn gs() {
+    if !graphferry_testkit::has_program("curl") {
+        return;
+    }
     let Some(server) = Server::for_test(S3) else { return };
     let endpoint = format!("http://127.0.0.1:{}", server.port());
     let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*",

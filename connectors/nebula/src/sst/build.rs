@@ -24,7 +24,7 @@ const LASTING_SECONDS: i64 = 24 * 3600;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
     /// Their names and sizes.
-    files: Vec<(String, u64)>,
+    pub files: Vec<(String, u64)>,
     /// By load, the number of elements that will not expire soon.
     pub counts: BTreeMap<usize, u64>,
     pub samples: Vec<Sample>,
@@ -63,13 +63,12 @@ pub struct Builder<'a> {
 impl Builder<'_> {
     /// Does nothing again that an earlier try has done, unless a place has lost its tables.
     pub fn deliver(&self, section: Section, places: &[Place]) -> Result<Tables> {
-        let (run, part) = (&self.context.run, section.part);
+        let part = section.part;
         let dir = self.context.work_dir.join("tables").join(part.to_string());
         let record = dir.join(format!("{}.json", section.family as u8));
         let places = || places.iter().filter(|place| place.wants(part));
-        let lacking = |(name, size): &(String, u64)| {
-            places().filter(|place| !place.holds(part, run, name, *size)).collect::<Vec<_>>()
-        };
+        let lacking =
+            |(name, size): &(String, u64)| places().filter(|place| !place.holds(part, name, *size)).collect::<Vec<_>>();
         // A record that a crash has torn is as good as none.
         let earlier = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice::<Tables>(&bytes).ok());
         if let Some(tables) = earlier.filter(|tables| tables.files.iter().all(|file| lacking(file).is_empty())) {
@@ -79,7 +78,7 @@ impl Builder<'_> {
         let tables = self.survey(section, &dir, &self.merge(section, &dir)?)?;
         for file in &tables.files {
             let path = dir.join(&file.0);
-            lacking(file).into_iter().try_for_each(|place| place.put(part, run, &file.0, &path))?;
+            lacking(file).into_iter().try_for_each(|place| place.put(part, &file.0, &path))?;
             // Most tables are gone before the system has written them out.
             fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }

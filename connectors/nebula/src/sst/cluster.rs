@@ -102,17 +102,30 @@ impl Parts {
     }
 }
 
-/// The space's latest job, and its latest DOWNLOAD that succeeded; 0 for none.
-pub fn latest_jobs(graphd: &Graphd) -> Result<(i64, i64)> {
-    let (mut any, mut download) = (0, 0);
-    graphd.execute("SHOW JOBS")?.for_each_row(|row| {
-        if let [Value::Int(job), command, status, ..] = row {
-            any = any.max(*job);
-            if command.as_str().is_some_and(|name| name.starts_with("DOWNLOAD")) && status.as_str() == Some("FINISHED")
-            {
-                download = download.max(*job);
+/// What a space's list of jobs says.
+#[derive(Default)]
+pub struct Jobs {
+    /// The latest job, and the latest DOWNLOAD that succeeded; 0 for none.
+    pub latest: i64,
+    pub latest_download: i64,
+    /// Some job has not ended.
+    pub busy: bool,
+}
+
+impl Jobs {
+    pub fn fetch(graphd: &Graphd) -> Result<Self> {
+        let mut jobs = Self::default();
+        graphd.execute("SHOW JOBS")?.for_each_row(|row| {
+            let [Value::Int(job), command, status, ..] = row else { return };
+            jobs.latest = jobs.latest.max(*job);
+            match status.as_str() {
+                Some("QUEUE" | "RUNNING") => jobs.busy = true,
+                Some("FINISHED") if command.as_str().is_some_and(|name| name.starts_with("DOWNLOAD")) => {
+                    jobs.latest_download = jobs.latest_download.max(*job)
+                }
+                _ => {}
             }
-        }
-    })?;
-    Ok((any, download))
+        })?;
+        Ok(jobs)
+    }
 }

@@ -54,7 +54,10 @@ impl Encoder {
         let mut elements = Elements::new(space, &self.label, rows)?;
         elements.require_whole();
         elements.prove(graphd)?;
-        let left_out: Vec<_> = (0..self.defaults.len()).filter(|property| !elements.given.contains(property)).collect();
+        // Strings lie in the order in which they are set. An INSERT sets a tag's defaults last, but not an edge's.
+        let column_of = |property| (property, elements.given.binary_search(&property).ok());
+        let mut sources: Vec<_> = (0..self.defaults.len()).map(column_of).collect();
+        sources.sort_by_key(|(_, column)| column.is_none() && self.label.role == Role::Vertices);
         let (mut short, mut row) = (Vec::new(), Vec::new());
         let mut add = |family, key: Key, id, row: &[u8]| {
             let section = Section { family, part: key.from.partition(space.partitions) };
@@ -63,10 +66,12 @@ impl Encoder {
         };
         for &index in &elements.good {
             self.layout.start(&mut row);
-            for (column, &property) in elements.given.iter().enumerate() {
-                self.set(property, &elements.value(index, column), &mut row)?;
+            for &(property, column) in &sources {
+                match column {
+                    Some(column) => self.set(property, &elements.value(index, column), &mut row)?,
+                    None => self.set(property, &self.defaults[property], &mut row)?,
+                }
             }
-            left_out.iter().try_for_each(|&property| self.set(property, &self.defaults[property], &mut row))?;
             let key = elements.key(index);
             if self.label.role == Role::Edges {
                 add(Family::Edge, key, self.id, &row)?;
@@ -89,6 +94,12 @@ impl Encoder {
     #[cold]
     fn misfit(&self, property: usize, value: &Value) -> Error {
         let Label { name, properties, .. } = &self.label;
-        Error::failed(format!("`write=sst` cannot store {value:?} in `{name}`.`{}`", properties[property].name))
+        let property = &properties[property].name;
+        if matches!(value, Value::Empty) {
+            let message =
+                format!("some rows of `{name}` lack `{property}`, whose default only the server can work out");
+            return Error::failed(message).help("leave out `write=sst`");
+        }
+        Error::failed(format!("`write=sst` cannot store {value:?} in `{name}`.`{property}`"))
     }
 }

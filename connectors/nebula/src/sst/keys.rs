@@ -40,7 +40,7 @@ impl Section {
     }
 
     #[inline]
-    fn prefix(self) -> [u8; 4] {
+    pub fn prefix(self) -> [u8; 4] {
         (self.part << 8 | self.family as u32).to_le_bytes()
     }
 }

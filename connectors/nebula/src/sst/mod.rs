@@ -20,11 +20,13 @@ mod table_check;
 #[cfg(test)]
 mod tests;
 
+use std::time::Instant;
+
 use arrow::array::StringArray;
 use graphferry_connector::{
     Batch, Delivery, Found, Load, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
-use graphferry_model::{Error, Mode, Result, RowError, Table};
+use graphferry_model::{Error, Mode, Result, Role, RowError, Table};
 use graphferry_sort::Spool;
 use parking_lot::Mutex;
 
@@ -93,7 +95,7 @@ impl SstSink {
         let Destination { graphd, context, .. } = &self.destination;
         let schema = design.apply(graphd, context)?;
         let (space_id, ids) = cluster::identify(graphd, loads)?;
-        self.settings.target.places(space_id, &Parts::fetch(graphd)?, &context.run)?;
+        self.settings.target.replicas(space_id, &Parts::fetch(graphd)?, &context.run)?;
         let journal = Journal::new(Basis {
             space_id,
             labels: ids,
@@ -118,7 +120,6 @@ impl Sink for SstSink {
             multi_label: true,
             dangling_is_legal: true,
             shared_properties: false,
-            servers: 1,
             statements: true,
             max_rows: usize::MAX,
             // An edge is two entries, each larger than its columns, in buffers that grow by doubling.
@@ -131,19 +132,20 @@ impl Sink for SstSink {
         self.destination.describe()
     }
 
+    /// With no deadline, since the answer decides what can be loaded.
+    fn is_empty(&self, role: Role, label: &str, _deadline: Option<Instant>) -> Result<bool> {
+        self.destination.is_empty(role, label, None)
+    }
+
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let Destination { graphd, wishes, context, .. } = &self.destination;
         loads.iter().try_for_each(|load| plan::check_mode(load, &self.settings))?;
         let metad = cluster::metad(graphd)?;
         let Design { schema, mut notes, .. } = Design::new(graphd, wishes, loads)?;
         let labels = labels(&schema, loads)?;
-        let (tables, stored) = match loads.iter().all(|load| load.fresh) {
-            true => (Vec::new(), None),
-            false => (self.describe()?, Schema::fetch(graphd)?),
-        };
+        let stored = if loads.iter().all(|load| load.fresh) { None } else { Schema::fetch(graphd)? };
         for (load, label @ Label { role, name, .. }) in loads.iter().zip(labels.iter().copied()) {
-            let has_rows =
-                tables.iter().any(|table| table.role == *role && table.name == *name && table.rows != Some(0));
+            let has_rows = (!load.fresh || load.mode == Mode::Replace) && !self.is_empty(*role, name, None)?;
             plan::check_label(
                 load,
                 label,
@@ -156,15 +158,18 @@ impl Sink for SstSink {
         self.settings.target.check(&context.run)?;
         // The space may not exist yet, in which case `prepare` looks at its folders.
         if let (Ok(space_id), Ok(parts)) = (metad.space_id(), Parts::fetch(graphd)) {
-            self.settings.target.places(space_id, &parts, &context.run)?;
+            self.settings.target.replicas(space_id, &parts, &context.run)?;
         }
-        notes.extend(plan::notes(&self.settings, &labels));
+        notes.push(plan::note(&self.settings));
         Ok(SinkPlan { tables: loads.iter().map(TablePlan::unchanged).collect(), notes })
     }
 
     fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()> {
         let Destination { graphd, wishes, context, .. } = &self.destination;
         let design = Design::new(graphd, wishes, loads)?;
+        let is_stored =
+            |schema: Schema| loads.iter().any(|load| schema.label(load.table.role, &load.table.name).is_some());
+        let last_write = Schema::fetch(graphd)?.is_some_and(is_stored).then(Instant::now);
         let (journal, kept) = match start {
             Start::Fresh => (self.begin(&design, loads)?, &[][..]),
             Start::Resumed { staged } => {
@@ -179,7 +184,7 @@ impl Sink for SstSink {
         let encoders = labels(&schema, loads)?.into_iter().enumerate().map(encoder).collect();
         let spool = Spool::open(&context.work_dir.join("sorted"), kept)?;
         let (resumed, stage) = (*start != Start::Fresh, journal.stage);
-        let progress = Progress { journal, exposed: resumed && stage < Stage::Done };
+        let progress = Progress { journal, exposed: resumed && stage < Stage::Done, last_write };
         let prepared = Prepared { loads: loads.to_vec(), design, space: schema.space, encoders, spool };
         let (_, progress) = self.prepared.insert((prepared, progress.into()));
         if resumed && stage < Stage::Done {
@@ -215,6 +220,17 @@ impl Sink for SstSink {
 
     fn commit(&self, _unchanged: &[usize]) -> Result<()> {
         self.with_commit(|commit| commit.run())
+    }
+
+    fn closing_note(&self) -> Option<String> {
+        let (Prepared { loads, design, .. }, progress) = self.prepared.as_ref()?;
+        let labels = labels(&design.schema, loads).ok()?;
+        plan::closing_note(
+            &self.settings,
+            &self.destination.graphd.endpoint.space,
+            progress.lock().journal.basis.space_id,
+            &labels,
+        )
     }
 
     fn abort(&self) -> Result<()> {

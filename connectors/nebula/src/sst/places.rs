@@ -1,61 +1,70 @@
 //! The folders that tables are put into, as `PARTITION/NAME.sst`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use graphferry_model::{Error, Result};
 use graphferry_stores::Folder;
 
 use super::cluster::Parts;
+use super::keys::{Family, Section};
 use super::settings::Target;
+use super::table;
 
-/// DOWNLOAD overwrites nothing, so it fails where this file shows that an earlier one has left its tables.
-const MARK: &str = "graphferry-download.txt";
-const MARK_TEXT: &str = "Remove this folder once its files are ingested, or the next INGEST loads them again.\n";
+/// DOWNLOAD overwrites nothing, so it fails where this file shows that an earlier one has left its tables. It is a
+/// table itself, so that a storaged with `move_files` takes it away with the others.
+const MARK: &str = "graphferry-download.sst";
+/// Ends the name of a table in a data path until the last moment, so that no other INGEST finds it.
+const HELD: &str = ".held";
 
 /// One folder of partitions.
 pub struct Place<'a> {
     folder: &'a dyn Folder,
-    /// Empty, or ending in `/`.
-    root: String,
-    /// The partitions that belong here; all, if there are none.
+    /// The space, if this is a data path.
+    space_id: Option<i32>,
+    run: &'a str,
+    /// The partitions that are known to belong here; any may, if there are none.
     parts: HashSet<u32>,
     /// The sizes of the files that were here at first.
     files: HashMap<String, u64>,
 }
 
+/// The path and size of the log in which a database notes each change to its set of files.
+pub type Manifest = (String, u64);
+
 impl Target {
-    fn roots(&self, space_id: i32) -> Vec<(&dyn Folder, String)> {
-        match self {
-            Self::DataDirs(dirs) => dirs.iter().map(|dir| (&**dir, format!("nebula/{space_id}/download/"))).collect(),
-            Self::Folder { folder, .. } => vec![(&**folder, String::new())],
-        }
+    /// The most memory that copying a table takes.
+    pub fn upload_bytes(&self) -> usize {
+        self.folder.iter().chain(&self.data_dirs).map(|folder| folder.upload_bytes()).max().unwrap_or(0)
     }
 
     /// What can be checked before the space exists. A storaged keeps its own records, as space 0, in its first data path.
     pub fn check(&self, run: &str) -> Result<()> {
-        match self {
-            Self::DataDirs(dirs) => {
-                let identities = dirs.iter().map(|dir| identity(&**dir, 0)).collect::<Result<Vec<_>>>()?;
-                let stray = Error::usage(format!("{} is not the data path of a storaged", dirs[0]))
-                    .help("`data_dirs` takes what storaged has as `--data_path`, which holds a folder `nebula`");
-                if identities.iter().any(Option::is_some) { Ok(()) } else { Err(stray) }
-            }
-            Self::Folder { folder, .. } => Place::open(&**folder, String::new(), run).map(drop),
+        let identities = self.data_dirs.iter().map(|dir| identity(&**dir, 0)).collect::<Result<Vec<_>>>()?;
+        if let Some(dir) = self.data_dirs.first().filter(|_| identities.iter().all(Option::is_none)) {
+            return Err(Error::usage(format!("{dir} is not the data path of a storaged"))
+                .help("`data_dirs` takes what storaged has as `--data_path`, which holds a folder `nebula`"));
         }
+        self.depot(run).map(drop)
     }
 
-    /// Fails unless every replica of every partition is reached, and there are no tables but this run's.
-    pub fn places(&self, space_id: i32, parts: &Parts, run: &str) -> Result<Vec<Place<'_>>> {
-        let roots = self.roots(space_id).into_iter();
-        let mut places = roots.map(|(folder, root)| Place::open(folder, root, run)).collect::<Result<Vec<_>>>()?;
-        if matches!(self, Self::Folder { .. }) {
-            return Ok(places);
+    /// The folder of `sst_to`. Fails if it has tables of another run.
+    pub fn depot<'a>(&'a self, run: &'a str) -> Result<Option<Place<'a>>> {
+        self.folder.as_ref().map(|folder| Place::open(&**folder, None, run)).transpose()
+    }
+
+    /// The data paths, if any are given. Fails unless they reach every replica of every partition, and have no
+    /// tables but this run's.
+    pub fn replicas<'a>(&'a self, space_id: i32, parts: &Parts, run: &'a str) -> Result<Vec<Place<'a>>> {
+        if self.data_dirs.is_empty() {
+            return Ok(Vec::new());
         }
         let (mut identities, mut used) = (BTreeSet::new(), Vec::new());
-        for mut place in places.drain(..) {
+        for dir in &self.data_dirs {
+            let mut place = Place::open(&**dir, Some(space_id), run)?;
             if identity(place.folder, space_id)?.is_some_and(|identity| identities.insert(identity)) {
                 // Each partition has a log here, unless storaged has a `wal_path`. INGEST ignores those of others.
                 let logs = place.folder.list(&format!("nebula/{space_id}/wal"))?;
@@ -83,12 +92,11 @@ impl Target {
 
     /// Removes all that this run has put anywhere, even if one of the folders fails.
     pub fn clear(&self, space_id: i32, run: &str) -> Result<()> {
-        let clear = |(folder, root): (&dyn Folder, String)| {
-            let files = folder.list(&root)?;
-            let mut ours = files.iter().filter(|(path, _)| is_ours(path, run) || path.ends_with(&format!("/{MARK}")));
-            ours.try_for_each(|(path, _)| folder.remove(path))
-        };
-        self.roots(space_id).into_iter().map(clear).collect::<Vec<_>>().into_iter().collect()
+        let dirs = self.data_dirs.iter().map(|dir| (dir, Some(space_id)));
+        let folders = dirs.chain(self.folder.iter().map(|folder| (folder, None)));
+        let outcomes: Vec<_> =
+            folders.map(|(folder, space_id)| Place::list(&**folder, space_id, run)?.clear()).collect();
+        outcomes.into_iter().collect()
     }
 }
 
@@ -99,62 +107,115 @@ fn identity(dir: &dyn Folder, space_id: i32) -> Result<Option<Vec<u8>>> {
     file.map(|(path, size)| dir.read(&path, 0..size)).transpose()
 }
 
-fn prefix(run: &str) -> String {
-    format!("graphferry-{run}.")
-}
-
-fn is_ours(path: &str, run: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with(&prefix(run)))
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl<'a> Place<'a> {
-    fn open(folder: &'a dyn Folder, root: String, run: &str) -> Result<Self> {
-        let files: HashMap<_, _> = folder.list(&root)?.into_iter().collect();
+    fn list(folder: &'a dyn Folder, space_id: Option<i32>, run: &'a str) -> Result<Self> {
+        let place = Self { folder, space_id, run, parts: HashSet::new(), files: HashMap::new() };
+        Ok(Self { files: folder.list(&place.root())?.into_iter().collect(), ..place })
+    }
+
+    fn open(folder: &'a dyn Folder, space_id: Option<i32>, run: &'a str) -> Result<Self> {
+        let place = Self::list(folder, space_id, run)?;
+        let root = place.root();
         let is_ingested = |path: &str| {
             let name = path.strip_prefix(&root).and_then(|path| path.split_once('/'));
             name.is_some_and(|(part, name)| part.parse::<u32>().is_ok() && name.ends_with(".sst"))
         };
-        match files.keys().filter(|path| is_ingested(path) && !is_ours(path, run)).min() {
+        match place.files.keys().filter(|path| is_ingested(path) && !place.is_ours(path)).min() {
             Some(path) => Err(Error::usage(format!("{folder} already holds {path}, which INGEST would load too"))
-                .help("remove the .sst files there, or resume the run that wrote them")),
-            None => Ok(Self { folder, root, parts: HashSet::new(), files }),
+                .help("let the run that wrote it end, or resume that run, or remove the .sst files there")),
+            None => Ok(place),
         }
     }
 
+    /// Empty, or ending in `/`.
+    fn root(&self) -> String {
+        self.space_id.map(|id| format!("nebula/{id}/download/")).unwrap_or_default()
+    }
+
+    fn is_ours(&self, path: &str) -> bool {
+        name_of(path) == MARK || name_of(path).starts_with(&format!("graphferry-{}.", self.run))
+    }
+
+    fn ours(&self) -> impl Iterator<Item = &String> {
+        self.files.keys().filter(|path| self.is_ours(path))
+    }
+
+    fn path(&self, part: u32, name: &str) -> String {
+        format!("{}{part}/graphferry-{}.{name}", self.root(), self.run)
+    }
+
+    /// Whether the tables of a partition should be put here.
     pub fn wants(&self, part: u32) -> bool {
-        self.parts.is_empty() || self.parts.contains(&part)
+        self.parts.is_empty() || self.serves(part)
     }
 
-    fn path(&self, part: u32, run: &str, name: &str) -> String {
-        format!("{}{part}/{}{name}", self.root, prefix(run))
+    /// Whether it is certain that they will be ingested here.
+    pub fn serves(&self, part: u32) -> bool {
+        self.parts.contains(&part)
     }
 
-    /// Whether an earlier try has put a table here.
-    pub fn holds(&self, part: u32, run: &str, name: &str, size: u64) -> bool {
-        self.files.get(&self.path(part, run, name)) == Some(&size)
+    /// Whether a table was here when the folder was listed.
+    pub fn holds(&self, part: u32, name: &str, size: u64) -> bool {
+        let path = self.path(part, name);
+        [&path, &format!("{path}{HELD}")].into_iter().any(|path| self.files.get(path) == Some(&size))
     }
 
-    /// Copies a table here.
-    pub fn put(&self, part: u32, run: &str, name: &str, table: &Path) -> Result<()> {
-        let path = self.path(part, run, name);
+    /// Copies a table here. In a data path, INGEST finds it only once it is released.
+    pub fn put(&self, part: u32, name: &str, table: &Path) -> Result<()> {
         let source = File::open(table).map_err(|cause| Error::io("read", table, cause))?;
-        let mut copy = self.folder.create(&path)?;
-        io::copy(&mut BufReader::with_capacity(256 << 10, source), &mut copy)
-            .map_err(|cause| self.failure(&path, cause))?;
-        copy.finish()
+        let path = self.path(part, name) + self.space_id.map_or("", |_| HELD);
+        self.copy(BufReader::with_capacity(256 << 10, source), &path)
+    }
+
+    /// Shows the tables to INGEST.
+    pub fn release(&self) -> Result<()> {
+        let mut held = self.ours().filter_map(|path| Some((path, name_of(path).strip_suffix(HELD)?)));
+        held.try_for_each(|(path, name)| self.folder.rename(path, name))
+    }
+
+    /// Removes this run's files.
+    pub fn clear(&self) -> Result<()> {
+        self.ours().try_for_each(|path| self.folder.remove(path))
     }
 
     /// Marks a partition for DOWNLOAD, whether or not it has tables.
     pub fn mark(&self, part: u32) -> Result<()> {
-        let path = format!("{}{part}/{MARK}", self.root);
-        let mut mark = self.folder.create(&path)?;
-        mark.write_all(MARK_TEXT.as_bytes()).map_err(|cause| self.failure(&path, cause))?;
-        mark.finish()
+        let unused_key = Section { family: Family::Tag, part }.prefix();
+        self.copy(&table::deleting(&unused_key)?[..], &format!("{}{part}/{MARK}", self.root()))
+    }
+
+    /// That of the space's database, if this is a data path.
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        let Some(space_id) = self.space_id else { return Ok(None) };
+        let mut files = self.folder.list(&format!("nebula/{space_id}/data"))?.into_iter();
+        Ok(files.rfind(|(path, _)| name_of(path).starts_with("MANIFEST-")))
+    }
+
+    /// Whether the database has taken in any file since it had this manifest.
+    pub fn has_changed(&self, before: &Manifest) -> Result<bool> {
+        // A mounted folder may list an old size, but reads what is there now.
+        Ok(self.manifest()?.as_ref() != Some(before) || self.folder.read(&before.0, before.1..before.1 + 1).is_ok())
+    }
+
+    fn copy(&self, mut source: impl Read, path: &str) -> Result<()> {
+        let mut copy = self.folder.create(path)?;
+        io::copy(&mut source, &mut copy).map_err(|cause| self.failure(path, cause))?;
+        copy.finish()
     }
 
     /// A store's own error says whether it may pass.
     fn failure(&self, path: &str, cause: io::Error) -> Error {
         let named = |cause| Error::from(cause).context(format_args!("cannot write {path} in {}", self.folder));
         cause.downcast().unwrap_or_else(named)
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.folder.fmt(f)
     }
 }

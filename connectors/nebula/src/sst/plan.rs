@@ -7,6 +7,7 @@ use super::encoder::CLOCK_FUNCTIONS;
 use super::settings::{Settings, Target};
 use crate::schema::{Fallback, Label, Property};
 use crate::sink::LoadOptions;
+use crate::values::name;
 
 const OTHER_PATHS: &str = "leave out `write=sst`";
 
@@ -45,7 +46,8 @@ pub fn check_label(load: &Load, label: &Label, occupied: Option<&Label>) -> Resu
             return Err(refusal(load, &why).help(format!("map that property, or {OTHER_PATHS}")));
         }
     }
-    let occupied = occupied.filter(|_| !starts_empty(load));
+    // A load of no rows may still get stubs, but only for vertices that are missing.
+    let occupied = occupied.filter(|_| !starts_empty(load) && load.table.rows != Some(0));
     // REBUILD only adds entries, so a look-up would still find an element by its old values.
     if let Some(index) = occupied.iter().flat_map(|label| &label.indexes).find(|index| !index.fields.is_empty()) {
         let why = format!("its index `{}` would keep the old values of the elements that are overwritten", index.name);
@@ -72,38 +74,44 @@ pub fn download_statement(url: &str) -> String {
     format!("SUBMIT JOB DOWNLOAD HDFS \"{url}\"")
 }
 
-/// What will happen to the files of these labels.
-pub fn notes(settings: &Settings, labels: &[&Label]) -> Vec<String> {
-    const FOLDER: &str = "`nebula/SPACE_ID/download`";
-    let (place, first_step) = match &settings.target {
-        Target::DataDirs(_) => ("storaged's download folders".to_owned(), String::new()),
-        Target::Folder { folder, hdfs: Some(url) } => {
-            (folder.to_string(), format!("run `{}`, then ", download_statement(url)))
-        }
-        Target::Folder { folder, hdfs: None } => {
-            (folder.to_string(), format!("copy its folders into {FOLDER} under the data path of every storaged, then "))
-        }
+/// What will happen to the files.
+pub fn note(settings: &Settings) -> String {
+    let place = place(&settings.target);
+    match settings.ingest {
+        true => format!("rows are written to SST files in {place}, and ingested at the end"),
+        false => format!("no rows are loaded: with `ingest=false`, they are only written to SST files in {place}"),
+    }
+}
+
+/// What is left for the user to do after the run.
+pub fn closing_note(settings: &Settings, space: &str, space_id: i32, labels: &[&Label]) -> Option<String> {
+    let target = &settings.target;
+    let downloads = format!("nebula/{space_id}/download under the data path of every storaged");
+    let removal =
+        format!("Unless storaged has --move_files=true, remove {downloads}, or the next INGEST loads the files again.");
+    if settings.ingest {
+        return target.data_dirs.is_empty().then_some(removal);
+    }
+    let copying = match (&target.folder, &target.hdfs) {
+        (Some(_), None) => format!("copy its folders into {downloads}, and "),
+        _ => String::new(),
     };
-    if !settings.ingest {
-        let is_indexed = |role| labels.iter().any(|label| label.role == role && !label.indexes.is_empty());
-        let rebuilds = [(Role::Vertices, ", `REBUILD TAG INDEX`"), (Role::Edges, ", `REBUILD EDGE INDEX`")];
-        let rebuilds: String =
-            rebuilds.into_iter().filter(|(role, _)| is_indexed(*role)).map(|(_, text)| text).collect();
-        return vec![
-            format!(
-                "NO ROWS ARE LOADED into the space: with `ingest=false`, they are only written to files in {place}"
-            ),
-            format!(
-                "to load the files, {first_step}run `SUBMIT JOB INGEST`{rebuilds}, and remove {FOLDER} on every storaged"
-            ),
-        ];
+    let mut statements = vec![format!("USE {}", name(space))];
+    statements.extend(target.hdfs.as_deref().map(download_statement));
+    statements.push("SUBMIT JOB INGEST".to_owned());
+    for (role, keyword) in [(Role::Vertices, "TAG"), (Role::Edges, "EDGE")] {
+        let indexes = labels.iter().filter(|label| label.role == role).flat_map(|label| &label.indexes);
+        let names: Vec<_> = indexes.map(|index| name(&index.name)).collect();
+        statements.extend((!names.is_empty()).then(|| format!("REBUILD {keyword} INDEX {}", names.join(", "))));
     }
-    let mut notes = vec![format!("rows are written to SST files in {place}, and ingested at the end")];
-    if matches!(settings.target, Target::Folder { .. }) {
-        notes.push(format!(
-            "DOWNLOAD leaves files that no statement removes, and any later INGEST would load them over newer rows: \
-             afterwards, remove {FOLDER} under the data path of every storaged"
-        ));
-    }
-    notes
+    Some(format!(
+        "No rows are loaded yet: they are in SST files in {}.\n\
+         To load them, {copying}run these, each once `SHOW JOBS` shows the one before as finished:\n  {};\n{removal}",
+        place(target),
+        statements.join(";\n  ")
+    ))
+}
+
+fn place(target: &Target) -> String {
+    target.folder.as_ref().map_or("storaged's download folders".to_owned(), ToString::to_string)
 }

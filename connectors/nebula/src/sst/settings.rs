@@ -15,12 +15,13 @@ pub struct Settings {
     pub(super) vertex_keys: Option<bool>,
 }
 
-/// Where the files go.
-pub enum Target {
-    /// Into the download folder under each of these data paths that holds their partition.
-    DataDirs(Vec<Box<dyn Folder>>),
-    /// Into one folder. The cluster can download them if that has a URL in HDFS.
-    Folder { folder: Box<dyn Folder>, hdfs: Option<String> },
+/// Where the files go. It has data paths, a folder, or both.
+pub struct Target {
+    /// The data paths of storaged. Without a `folder`, files go straight to those that hold their partition.
+    pub data_dirs: Vec<Box<dyn Folder>>,
+    pub folder: Option<Box<dyn Folder>>,
+    /// The URL by which the cluster downloads the `folder`, if that is in HDFS.
+    pub hdfs: Option<String>,
 }
 
 impl Settings {
@@ -29,6 +30,7 @@ impl Settings {
         let (to, dirs) = (options.take::<String>("sst_to")?, options.take::<String>("data_dirs")?);
         let (ingest, count, vertex_keys) =
             (options.take("ingest")?, options.take("count")?, options.take("vertex_keys")?);
+        let leave = options.take::<bool>("leave_downloads")?;
         if !chosen {
             let given = [
                 ("sst_to", to.is_some()),
@@ -36,30 +38,44 @@ impl Settings {
                 ("ingest", ingest.is_some()),
                 ("count", count.is_some()),
                 ("vertex_keys", vertex_keys.is_some()),
+                ("leave_downloads", leave.is_some()),
             ];
             let stray = given.into_iter().find(|(_, given)| *given);
             return stray.map_or(Ok(None), |(name, _)| Err(Error::usage(format!("option `{name}` needs `write=sst`"))));
         }
         let ingest = ingest.unwrap_or(true);
         let dirs = dirs.iter().flat_map(|dirs| dirs.split(',')).map(str::trim).filter(|dir| !dir.is_empty());
-        let dirs: Vec<_> = dirs.map(|dir| open(dir, context)).collect::<Result<_>>()?;
-        let target = match to {
-            None if !dirs.is_empty() => Target::DataDirs(dirs),
-            Some(to) if dirs.is_empty() && !to.is_empty() => {
-                let hdfs = to.strip_prefix("hdfs://").map(download_url).transpose()?;
-                if ingest && hdfs.is_none() {
-                    return Err(Error::usage("the cluster can download files only from `hdfs://`").help(
-                        "give `data_dirs` in place of `sst_to`, or add `ingest=false` to write files and load nothing",
-                    ));
-                }
-                Target::Folder { folder: open(&to, context)?, hdfs }
-            }
-            _ => {
-                return Err(Error::usage("`write=sst` needs either `data_dirs` or `sst_to`").help(
+        let data_dirs: Vec<_> = dirs.map(|dir| open(dir, context)).collect::<Result<_>>()?;
+        let to = to.filter(|to| !to.is_empty());
+        let folder = to.as_ref().map(|to| open(to, context)).transpose()?;
+        let hdfs = to.as_ref().and_then(|to| to.strip_prefix("hdfs://")).map(download_url).transpose()?;
+        let refuse = |message: &str, help: &str| Err(Error::usage(message).help(help));
+        match (folder.is_some(), !data_dirs.is_empty()) {
+            (false, false) => {
+                return refuse(
+                    "`write=sst` needs `data_dirs` or `sst_to`",
                     "`data_dirs` lists the data path of each storaged; `sst_to` is a folder, such as `hdfs://host:8020/load`",
-                ));
+                );
             }
-        };
+            (true, _) if ingest && hdfs.is_none() => {
+                return refuse(
+                    "the cluster can download files only from `hdfs://`",
+                    "give `data_dirs` in place of `sst_to`, or add `ingest=false` to write files and load nothing",
+                );
+            }
+            (true, true) if !ingest => {
+                return refuse("with `ingest=false`, files go to `data_dirs` or to `sst_to`", "leave out one of them");
+            }
+            (true, false) if ingest && leave != Some(true) => {
+                return refuse(
+                    "DOWNLOAD would leave files on the storaged hosts, which a later INGEST loads over newer rows",
+                    "add `data_dirs` to have them removed; or add `leave_downloads=true` if storaged has \
+                     `--move_files=true`, or if you will remove them yourself",
+                );
+            }
+            _ => {}
+        }
+        let target = Target { data_dirs, folder, hdfs };
         Ok(Some(Self { target, ingest, count: count.unwrap_or(true), vertex_keys }))
     }
 }

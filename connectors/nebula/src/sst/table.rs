@@ -230,3 +230,14 @@ impl<W: Write> TableWriter<W> {
         Ok(self.totals.entries)
     }
 }
+
+/// A table that does nothing but delete a key.
+pub fn deleting(key: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut table = TableWriter::new(&mut bytes);
+    table.add(key, &[], None)?;
+    let end = table.block.bytes.len() - KEY_END.len();
+    table.block.bytes[end..].fill(0);
+    table.finish()?;
+    Ok(bytes)
+}

@@ -258,8 +258,9 @@ fn only_whole_rows_are_written() {
 fn options_that_lead_nowhere_are_refused() {
     let space = Space::lease();
     for (options, words) in [
-        ("write=sst", "either `data_dirs` or `sst_to`"),
-        ("write=sst&sst_to=out&data_dirs=data", "either `data_dirs` or `sst_to`"),
+        ("write=sst", "needs `data_dirs` or `sst_to`"),
+        ("write=sst&sst_to=out&data_dirs=data&ingest=false", "to `data_dirs` or to `sst_to`"),
+        ("write=sst&sst_to=hdfs://127.0.0.1:1/out", "DOWNLOAD would leave files"),
         ("write=sst&sst_to=out", "only from `hdfs://`"),
         ("sst_to=out", "needs `write=sst`"),
     ] {
@@ -274,9 +275,11 @@ fn files_that_are_only_written_load_nothing_and_stop_other_runs() {
     let (context, loads) = (space.context(), [vertices("t", "~id:long n:long")]);
     let (only_files, out) = ("write=sst&sst_to=out&ingest=false", context.base_dir.join("out"));
     let run = Run::start(open(&space, only_files, &context), &loads);
-    assert_has(&run.notes.join("\n"), &["NO ROWS ARE LOADED", "SUBMIT JOB INGEST"]);
+    assert_has(&run.notes.join("\n"), &["no rows are loaded"]);
     run.write(0, json!([[1, 1], [2, 2]]));
     commit(&run).unwrap();
+    let folder = downloads(&space).strip_prefix(space.data_dir().unwrap()).unwrap().display().to_string();
+    assert_has(&run.sink.closing_note().unwrap(), &["No rows are loaded", &folder, "SUBMIT JOB INGEST;"]);
     drop(run);
     assert_eq!((files(&out).len(), space.vertices("t").len()), (2, 0));
     assert_has(&space.refusal(only_files, &loads), &["already holds", ".sst"]);
@@ -312,8 +315,42 @@ fn rows_that_do_not_arrive_fail_the_run_even_where_older_ones_are() {
     assert_has(&commit(&run).unwrap_err().message, &["1 of `t` has not arrived"]);
     assert_eq!(files(&home(&space, &elsewhere).join("download")).len(), 0);
 
-    commit(&resume(&space, &options, &context, &loads, &[1])).unwrap();
-    assert_eq!(space.stored_vertices("t"), json!([[1, {"n": 2}]]));
+    // No statement reads a follower, so its database must show that it has changed.
+    for file in ["data/MANIFEST-000004", "wal/1/1.wal"] {
+        let path = home(&space, &elsewhere).join(file);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, "log")).unwrap();
+    }
+    let both = resume(&space, &format!("{options},another-cluster"), &context, &loads, &[1]);
+    write(&both, 0, 1, (10..99).map(|id| json!([id, 0])).collect());
+    assert_has(&commit(&both).unwrap_err().message, &["no storaged has taken in the files in another-cluster"]);
+
+    commit(&resume(&space, &options, &context, &loads, &[2])).unwrap();
+    assert_eq!(space.stored_vertices("t")[0], json!([1, {"n": 2}]));
+}
+
+#[test]
+fn files_are_hidden_from_other_ingests_until_their_own() {
+    let Some((space, options)) = space("INT64", "CREATE TAG t(n int)") else { return };
+    let (context, loads) = (space.context(), [vertices("t", "~id:long n:long")]);
+    // As after a killed run.
+    let left = downloads(&space).join("1/graphferry-run-0.1-0.sst.held");
+    fs::create_dir_all(left.parent().unwrap()).and_then(|()| fs::write(&left, "not a table")).unwrap();
+    let run = Run::start(open(&space, &options, &context), &loads);
+    run.write(0, json!([[1, 1]]));
+    commit(&run).unwrap();
+    assert_eq!((run.sink.closing_note(), files(&downloads(&space))), (None, vec![left]));
+}
+
+#[test]
+fn stubs_alone_lose_no_values() {
+    let Some((space, options)) = space("INT64", "CREATE TAG t(n int); CREATE TAG INDEX by_n ON t(n)") else { return };
+    space.run("INSERT VERTEX t(n) VALUES 1:(1)");
+    let mut load = vertices("t", "~id:long");
+    load.table.rows = Some(0);
+    let run = space.start(&options, &[load]);
+    run.write(0, json!([[2]]));
+    commit(&run).unwrap();
+    assert_eq!(space.stored_vertices("t"), json!([[1, {"n": 1}], [2, {"n": null}]]));
 }
 
 #[test]

@@ -207,6 +207,28 @@ fn a_graph_is_replaced_through_graphd_but_never_by_itself() {
 }
 
 #[test]
+fn a_backup_of_hashed_ids_goes_back_into_its_own_space() {
+    let space = Nebula::lease();
+    let folder = Folder::new(&space);
+    fs::write(folder.0.path().join("t.csv"), "id,next\n1,2\n2,1\n").unwrap();
+    let end = |id: &str| json!({"label": "stop", "id": id});
+    let job = json!({
+        "target": space.url("hash_ids=true"),
+        "vertices": [{"label": "stop", "table": "t.csv", "id": "id", "ids": "prefixed"}],
+        "edges": [{"label": "leg", "table": "t.csv", "from": end("id"), "to": end("next")}],
+    });
+    fs::write(folder.0.path().join("job.yaml"), job.to_string()).unwrap();
+    folder.loads(&["run", "job.yaml"], 4);
+    let before = contents(&space);
+    folder.loads(&["copy", &space.url(""), "backup.graph"], 4);
+    for mode in ["upsert", "replace"] {
+        folder.loads(&["copy", "backup.graph", &space.url(""), "--mode", mode], 4);
+        folder.loads(&["run", "job.yaml"], 4);
+        assert_eq!(contents(&space), before, "{mode}");
+    }
+}
+
+#[test]
 fn a_space_without_labels_makes_none_of_another_shape() {
     let space = Nebula::lease();
     space.create("FIXED_STRING(9)", "");
@@ -317,4 +339,16 @@ fn a_copy_that_is_killed_in_mid_scan_resumes() {
     kill_and_resume("backup.graph");
     folder.loads(&["copy", "backup.graph", &restored.url("")], 2 * COUNT);
     assert_same(&restored, &original);
+}
+
+#[test]
+fn files_that_are_not_ingested_end_the_run_with_what_is_left_to_do() {
+    let (from, to) = (filled("INT64"), Nebula::lease());
+    let folder = Folder::new(&from);
+    let target = to.url("write=sst&sst_to=files&ingest=false");
+    let output = folder.command(&["copy", &from.url(""), &target, "--quiet", "--report", "-"]).output().unwrap();
+    let (report, said) =
+        (serde_json::from_slice::<Value>(&output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert_eq!((&report["written"], &report["notes"]), (&json!(ROWS), &json!([said.trim_end()])));
+    assert!(said.starts_with("No rows are loaded") && said.contains("REBUILD EDGE INDEX `by_km`;"), "{said}");
 }

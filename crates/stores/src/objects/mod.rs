@@ -64,6 +64,15 @@ impl Backend for Objects {
             }
         })
     }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        run(self.bucket.rename(&self.key(from)?, &self.key(to)?))
+    }
+
+    /// The parts under way, and the one that is being filled.
+    fn buffer_bytes(&self) -> usize {
+        (PARTS_AT_ONCE + 1) * PART
+    }
 }
 
 impl Upload for BufWriter {

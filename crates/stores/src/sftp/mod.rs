@@ -103,6 +103,10 @@ impl Backend for Sftp {
     fn remove(&self, path: &str) -> Result<()> {
         self.at(path, async |link, path| remove(&link.sftp, &path).await)
     }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.at(from, async |link, from| rename(&link.sftp, &from, &join(&self.root, to)).await)
+    }
 }
 
 struct Draft {
@@ -122,9 +126,7 @@ impl Upload for Draft {
         wait(async {
             let mut file = self.file.take().expect("a file is finished once");
             file.flush().await.and(file.close().await).map_err(|cause| self.link.error(cause))?;
-            // SFTP's rename replaces nothing.
-            remove(&self.link.sftp, &self.path).await?;
-            self.link.sftp.rename(draft(&self.path), &self.path).await.map_err(error)
+            rename(&self.link.sftp, &draft(&self.path), &self.path).await
         })
     }
 
@@ -135,6 +137,12 @@ impl Upload for Draft {
         };
         wait(removal).ok();
     }
+}
+
+async fn rename(sftp: &SftpSession, from: &str, to: &str) -> Result<()> {
+    // SFTP's own replaces nothing.
+    remove(sftp, to).await?;
+    sftp.rename(from, to).await.map_err(error)
 }
 
 async fn remove(sftp: &SftpSession, path: &str) -> Result<()> {

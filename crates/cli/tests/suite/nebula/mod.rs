@@ -3,6 +3,7 @@
 mod access;
 mod all_types;
 mod cluster;
+mod statements;
 
 use graphferry_testkit::python::{NEBULA3, Python};
 use graphferry_testkit::suite::targets::{Bundle, Space};

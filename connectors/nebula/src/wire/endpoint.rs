@@ -100,7 +100,7 @@ impl fmt::Display for Route {
 /// A cluster, a login and a space.
 pub struct Endpoint {
     pub space: String,
-    pub(super) user: String,
+    pub user: String,
     pub(super) password: SecretString,
     pub(super) graphd: Vec<Host>,
     /// Empty if graphd is to be asked.

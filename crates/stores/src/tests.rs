@@ -39,6 +39,15 @@ fn fails<T>(outcome: Result<T>, kind: ErrorKind, words: &str) {
 }
 
 fn holds_files(folder: &dyn Folder) {
+    put(folder, "moved/old", b"").unwrap();
+    put(folder, "moved/draft", b"full").unwrap();
+    folder.rename("moved/draft", "old").unwrap();
+    assert_eq!(folder.list("").unwrap(), [("moved/old".to_owned(), 4)]);
+    folder.remove("moved/old").unwrap();
+    holds_files_in_place(folder);
+}
+
+fn holds_files_in_place(folder: &dyn Folder) {
     let listed = |path| folder.list(path).unwrap();
     let file = |path: &str, size: usize| (path.to_owned(), size as u64);
     assert_eq!(listed(""), []);
@@ -77,9 +86,6 @@ fn holds_files(folder: &dyn Folder) {
     // As after a killed run.
     std::mem::forget(folder.create("again").unwrap());
     put(folder, "again", b"second try").unwrap();
-    put(folder, "10/draft", b"full").unwrap();
-    folder.rename("10/draft", "empty").unwrap();
-    assert_eq!(listed("10"), [file("10/empty", 4)]);
 
     for path in ["../outside", "/outside", "1//x", "1/./x", ""] {
         fails(folder.create(path), ErrorKind::Usage, "does not name a file in the folder");
@@ -152,6 +158,7 @@ fn s3_and_oss() {
 }
 
 /// Google's XML interface is S3's but for the login, so this uses a bucket that needs none.
+/// Renaming is left out: MinIO ignores the header `x-goog-copy-source`.
 #[test]
 fn gs() {
     if !graphferry_testkit::has_program("curl") {
@@ -174,7 +181,7 @@ fn gs() {
     assert!(curl.status().unwrap().success());
     let account = r#"{"private_key": "", "private_key_id": "", "client_email": "", "disable_oauth": true}"#;
     let variables = [("GOOGLE_SERVICE_ACCOUNT_KEY", account), ("GOOGLE_SKIP_SIGNATURE", "true")];
-    holds_files(&*open(&format!("gs://files/gs?endpoint={endpoint}"), &server.data(), &variables).unwrap());
+    holds_files_in_place(&*open(&format!("gs://files/gs?endpoint={endpoint}"), &server.data(), &variables).unwrap());
 }
 
 #[test]

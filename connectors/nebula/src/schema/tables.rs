@@ -20,7 +20,12 @@ impl Schema {
             also: second_type(property),
             ..Column::new(&property.name, property.ty.clone())
         });
-        self.table(label, &id_type, label.rules.key.clone(), properties)
+        let mut table = self.table(label, &id_type, label.rules.key.clone(), properties);
+        if label.rules.hashed && label.role == Role::Vertices {
+            // The hashes themselves, as an export gives them.
+            table.columns[0].also = Some(Type::Int64);
+        }
+        table
     }
 
     /// A label as a source gives it: the reserved columns, then the properties, with `native`. An edge's `kept_in`

@@ -142,6 +142,9 @@ impl Sink for SstSink {
         loads.iter().try_for_each(|load| plan::check_mode(load, &self.settings))?;
         let metad = cluster::metad(graphd)?;
         let Design { schema, mut notes, .. } = Design::new(graphd, wishes, loads)?;
+        if loads.is_empty() && Schema::fetch(graphd)?.is_none() {
+            return Err(Error::usage("there is no label to load, so nothing says what ids the new space needs"));
+        }
         let labels = labels(&schema, loads)?;
         let stored = if loads.iter().all(|load| load.fresh) { None } else { Schema::fetch(graphd)? };
         for (load, label @ Label { role, name, .. }) in loads.iter().zip(labels.iter().copied()) {

@@ -103,7 +103,9 @@ impl Rules {
             }
             if table.role == Role::Vertices {
                 let id_type = table.column(column::ID).map(|id| id.ty.clone());
-                let rule = if table.ids == IdRule::Auto { IdRule::Global } else { table.ids };
+                let stored_form = table.column(column::ID).and_then(|id| id.also.as_ref());
+                let is_restored = stored_form.is_some_and(|ty| flows.all.iter().all(|flow| exports_ids(flow, ty)));
+                let rule = if table.ids == IdRule::Auto || is_restored { IdRule::Global } else { table.ids };
                 let (stored, occupied) = (id_type.is_some(), table.rows != Some(0));
                 let label = VertexLabel { rule, id_type, stored, occupied, ..unknown_label(&name.label) };
                 rules.vertices.get_mut().insert(name.label.clone(), label);
@@ -247,6 +249,13 @@ impl Rules {
     pub fn settle_key(&self, label: &str, key: EdgeKey) {
         self.edges.write().entry(label.into()).or_insert(key);
     }
+}
+
+/// Whether a flow gives ids of this type as a store has kept them. A hash has its prefix within it.
+fn exports_ids(flow: &Flow, ty: &Type) -> bool {
+    let name = if flow.role == Role::Edges { column::FROM } else { column::ID };
+    !flow.table.native.is_empty()
+        && flow.outputs.iter().any(|output| output.column.name == name && output.column.ty == *ty)
 }
 
 fn unknown_label(name: &Arc<str>) -> VertexLabel {

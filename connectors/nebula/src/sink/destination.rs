@@ -1,7 +1,7 @@
 //! The space that is written to: what it holds, and the way to its storaged.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema as ArrowSchema;
@@ -10,13 +10,10 @@ use graphferry_model::{Error, Result, Role, Table, Type, column};
 use parking_lot::Mutex;
 
 use super::{WritePath, stored};
-use crate::schema::{Label, Schema, Wishes};
+use crate::schema::{Label, Schema, VidType, Wishes, wait_for_all};
 use crate::source::is_empty;
-use crate::values::{Elements, Vid};
-use crate::wire::{Access, Class, Graphd, Metad, Obstacle, Storage};
-
-/// Finding a label empty takes a walk over the keys of the others. After this long, the rest count as occupied.
-const EMPTY_PATIENCE: Duration = Duration::from_secs(3);
+use crate::values::{Elements, Vid, name};
+use crate::wire::{Access, Class, Endpoint, Graphd, Metad, Obstacle, Storage};
 
 /// The storaged daemons, or why graphd cannot be passed by.
 pub type Route = Result<Arc<Storage>, Obstacle>;
@@ -42,14 +39,16 @@ impl Destination {
     /// [`Sink::describe`](graphferry_connector::Sink::describe).
     pub fn describe(&self) -> Result<Vec<Table>> {
         let Some(schema) = self.schema()? else { return Ok(Vec::new()) };
-        let (storage, start) = (self.route()?.ok(), Instant::now());
-        let describe = |label| {
-            self.context.check_stop()?;
-            let has_time = start.elapsed() < EMPTY_PATIENCE;
-            let is_empty = has_time && is_empty(&self.graphd, storage.as_deref(), &schema.space, label)?;
-            Ok(Table { rows: is_empty.then_some(0), ..schema.target_table(label) })
-        };
-        schema.labels.iter().map(describe).collect()
+        Ok(schema.labels.iter().map(|label| schema.target_table(label)).collect())
+    }
+
+    /// [`Sink::is_empty`](graphferry_connector::Sink::is_empty).
+    pub fn is_empty(&self, role: Role, name: &str, deadline: Option<Instant>) -> Result<bool> {
+        let Some(schema) = self.schema()? else { return Ok(true) };
+        let Some(label) = schema.label(role, name) else { return Ok(true) };
+        let storage = self.route()?.ok();
+        let outcome = is_empty(&self.graphd, storage.as_deref(), &schema.space, label, &self.context, deadline);
+        outcome.or_else(|error| if deadline.is_some() { Ok(false) } else { Err(error) })
     }
 
     /// [`Sink::lookup`](graphferry_connector::Sink::lookup).
@@ -82,7 +81,22 @@ impl Destination {
             // Not worth another try: the statement may have run, and may not be safe to repeat.
             Class::Unknown => Error::failed(failure.message),
             _ => failure.into(),
-        })
+        })?;
+        // The next statement, or the load, may need what this one has created.
+        wait_for_all(&self.graphd, &self.context)
+    }
+
+    /// Refuses a login that may not write to the space. EXPLAIN checks the id and the role, and runs nothing.
+    pub(super) fn check_role(&self) -> Result<()> {
+        let Some(schema) = self.schema()? else { return Ok(()) };
+        let id = if schema.space.vid == VidType::Int { "0" } else { "\"0\"" };
+        let Err(failure) = self.graphd.execute(format!("EXPLAIN DELETE VERTEX {id}")) else { return Ok(()) };
+        if failure.class != Class::Denied {
+            return Ok(());
+        }
+        let Endpoint { user, space, .. } = &self.graphd.endpoint;
+        let help = format!("have it granted a role: GRANT ROLE USER ON {} TO {}", name(space), name(user));
+        Err(Error::from(failure).context(format_args!("`{user}` cannot write to the space `{space}`")).help(help))
     }
 
     /// The schema as last seen; `None` if there is no such space.

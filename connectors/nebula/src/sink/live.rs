@@ -1,18 +1,22 @@
 //! The sink whose rows are visible with each write: `write=auto`, `ngql` and `direct`.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::{RecordBatch, StringArray};
 use graphferry_connector::{
-    Batch, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Batch, Delivery, Fate, Found, Half, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
-use graphferry_model::{Error, Mode, Result, Table};
+use graphferry_model::{Error, Mode, Result, Role, Table};
 
-use super::target::Target;
+use super::target::{Target, check_removals};
 use super::{Destination, WritePath, Writer};
 use crate::schema::{Design, online_hosts};
 use crate::values::Elements;
 use crate::wire::Obstacle;
+
+/// For each storaged.
+const INDEXED_STREAMS: usize = 3;
 
 pub struct Live {
     destination: Arc<Destination>,
@@ -45,7 +49,6 @@ impl Sink for Live {
             multi_label: true,
             dangling_is_legal: true,
             shared_properties: false,
-            servers: self.servers,
             statements: true,
             max_rows: if is_direct { 2000 } else { 1000 },
             // As text it grows, and graphd takes statements of 4 MiB. Even a direct load sends it updates and deletes.
@@ -58,8 +61,14 @@ impl Sink for Live {
         self.destination.describe()
     }
 
+    fn is_empty(&self, role: Role, label: &str, deadline: Option<Instant>) -> Result<bool> {
+        self.destination.is_empty(role, label, deadline)
+    }
+
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let destination = &self.destination;
+        check_removals(loads)?;
+        destination.check_role()?;
         let design = Design::new(&destination.graphd, &destination.wishes, loads)?;
         // Values are converted here and not by the engine, so that `prepare` sees their own types.
         let table = |load| {
@@ -96,13 +105,26 @@ impl Sink for Live {
         self.design = Some(design);
         // A role that may not list them still loads, only less widely.
         self.servers = online_hosts(&destination.graphd).map_or(1, |hosts| hosts.max(1) as usize);
-        if *start == Start::Fresh { destination.empty_replaced(loads) } else { Ok(()) }
+        if *start == Start::Fresh {
+            destination.empty_replaced(loads)?;
+        }
+        if storage.is_some() {
+            // Whole rows need no login, so a run that is killed leaves none behind.
+            destination.graphd.sign_out();
+        }
+        Ok(())
     }
 
     fn order(&self, load: usize, rows: &RecordBatch) -> Option<Order> {
         let writer = self.writers.get(load)?;
         let elements = Elements::keys_only(&writer.target.space, &writer.target.label, rows).ok()?;
         Some(elements.order(writer.writes_apart(rows)))
+    }
+
+    fn streams(&self, load: usize, half: Half) -> usize {
+        // A partition works out its index entries for one batch at a time.
+        let has_index = self.writers.get(load).is_some_and(|writer| !writer.target.label.indexes.is_empty());
+        self.servers * if has_index && half != Half::Second { INDEXED_STREAMS } else { 1 }
     }
 
     fn write(&self, batch: &Batch) -> Result<Written, WriteError> {

@@ -58,6 +58,20 @@ impl LoadOptions {
     }
 }
 
+/// Labels are written apart, so a row that deletes all tags could come before or after another label's row.
+pub fn check_removals(loads: &[Load]) -> Result<()> {
+    let written: Vec<_> =
+        loads.iter().filter(|load| load.table.role == Role::Vertices && load.mode != Mode::Delete).collect();
+    for load in written.iter().filter(|load| load.deletes && written.len() > 1) {
+        if matches!(LoadOptions::of(load)?.removal, Removal::Vertex | Removal::VertexWithEdges) {
+            let message =
+                format!("the deletes of `{}` would remove other tags while those are written", load.table.name);
+            return Err(Error::usage(message).help("remove its option `delete`, or give it a phase of its own"));
+        }
+    }
+    Ok(())
+}
+
 pub struct Target {
     pub load: Load,
     pub options: LoadOptions,

@@ -8,7 +8,7 @@ use graphferry_testkit::proxy::Proxy;
 use serde_json::json;
 
 use crate::harness::{Run, Space, assert_has, edges, in_mode, vertices};
-use crate::modes::{SCHEMA, fill, items, link, links, on_both_paths, space_with};
+use crate::modes::{SCHEMA, fill, item, items, link, links, on_both_paths, space_with};
 
 #[test]
 fn auto_passes_graphd_by_unless_storaged_is_out_of_reach() {
@@ -31,6 +31,40 @@ fn auto_passes_graphd_by_unless_storaged_is_out_of_reach() {
         assert_eq!((inserts.matched(), space.vertices("item").len()), (statements, id));
     }
     assert_has(&space.refusal(&format!("write=direct&{unreachable}"), &loads), &["storaged", "`write=ngql`"]);
+}
+
+#[test]
+fn updates_and_deletes_pass_graphd_by_too() {
+    let space = space_with(SCHEMA);
+    fill(&space);
+    let graphd = Proxy::thrift(port(space.address()));
+    let statements = ["UPDATE ", "DELETE EDGE", "DELETE TAG"].map(|words| graphd.count(words));
+    let url = space.url_at(&format!("127.0.0.1:{}", graphd.port()), space.credentials(), "");
+    let start = |loads: &[Load]| Run::start(space.open_at(&url).unwrap(), loads);
+    let run = start(&[items("stock:long"), links("weight:long")]);
+    run.write(0, json!([[1, 11], [2, null]]));
+    run.write(1, json!([[1, 2, 7]]));
+    run.delete(1, json!([[2, 3]]));
+    run.delete(0, json!([[3]]));
+    assert_eq!(space.stored_vertices("item"), json!([item(1, "bolt", 11), item(2, "nut", ())]));
+    assert_eq!(space.stored_edges("link"), json!([link(1, 2, 7, "a")]));
+    start(&[items(""), links("")].map(|load| in_mode(Mode::Replace, &load)));
+    assert_eq!((space.stored_vertices("item"), space.stored_edges("link")), (json!([]), json!([])));
+    assert_eq!(statements.map(|count| count.matched()), [0; 3]);
+}
+
+#[test]
+fn the_plan_refuses_a_guest() {
+    for (id_type, path) in [("INT64", "write=ngql"), ("FIXED_STRING(8)", "write=auto")] {
+        let space = Space::with(id_type, SCHEMA);
+        let (name, user) = (space.space(), format!("g{}", &space.space()[16..]));
+        space.define(&format!("CREATE USER {user} WITH PASSWORD \"pw\"; GRANT ROLE GUEST ON {name} TO {user}"));
+        let plan = space.open_at(&space.url_at(space.address(), (&user, "pw"), path)).unwrap().plan(&[items("")]);
+        space.run(format!("DROP USER {user}"));
+        let error = plan.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Usage);
+        assert_has(&format!("{error} {:?}", error.help), &["cannot write to the space", "GRANT ROLE USER"]);
+    }
 }
 
 #[test]
@@ -119,8 +153,12 @@ fn an_absent_property_gets_its_default_and_a_null_stays_null() {
 fn describe_and_lookup_tell_what_is_there() {
     on_both_paths(SCHEMA, |space, path| {
         let empty = || -> Vec<String> {
-            let tables = space.open(path).describe().unwrap();
-            tables.into_iter().filter(|table| table.rows == Some(0)).map(|table| table.name).collect()
+            let sink = space.open(path);
+            let tables = sink.describe().unwrap().into_iter();
+            tables
+                .filter(|table| sink.is_empty(table.role, &table.name, None).unwrap())
+                .map(|table| table.name)
+                .collect()
         };
         assert_eq!(empty().len(), 4);
         fill(space);

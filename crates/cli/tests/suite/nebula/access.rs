@@ -92,7 +92,7 @@ fn a_guest_cannot_write(path: &str) {
     let as_user = copy(&case, &url);
     case.target.run(format!("DROP USER {user}"));
 
-    assert!(matches!(as_guest.code, Some(1 | 2)) && as_guest.output.contains("No permission"), "{}", as_guest.output);
+    assert!(as_guest.code == Some(2) && as_guest.output.contains("No permission"), "{}", as_guest.output);
     assert_eq!(stored, []);
     as_user.finished(2, 0, 0);
     case.assert_holds(&items());

@@ -15,6 +15,10 @@ use crate::values::{Elements, Key, Vid};
 use crate::wire::thrift::Malformed;
 use crate::wire::{Failure, Value};
 
+/// graphd applies a limit to each vertex first, so it can hold the product of these.
+const VERTICES_PER_READ: usize = 100;
+const EDGES_PER_READ: usize = 10_000;
+
 impl Writer {
     pub fn delete(&self, rows: &RecordBatch) -> Result<(), WriteError> {
         let label = &self.target.label;
@@ -70,10 +74,15 @@ impl Writer {
             return Ok(());
         }
         destination.finish_sweeps()?;
+        ids.chunks(VERTICES_PER_READ).try_for_each(|ids| self.sweep_edges_at(ids))
+    }
+
+    fn sweep_edges_at(&self, ids: &[Vid]) -> Result<(), WriteError> {
+        let destination = &self.destination;
         let mut previous = Vec::new();
         loop {
             destination.context.check_stop()?;
-            let answer = destination.graphd.execute(Statement::fetch_edges_at(ids, KEYS_PER_DELETE))?;
+            let answer = destination.graphd.execute(Statement::fetch_edges_at(ids, EDGES_PER_READ))?;
             let rows = answer.rows()?;
             let mut by_type: BTreeMap<&str, Vec<Key>> = BTreeMap::new();
             for row in &rows {
@@ -83,7 +92,10 @@ impl Writer {
                     .or_default()
                     .push(key);
             }
-            let deletes: Vec<_> = by_type.iter().map(|(name, keys)| Statement::delete_edges(name, keys)).collect();
+            let deletes: Vec<_> = by_type
+                .iter()
+                .flat_map(|(name, keys)| keys.chunks(KEYS_PER_DELETE).map(|keys| Statement::delete_edges(name, keys)))
+                .collect();
             if deletes.is_empty() {
                 return Ok(());
             }
@@ -91,6 +103,10 @@ impl Writer {
                 return Err(WriteError::Retry("the edges of a deleted vertex are still there".to_owned()));
             }
             deletes.iter().try_for_each(|delete| destination.sweep(delete))?;
+            if rows.len() == EDGES_PER_READ && ids.len() > 1 {
+                // Or else the edges beyond the limit would be read again and again.
+                return ids.chunks(ids.len().div_ceil(2)).try_for_each(|ids| self.sweep_edges_at(ids));
+            }
             previous = deletes;
         }
     }

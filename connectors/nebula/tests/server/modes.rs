@@ -289,6 +289,15 @@ fn a_vertex_goes_with_its_edges_when_its_last_tag_does() {
 }
 
 #[test]
+fn vertices_go_with_more_edges_than_one_read_gives() {
+    let space = space_with(SCHEMA);
+    let run = space.start("", &[links("weight:long kind:string"), in_mode(Mode::Delete, &items(""))]);
+    run.write(0, (0..10_500).map(|id| json!([id % 3, id + 10, 1, "a"])).chain([json!([5, 6, 1, "a"])]).collect());
+    run.delete(1, json!([[0], [1], [2]]));
+    assert_eq!(space.stored_edges("link"), json!([link(5, 6, 1, "a")]));
+}
+
+#[test]
 fn an_id_that_cannot_exist_is_deleted_already() {
     let space = Space::with("FIXED_STRING(4)", "CREATE TAG item()");
     space.run(r#"INSERT VERTEX item() VALUES "bolt":(),"nut":()"#);
@@ -308,6 +317,14 @@ fn the_delete_option_gives_the_plain_forms() {
         let left = (space.vertices("item").len(), space.vertices("sold").len(), space.edges("link").len());
         assert_eq!(left, (2, tags_left, links_left), "{form}");
     }
+}
+
+#[test]
+fn a_change_stream_cannot_delete_whole_vertices_beside_another_tag() {
+    let stream = Load { deletes: true, ..with_option(&items(""), "delete", "vertex") };
+    let space = space_with(SCHEMA);
+    assert_has(&space.refusal("", &[stream.clone(), vertices("sold", "~id:long")]), &["other tags", "phase"]);
+    space.open("").plan(&[stream, links("")]).unwrap();
 }
 
 #[test]

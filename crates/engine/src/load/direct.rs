@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arrow::array::{AsArray, UInt64Array};
 use arrow::compute::take_record_batch;
 use graphferry_connector::{Batch, Fate, Half, Op, WriteError, Written};
-use graphferry_model::{Error, Mode, Result, RowError, column};
+use graphferry_model::{Error, Mode, Result, Role, RowError, column};
 
 use super::Loader;
 use super::lanes::in_lanes;
@@ -51,19 +51,38 @@ impl Loader<'_, '_> {
     /// Writes the rows of a window that are not `done`, reading back those that were `in_flight`.
     pub(super) fn write_direct(&self, window: &Window, done: &RowSet, in_flight: &RowSet) -> Result<()> {
         for round in window.parts.chunk_by(|a, b| a.round == b.round) {
-            let first = self.sweep(round, 0, self.env.retry_for(), done, in_flight);
+            let sweep = |index, turns, patience| self.sweep(round, index, turns, patience, done, in_flight);
+            // A vertex that changes its label must get the new one first. With none, it would lose its edges.
+            let early = usize::from(self.traits.multi_label && round.iter().any(|part| self.deletes_vertices(part)));
+            if early > 0 {
+                sweep(0, 0..early, self.env.retry_for())?;
+            }
+            let first = sweep(0, early..usize::MAX, self.env.retry_for());
             // A run that stops leaves no row half written, unless the store is what fails.
             let patience = if first.is_ok() { self.env.retry_for() } else { Duration::ZERO };
-            first.and(self.sweep(round, 1, patience, done, in_flight))?;
+            first.and(sweep(1, 0..usize::MAX, patience))?;
         }
         Ok(())
     }
 
-    /// Writes the first or the second sweep of those parts that have one.
-    fn sweep(&self, parts: &[Part], index: usize, patience: Duration, done: &RowSet, in_flight: &RowSet) -> Result<()> {
+    fn deletes_vertices(&self, part: &Part) -> bool {
+        let load = &self.plan.loads[part.load];
+        load.deletes && load.table.role == Role::Vertices
+    }
+
+    /// Writes some `turns` of the first or the second sweep of those parts that have one; see [`Self::by_op`].
+    fn sweep(
+        &self,
+        parts: &[Part],
+        index: usize,
+        turns: Range<usize>,
+        patience: Duration,
+        done: &RowSet,
+        in_flight: &RowSet,
+    ) -> Result<()> {
         let sweeps = parts.iter().filter_map(|part| {
             let sweep = part.sweeps.get(index)?;
-            let halved = (sweep.half == Half::Second).then(|| part.halved(self.ledger.lock().halved()));
+            let halved = (sweep.half == Half::Second).then(|| part.halved(self.ledger.lock().halved())).flatten();
             Some((Rows { part, sweep, op: Op::Write, places: &[], patience }, halved))
         });
         let sweeps: Vec<_> = sweeps.collect();
@@ -76,7 +95,8 @@ impl Loader<'_, '_> {
                 let (piece, row) = all.sweep.order[*place];
                 !is_in(done, *place) && halved.as_ref().is_none_or(|halved| halved[piece as usize][row as usize])
             };
-            for (op, places) in self.by_op(all, places.filter(is_due).collect()) {
+            for (op, mut places) in self.by_op(all, places.collect()).into_iter().take(turns.end).skip(turns.start) {
+                places.retain(is_due);
                 let was_sent = |place: &usize| !self.plan.methods[all.part.load].repeatable && is_in(in_flight, *place);
                 for same in places.chunk_by(|a, b| was_sent(a) == was_sent(b)) {
                     for places in same.chunks(self.batch_rows(all)) {

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use graphferry_connector::{Batch, Delivery, Half, Op, WriteError};
-use graphferry_model::{Error, Mode, Result, RowError};
+use graphferry_model::{Error, Mode, Result, RowError, column};
 
 use super::Loader;
 use super::lanes::in_lanes;
@@ -58,7 +58,10 @@ impl Loader<'_, '_> {
     /// Stubs are not counted, so one that is rejected cannot be set aside.
     pub(super) fn check_stubs(&self, part: &Part, rejected: &[RowError]) -> Result<()> {
         // Under `insert`, a stub that is refused is one that an earlier window made.
-        let refusal = rejected.first().filter(|_| self.plan.loads[part.load].mode != Mode::Insert);
+        let may_exist = self.plan.loads[part.load].mode == Mode::Insert;
+        // Where edges need no vertices, an id that the store cannot hold gets its edges rejected in turn.
+        let is_bad_id = |error: &RowError| self.traits.dangling_is_legal && error.column.as_deref() == Some(column::ID);
+        let refusal = rejected.iter().find(|error| !may_exist && !is_bad_id(error));
         refusal.map_or(Ok(()), |refusal| {
             let label = &part.pieces[0].name.label;
             let error = Error::failed(format!("the target refuses a stub vertex of `{label}`: {}", refusal.reason));

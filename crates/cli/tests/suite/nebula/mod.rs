@@ -66,6 +66,29 @@ fn air_routes_round_trip(path: &str) {
 }
 by_each_path!(air_routes_round_trip);
 
+fn an_end_that_no_stub_can_have_rejects_its_edge(path: &str) {
+    let Some(space) = Space::written_by(path) else { return };
+    let case = Case::new(crate::BINARY, space);
+    case.target.create("FIXED_STRING(4)", "CREATE TAG item(); CREATE EDGE link()");
+    case.write("item.csv", "id\nbolt\n");
+    case.write("link.csv", "from,to\nbolt,nut\nbolt,washer\n");
+    case.command(&["copy", "*.csv", &case.url, "--dangling", "stub"]).exits(3);
+    assert_eq!((case.target.vertices("item").len(), case.target.edges("link").len()), (2, 1));
+}
+by_each_path!(an_end_that_no_stub_can_have_rejects_its_edge);
+
+fn a_vertex_that_changes_its_label_keeps_its_edges(path: &str) {
+    let Some(space) = Space::written_by(path) else { return };
+    let case = Case::new(crate::BINARY, space);
+    case.target.create("INT64", "CREATE TAG item(); CREATE TAG sold(); CREATE EDGE link()");
+    case.target.run("INSERT VERTEX item() VALUES 1:(),2:(); INSERT EDGE link() VALUES 1->2:()");
+    case.write("changes.csv", "~id,~label,~op\n2,item,upsert\n1,sold,upsert\n1,item,delete\n");
+    case.command(&["copy", "changes.csv", &case.url, "--parallel", "1"]).finished(3, 0, 0);
+    let counts = ["item", "sold"].map(|tag| case.target.vertices(tag).len());
+    assert_eq!((counts, case.target.edges("link").len()), ([1, 1], 1));
+}
+by_each_path!(a_vertex_that_changes_its_label_keeps_its_edges: direct, ngql);
+
 fn a_vertex_can_have_several_labels(path: &str) {
     let Some(space) = Space::written_by(path) else { return };
     let case = Case::new(crate::BINARY, space);

@@ -33,7 +33,7 @@ impl Direct {
         // Stable, so that the later row stays the later.
         copies.sort_by_key(|(partition, ..)| *partition);
 
-        let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+        let (mut bytes, mut spans) = (Vec::with_capacity(copies.len() * (64 + 16 * elements.given.len())), Vec::new());
         for share in copies.chunk_by(|a, b| a.0 == b.0) {
             let start = bytes.len();
             share.iter().for_each(|&(_, id, row)| elements.write_thrift(row, id, &mut bytes));

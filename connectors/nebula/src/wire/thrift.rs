@@ -241,8 +241,25 @@ impl<'a> Reader<'a> {
             Wire::I32 => self.array::<4>().map(drop),
             Wire::I64 | Wire::Double => self.array::<8>().map(drop),
             Wire::Binary => self.binary().map(drop),
+            Wire::Struct if self.skip_plain_value() => Ok(()),
             _ => self.skip_nested(wire, depth.checked_sub(1).ok_or(Malformed)?),
         }
+    }
+
+    /// Skips a struct of one number or text, as nearly all of a scan's reply is.
+    #[inline(always)]
+    fn skip_plain_value(&mut self) -> bool {
+        const WORDS: [u8; 2] = [Wire::I64 as u8, Wire::Double as u8];
+        let end = match *self.rest {
+            [wire, ..] if WORDS.contains(&wire) => 3 + 8,
+            [wire, _, _, a, b, c, d, ..] if wire == Wire::Binary as u8 => {
+                3 + 4 + u32::from_be_bytes([a, b, c, d]) as usize
+            }
+            _ => return false,
+        };
+        let Some([0, rest @ ..]) = self.rest.get(end..) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn skip_nested(&mut self, wire: Wire, depth: u32) -> Parsed<()> {

@@ -154,15 +154,18 @@ impl Part {
         Ok(RecordBatch::try_new(self.pieces[0].rows.schema(), columns)?)
     }
 
-    /// By piece and row, whether a row is among these of its first sweep.
-    pub fn halved(&self, numbers: &RowSet) -> Vec<Vec<bool>> {
-        let mut halved: Vec<_> = self.pieces.iter().map(|piece| vec![false; piece.len()]).collect();
+    /// By piece and row, whether a row is among these of its first sweep. `None` if all are.
+    pub fn halved(&self, numbers: &RowSet) -> Option<Vec<Vec<bool>>> {
         let (order, first) = (&self.sweeps[0].order, self.first_row.unwrap_or(0));
+        if numbers.runs().any(|run| run.start <= first && first + order.len() <= run.end) {
+            return None;
+        }
+        let mut halved: Vec<_> = self.pieces.iter().map(|piece| vec![false; piece.len()]).collect();
         let place = |number: usize| number.saturating_sub(first).min(order.len());
         for &(piece, row) in numbers.runs().flat_map(|run| &order[place(run.start)..place(run.end)]) {
             halved[piece as usize][row as usize] = true;
         }
-        halved
+        Some(halved)
     }
 
     fn find_constants(&mut self) {

@@ -41,6 +41,11 @@ pub trait Sink: Send + Sync {
         Ok(false)
     }
 
+    /// Tells a live store from others, however it is addressed, so that a job does not empty its own source.
+    fn store(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Checks that the loads can be done, and says how. A mismatch is a usage error.
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan>;
 

@@ -72,6 +72,8 @@ pub struct Catalog {
     pub exact: bool,
     /// An edge whose end is missing is ordinary here, so a copy keeps it if the target can.
     pub dangling_is_legal: bool,
+    /// Tells a live store from others, however it is addressed: what its sink gives as `store`.
+    pub store: Option<String>,
     /// A version of each input that could change, by name. A resume refuses any difference.
     pub versions: BTreeMap<String, String>,
     /// What was guessed or skipped, one sentence each, for the user to see.

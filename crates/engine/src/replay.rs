@@ -203,6 +203,7 @@ impl Source for Rejects {
             }],
             ordered: true,
             exact: false,
+            store: None,
             dangling_is_legal: false,
             versions: [(self.path.display().to_string(), format!("{} {}", file.len(), modified.as_nanos()))].into(),
             notes: Vec::new(),

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::design::Design;
 pub use self::jobs::run_job;
 use self::native::StoredFallback;
-pub use self::read::online_hosts;
+pub use self::read::{fingerprint, online_hosts};
 pub use self::space::Wishes;
 pub use self::types::{Kind, Shape, VidType};
 pub use self::wait::{Pauses, read_of_leaders, wait_for_all};

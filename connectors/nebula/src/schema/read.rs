@@ -3,6 +3,8 @@
 //! `SHOW CREATE` escapes nothing, so it cannot be parsed alone. Names, defaults and comments are taken from
 //! statements that give them as values, and then serve to find the rest in its text.
 
+use std::collections::BTreeSet;
+
 use std::thread;
 
 use graphferry_model::{Error, Result, Role, Ttl};
@@ -57,6 +59,18 @@ pub fn text(row: &[Value], column: usize) -> Option<String> {
 pub fn online_hosts(graphd: &Graphd) -> Result<u32> {
     let hosts = rows(&graphd.execute_outside("SHOW HOSTS")?)?;
     Ok(hosts.iter().filter(|row| row.iter().any(|value| value.as_str() == Some("ONLINE"))).count() as u32)
+}
+
+/// What tells the space from all others: its name, its id and its cluster's storaged. `None` if it does not exist.
+pub fn fingerprint(graphd: &Graphd) -> Result<Option<String>> {
+    let space = &graphd.endpoint.space;
+    let described = match graphd.execute_outside(format!("DESCRIBE SPACE {}", name(space))) {
+        Err(failure) if failure.class == Class::Unseen => return Ok(None),
+        answer => rows(&answer?)?,
+    };
+    let hosts = rows(&graphd.execute_outside("SHOW HOSTS")?)?;
+    let hosts: BTreeSet<_> = hosts.iter().map(|row| (text(row, 0), row.get(1).and_then(Value::as_int))).collect();
+    Ok(Some(format!("{space} {:?} {hosts:?}", described.first().and_then(|row| row.first()))))
 }
 
 fn rows(answer: &Answer) -> Result<Vec<Row>> {

@@ -65,6 +65,10 @@ impl Sink for Live {
         self.destination.is_empty(role, label, deadline)
     }
 
+    fn store(&self) -> Result<Option<String>> {
+        crate::schema::fingerprint(&self.destination.graphd)
+    }
+
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let destination = &self.destination;
         check_removals(loads)?;

@@ -213,6 +213,7 @@ impl Source for NebulaSource {
         let wanted: Vec<usize> =
             (0..self.labels.len()).filter(|index| chosen.is_empty() || chosen.contains(index)).collect();
         let mut catalog = Catalog { exact: true, dangling_is_legal: true, ..Catalog::default() };
+        catalog.store = crate::schema::fingerprint(&self.graphd)?;
         catalog.selected = chosen.iter().map(|index| vec![wanted.partition_point(|other| other < index)]).collect();
         let space = &self.graphd.endpoint.space;
         for &index in &wanted {

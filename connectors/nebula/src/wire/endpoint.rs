@@ -138,8 +138,8 @@ impl Endpoint {
         }
         let no_host = Error::usage("the address needs the host of a graphd").help(FORM);
         let space = address.path.strip_suffix('/').unwrap_or(&address.path);
-        if space.is_empty() {
-            return Err(Error::usage("the address needs the name of a space").help(FORM));
+        if space.is_empty() || space.contains('/') {
+            return Err(Error::usage("the address needs the name of a space, and nothing after it").help(FORM));
         }
         let ca_file = ca_file.map(|file| context.base_dir.join(file));
         Ok(Self {

@@ -4,7 +4,7 @@ mod faults;
 mod harness;
 mod modes;
 mod paths;
+mod schema;
 mod source;
 mod sst;
 mod values;
-mod schema;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use graphferry_connector::Address;
 use graphferry_job::{Resolver, escape};
 use graphferry_model::{Error, ErrorKind, Result};
 
@@ -17,6 +18,8 @@ impl Session<'_> {
         if let Some(path) = output.filter(|path| path.exists()) {
             return Err(Error::usage(format!("{} already exists", path.display())).help("remove it, or name another"));
         }
+        // The draft prints its target, and a password can be hidden only in an address that parses.
+        endpoints.iter().filter(|text| !text.contains("${")).try_for_each(|text| Address::parse(text).map(drop))?;
         let mut job = graphferry_engine::draft(&job, &self.host)?.redacted();
         self.terminal.end_progress();
         let Some(path) = output else { return terminal::print(&job.to_yaml()?).map(|()| Exit::Success) };

@@ -117,6 +117,8 @@ fn bad_usage_exits_2_and_writes_nothing() {
         ("copy data out.graph --memory 512", "512MiB"),
         ("copy data localhost:9669/shop", "does not start with SCHEME://"),
         ("copy data root:hidden@localhost/shop", "does not start with SCHEME://"),
+        ("init data root:hidden@localhost/shop", "does not start with SCHEME://"),
+        ("copy data nebula://localhost/shop/more", "nothing after it"),
         ("copy data nebula:/localhost/shop", "does not start with SCHEME://"),
         ("query data 'match (v) return v'", "a query is SQL"),
         ("copy missing.csv out.graph", "missing.csv"),

@@ -192,13 +192,24 @@ fn an_end_with_several_tags_gets_the_first_whichever_is_read_sooner() {
 }
 
 #[test]
+fn a_file_with_only_a_header_says_nothing_about_the_type_of_ids() {
+    let space = Nebula::lease();
+    let folder = Folder::new(&space);
+    space.create("INT64", "CREATE TAG a(); CREATE EDGE link()");
+    fs::write(folder.0.path().join("a.csv"), "id\n").unwrap();
+    fs::write(folder.0.path().join("link.csv"), "src,dst\n").unwrap();
+    folder.loads(&["copy", "*.csv", &space.url("")], 0);
+}
+
+#[test]
 fn a_graph_is_replaced_through_graphd_but_never_by_itself() {
     let space = Nebula::lease();
     let folder = Folder::new(&space);
     space.create("INT64", "CREATE TAG a(); CREATE EDGE link()");
     space.run("INSERT VERTEX a() VALUES 1:(), 2:(); INSERT EDGE link() VALUES 1->2:()");
     let (before, url) = (contents(&space), space.url("write=ngql"));
-    let refused = folder.command(&["copy", &space.url(""), &url, "--mode", "replace"]).output().unwrap();
+    let alias = space.url("").replace("127.0.0.1", "localhost");
+    let refused = folder.command(&["copy", &alias, &url, "--mode", "replace"]).output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("the source is the target"), "{refused:?}");
     folder.loads(&["copy", &space.url(""), "backup.graph"], 3);
     space.run("INSERT EDGE link() VALUES 2->1:()");

@@ -153,7 +153,7 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
         table.columns.push(Column::new(column::KEY, Type::Int64));
     }
 
-    let labels = graph.rules.vertex_labels();
+    let (labels, is_blank) = (graph.rules.vertex_labels(), label.feeding.iter().all(|flow| flow.is_blank()));
     for (side, name) in [column::FROM, column::TO].into_iter().enumerate() {
         let end_labels = table.links.iter().filter_map(|link| [&link.from, &link.to][side].as_deref());
         let id_types: Vec<_> =
@@ -164,6 +164,10 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
             // An end that was found is a number if its label's ids are. A missing one can be anything.
             let fits = end.ty == Type::Int64 || seen.dangling == 0 && (stored_type.is_some() || !id_types.is_empty());
             end.ty = if all_numbers && fits { Type::Int64 } else { Type::Text };
+            // With no rows, the type is a guess that the target might refuse.
+            if let Some(stored) = before.filter(|_| is_blank).and_then(|before| before.column(name)) {
+                end.ty = stored.ty.clone();
+            }
         }
     }
 

@@ -5,8 +5,8 @@ mod label;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use graphferry_connector::{AddressParts, Delivery, Load, Sink, Split};
-use graphferry_job::{Endpoint, Mapping, Phase};
+use graphferry_connector::{Delivery, Load, Sink, Split};
+use graphferry_job::{Mapping, Phase};
 use graphferry_model::{Error, Link, Mode, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
@@ -160,8 +160,11 @@ pub fn plan<'a>(
         tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists: before.is_some(), sources });
         loads.push(load);
     }
-    if traits.delivery == Delivery::Direct {
-        check_replaced_are_not_read(&env.job.phases[env.phase], flows, &loads)?;
+    if traits.delivery == Delivery::Direct
+        && loads.iter().any(|load| load.mode == Mode::Replace)
+        && let Some(target) = env.retry(|| sink.store())?
+    {
+        check_replaced_are_not_read(inputs, flows, &loads, &target)?;
     }
     if rewritten {
         for Table { name, .. } in bystanders(&stored, &loads, |load| load.mode == Mode::Replace) {
@@ -238,14 +241,10 @@ fn has_open_key(table: &Table, flows: &Flows) -> bool {
 }
 
 /// Refuses to empty a label before its own rows have been read.
-fn check_replaced_are_not_read(phase: &Phase, flows: &Flows, loads: &[Load]) -> Result<()> {
-    let place = |endpoint: &Endpoint| endpoint.url[AddressParts::of(&endpoint.url).location].to_owned();
-    for flow in &flows.all {
-        let source = flow.mapping.source.as_ref().or(phase.source.as_ref());
+fn check_replaced_are_not_read(inputs: &Inputs, flows: &Flows, loads: &[Load], target: &str) -> Result<()> {
+    for flow in flows.all.iter().filter(|flow| inputs.all[flow.source.0].catalog.store.as_deref() == Some(target)) {
         let is_read = |load: &&Load| flow.mapping.query.is_some() || flow.table.name == load.table.name;
-        if source.is_some_and(|source| place(source) == place(&phase.target))
-            && let Some(load) = loads.iter().filter(|load| load.mode == Mode::Replace).find(is_read)
-        {
+        if let Some(load) = loads.iter().filter(|load| load.mode == Mode::Replace).find(is_read) {
             let message =
                 format!("the source is the target, so `replace` would empty `{}` before it is read", load.table.name);
             return Err(flow.blame(Error::usage(message).help("copy it to a bundle first, and load that"), ".mode"));

@@ -106,7 +106,10 @@ fn partition_values_are_escaped() {
     let values = [["1", "../a=b"], ["2", "∅"], ["3", ""], ["4", &long], ["5", "NULL"], ["6", "../a=b"]];
     let sink = site.start("out?partition_by=name", from_ref(&load)).unwrap();
     let pieces = vec![rows(&load, &values[..2]), rows(&load, &values[2..])];
-    let rejected = sink.write(&Batch { load: 0, number: 0, op: Op::Write, half: Default::default(), rows: pieces }).unwrap().rejected;
+    let rejected = sink
+        .write(&Batch { load: 0, number: 0, op: Op::Write, half: Default::default(), rows: pieces })
+        .unwrap()
+        .rejected;
     assert_eq!(rejected.iter().map(|error| error.row).collect::<Vec<_>>(), [3]);
     sink.commit(&[]).unwrap();
     let folders = ["", "%4EULL", "..%2Fa%3Db", "__HIVE_DEFAULT_PARTITION__"];

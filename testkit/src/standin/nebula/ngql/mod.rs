@@ -20,8 +20,8 @@ use std::sync::Arc;
 use expr::Bindings;
 pub use expr::Expr;
 pub use jobs::Job;
-pub use write::change;
 use parser::Parser;
+pub use write::change;
 
 use super::catalog::{Catalog, Of, Role, Space};
 use super::cluster::{Cluster, Session, Shared};

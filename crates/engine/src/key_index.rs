@@ -134,14 +134,19 @@ impl<const N: usize> KeyIndex<N> {
     /// Brings the slots of some keys into the cache. These loads do not wait for each other, as
     /// those of real look-ups do, and in a large index the waiting is most of the cost.
     pub fn warm(&self, hashes: &[Hash]) {
-        let mut sum = 0;
-        for key in hashes.iter().map(|&hash| key_of(hash)) {
-            if let Some(Shard { slots: Slots::Memory(slots), .. }) = self.shards.get(key[0] as usize % SHARDS) {
-                let at = home(key, slots.len());
-                sum ^= slots.get(at).map_or(0, |slot| slot.key[0]) ^ slots.get(at + 3).map_or(0, |slot| slot.key[0]);
+        const GROUP: usize = 64;
+        for hashes in hashes.chunks(GROUP) {
+            // The addresses come first, since the processor overlaps only loads that are close together.
+            let mut words = [[&0; 2]; GROUP];
+            for (words, key) in words.iter_mut().zip(hashes.iter().map(|&hash| key_of(hash))) {
+                if let Some(Shard { slots: Slots::Memory(slots), .. }) = self.shards.get(key[0] as usize % SHARDS) {
+                    let at = home(key, slots.len());
+                    *words = [at, at + 3].map(|at| slots.get(at).map_or(&0, |slot| &slot.key[0]));
+                }
             }
+            let words = std::hint::black_box(&words).as_flattened();
+            std::hint::black_box(words.iter().fold(0, |sum, &word| sum ^ word));
         }
-        std::hint::black_box(sum);
     }
 
     /// Sets the value of a key.

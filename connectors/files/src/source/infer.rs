@@ -378,6 +378,12 @@ fn plain_number(text: &[u8]) -> Readings {
     const SAFE_DIGITS: usize = 15;
     let count_digits = |text: &[u8]| text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len());
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if let [b'1'..=b'9', rest @ ..] = unsigned
+        && rest.len() >= SAFE_DIGITS
+        && let Some(value) = parse::integer(text)
+    {
+        return if value.unsigned_abs() <= 1 << 53 { LONG | DOUBLE } else { LONG };
+    }
     let whole = count_digits(unsigned);
     if (whole == 0 && !unsigned.starts_with(b".")) || (whole > 1 && unsigned[0] == b'0') {
         return 0;
@@ -385,10 +391,7 @@ fn plain_number(text: &[u8]) -> Readings {
     match &unsigned[whole..] {
         [] if text == b"-0" => DOUBLE,
         [] if whole <= SAFE_DIGITS => LONG | DOUBLE,
-        [] => {
-            parse::integer(text).map_or(0, |value| if value.unsigned_abs() <= 1 << 53 { LONG | DOUBLE } else { LONG })
-        }
-        [b'.'] => 0,
+        [] | [b'.'] => 0,
         [b'.', fraction @ ..] if whole + fraction.len() <= SAFE_DIGITS && count_digits(fraction) == fraction.len() => {
             DOUBLE
         }

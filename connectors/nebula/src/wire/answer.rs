@@ -1,7 +1,5 @@
 //! The rows of a reply.
 
-use std::mem;
-
 use super::thrift::{Malformed, Parsed, Reader, Wire};
 use super::{Failure, Value};
 
@@ -79,11 +77,7 @@ impl Answer {
                 return Err(Malformed.into());
             }
             for slot in &mut row {
-                let old = mem::replace(slot, Value::read(&mut reader)?);
-                // Only these own memory, and the test costs less than a call to drop.
-                if !matches!(old, Value::List(_) | Value::Geography(_)) {
-                    mem::forget(old);
-                }
+                slot.read_over(&mut reader)?;
             }
             reader.stop()?;
             visit(&row);

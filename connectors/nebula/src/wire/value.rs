@@ -59,10 +59,30 @@ pub enum Geography {
     Polygon(Vec<Vec<[f64; 2]>>),
 }
 
+// How the commonest values start.
+const INT: [u8; 3] = [Wire::I64 as u8, 0, 3];
+const FLOAT: [u8; 3] = [Wire::Double as u8, 0, 4];
+const BYTES: [u8; 3] = [Wire::Binary as u8, 0, 5];
+
 impl<'a> Value<'a> {
     #[inline(always)]
     pub fn read(reader: &mut Reader<'a>) -> Parsed<Self> {
         Self::read_within(reader, DEPTH)
+    }
+
+    /// Becomes the next value. A column's values are mostly of one plain kind, and are then changed in place.
+    #[inline(always)]
+    pub fn read_over(&mut self, reader: &mut Reader<'a>) -> Parsed<()> {
+        let mut ahead = reader.clone();
+        match (&mut *self, ahead.array()) {
+            (Self::Int(old), Ok(INT)) => *old = ahead.i64()?,
+            (Self::Float(old), Ok(FLOAT)) => *old = ahead.f64()?,
+            (Self::Bytes(Cow::Borrowed(old)), Ok(BYTES)) => *old = ahead.binary()?,
+            (Self::Empty, Ok([0, ..])) => return reader.stop(),
+            _ => return Self::read(reader).map(|value| *self = value),
+        }
+        *reader = ahead;
+        reader.stop()
     }
 
     #[inline(always)]

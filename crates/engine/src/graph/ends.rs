@@ -122,10 +122,14 @@ impl Graph<'_> {
         let (vertices, labels) = (self.vertices.read(), self.rules.vertex_labels());
         let any_per_label = self.rules.any_per_label();
         let mut located = Vec::with_capacity(ends.hashes().len());
+        let mut last = None;
         for (ids, named) in ends.hashes().chunks(64).zip(ends.named.chunks(64)) {
             vertices.warm(ids);
             for (&id, named) in ids.iter().zip(named) {
+                // Edges often come grouped by an end.
+                let is_same = last.replace((id, named)) == Some((id, named));
                 located.push(match *named {
+                    _ if is_same => located[located.len() - 1],
                     Some(label) => vertices.find(id, label, &labels[label as usize])?,
                     None => vertices.find_any(id, any_per_label)?,
                 });

@@ -125,7 +125,11 @@ impl<'a, 'l> Loader<'a, 'l> {
             passes.iter().enumerate().skip(first).try_for_each(|(step, pass)| {
                 self.fill(pass, std::mem::take(&mut start), known_rows.take(), |window| send(step, Some(window)))?;
                 // Edges wait to learn which vertices the target has refused, unless that cannot matter.
-                if self.graph.is_some_and(Graph::trusts_ends) { Ok(()) } else { send(step + 1, None) }
+                if self.traits.rewrites() || self.graph.is_some_and(Graph::trusts_ends) {
+                    Ok(())
+                } else {
+                    send(step + 1, None)
+                }
             })
         };
         std::thread::scope(|scope| {

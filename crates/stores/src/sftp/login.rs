@@ -16,6 +16,7 @@ use super::known_hosts;
 use crate::environment::Environment;
 
 const CONNECTING: Duration = Duration::from_secs(30);
+const WATCHING: Duration = Duration::from_millis(200);
 /// For one request, which may sync a large file.
 const ANSWERING: u64 = 300;
 
@@ -39,6 +40,18 @@ pub struct Link {
 impl Link {
     pub fn is_open(&self) -> bool {
         !self.ssh.is_closed()
+    }
+
+    /// Waits for some work, but not beyond the connection's end: a request sent just then is never answered.
+    pub async fn watch<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(WATCHING, &mut work).await {
+                Ok(outcome) => return outcome,
+                Err(_) if self.is_open() => {}
+                Err(_) => return Err(Error::transient("the connection was lost")),
+            }
+        }
     }
 
     /// A failure to read or write, which may pass if the connection was the cause.

@@ -45,7 +45,7 @@ impl Sftp {
             };
             *kept = Some(link.clone());
             drop(kept);
-            work(link, join(&self.root, path)).await
+            link.watch(work(link.clone(), join(&self.root, path))).await
         })
     }
 }
@@ -119,15 +119,15 @@ struct Draft {
 impl Upload for Draft {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let file = self.file.as_mut().expect("a file is written before it is finished");
-        wait(async { file.write_all(bytes).await.map_err(|cause| self.link.error(cause)) })
+        wait(self.link.watch(async { file.write_all(bytes).await.map_err(|cause| self.link.error(cause)) }))
     }
 
     fn finish(&mut self) -> Result<()> {
-        wait(async {
+        wait(self.link.watch(async {
             let mut file = self.file.take().expect("a file is finished once");
             file.flush().await.and(file.close().await).map_err(|cause| self.link.error(cause))?;
             rename(&self.link.sftp, &draft(&self.path), &self.path).await
-        })
+        }))
     }
 
     fn abort(&mut self) {
@@ -135,7 +135,7 @@ impl Upload for Draft {
             self.file = None;
             remove(&self.link.sftp, &draft(&self.path)).await
         };
-        wait(removal).ok();
+        wait(self.link.watch(removal)).ok();
     }
 }
 

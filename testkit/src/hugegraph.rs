@@ -66,7 +66,16 @@ impl Rest {
     }
 
     fn must(&self, method: &str, path: &str, body: Option<&Value>) -> Value {
-        self.request(method, path, body).unwrap_or_else(|cause| panic!("{method} {path}: {cause:#}"))
+        // A server that has just started can say that it is too busy, even to its only client.
+        let started = std::time::Instant::now();
+        loop {
+            match self.request(method, path, body) {
+                Err(error) if error.to_string().contains("too busy") && started.elapsed().as_secs() < 60 => {
+                    std::thread::sleep(std::time::Duration::from_millis(100));
+                }
+                reply => return reply.unwrap_or_else(|cause| panic!("{method} {path}: {cause:#}")),
+            }
+        }
     }
 
     /// Sends a GET.

@@ -4,7 +4,6 @@
 //! statements that give them as values, and then serve to find the rest in its text.
 
 use std::collections::BTreeSet;
-
 use std::thread;
 
 use graphferry_model::{Error, Result, Role, Ttl};
@@ -33,7 +32,7 @@ impl Schema {
         let read = |share: &[(Role, String, Vec<Row>)]| -> Result<Vec<Label>> {
             share.iter().map(|(role, name, indexes)| label(graphd, *role, name, indexes)).collect()
         };
-        // Each thread needs a login, which only many labels repay.
+        // Each thread needs a connection, which only many labels repay.
         let shares = names.chunks(names.len().div_ceil(8).max(16));
         let labels = thread::scope(|scope| {
             let threads: Vec<_> = shares.map(|share| scope.spawn(move || read(share))).collect();

@@ -79,23 +79,7 @@ fn literal(text: &str) -> Value<'static> {
 
 fn property(declaration: &str) -> Property {
     let words: Vec<_> = declaration.split(' ').collect();
-    let kind = match words[1] {
-        "bool" => Kind::Bool,
-        "int8" => Kind::Int8,
-        "int16" => Kind::Int16,
-        "int32" => Kind::Int32,
-        "int64" => Kind::Int64,
-        "float" => Kind::Float,
-        "double" => Kind::Double,
-        "string" => Kind::String,
-        "timestamp" => Kind::Timestamp,
-        "date" => Kind::Date,
-        "time" => Kind::Time,
-        "datetime" => Kind::DateTime,
-        "duration" => Kind::Duration,
-        "geography" => Kind::Geography(None),
-        fixed => Kind::FixedString(call(fixed).1.parse().unwrap()),
-    };
+    let kind: Kind = words[1].parse().unwrap();
     let default = declaration.split_once("DEFAULT ").map(|(_, value)| Fallback::Constant(literal(value)));
     let nullable = !declaration.contains("NOT NULL");
     Property { name: words[0].to_owned(), kind, nullable, default, comment: None, ty: Type::Text }

@@ -4,7 +4,6 @@ use arrow::array::{BinaryArray, Float64Array, Int32Array};
 use serde_json::Value as Json;
 
 use super::*;
-use crate::schema::Shape;
 use crate::wire::{Date, Duration, Geography, Time};
 
 fn vectors(file: &str) -> Json {
@@ -22,25 +21,7 @@ fn cases(section: &str) -> Vec<Json> {
 }
 
 fn kind(case: &Json) -> Kind {
-    match case["type"].as_str().unwrap() {
-        "bool" => Kind::Bool,
-        "int8" => Kind::Int8,
-        "int16" => Kind::Int16,
-        "int32" => Kind::Int32,
-        "int64" => Kind::Int64,
-        "float" => Kind::Float,
-        "double" => Kind::Double,
-        "string" => Kind::String,
-        "fixed_string(8)" => Kind::FixedString(8),
-        "timestamp" => Kind::Timestamp,
-        "date" => Kind::Date,
-        "time" => Kind::Time,
-        "datetime" => Kind::DateTime,
-        "duration" => Kind::Duration,
-        "geography" => Kind::Geography(None),
-        "geography(point)" => Kind::Geography(Some(Shape::Point)),
-        other => panic!("{other}"),
-    }
+    case["type"].as_str().unwrap().parse().unwrap()
 }
 
 /// What the server stored in a case, if anything.

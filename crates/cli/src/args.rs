@@ -9,6 +9,8 @@ use graphferry_job::{Dangling, Defines, Interval, Rate, RejectBudget, Settings, 
 use graphferry_model::{Mode, Result};
 use serde::de::DeserializeOwned;
 
+use crate::dialects::{self, ToolCall};
+
 const OVERVIEW: &str = "\
 Endpoints:
   data.csv, 'data/*.parquet', folder/   CSV, TSV, JSON, Parquet or ORC files; options follow as ?name=value
@@ -61,7 +63,7 @@ pub enum Command {
     /// Run a job file
     #[command(after_help = "Example:\n  graphferry run job.yaml -D day=2024-03-01 --max-rejects 0.1%")]
     Run {
-        /// The job file, in YAML or JSON
+        /// The job file, native or another tool's
         job: PathBuf,
         #[command(flatten)]
         variables: Variables,
@@ -94,6 +96,14 @@ pub enum Command {
         /// Write the job to this new file, not to standard output
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
+    },
+    /// Print another tool's job file as a native one
+    #[command(after_help = "Example:\n  graphferry convert importer.yaml > job.yaml")]
+    Convert {
+        /// The job file
+        job: PathBuf,
+        #[command(flatten)]
+        variables: Variables,
     },
     /// Go on with an interrupted run
     #[command(mut_args = hide_what_is_fixed, after_help = "Example:\n  graphferry resume --parallel 2")]
@@ -138,6 +148,9 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Another tool's own command line.
+    #[command(skip)]
+    Tool(ToolCall),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -146,11 +159,18 @@ pub enum Layout {
     Json,
 }
 
-#[derive(Args)]
+/// What a job file is read with.
+#[derive(Args, Default)]
 pub struct Variables {
     /// Give ${NAME} in the job file a value
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = define)]
     defines: Vec<(String, String)>,
+    /// The tool that the job file was written for [default: detected]
+    #[arg(long, value_name = "TOOL", value_parser = PossibleValuesParser::new(dialects::names()))]
+    pub dialect: Option<String>,
+    /// That tool's own flags
+    #[arg(last = true, value_name = "TOOL'S FLAGS")]
+    pub tool_flags: Vec<String>,
 }
 
 impl Variables {
@@ -163,7 +183,7 @@ fn define(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Flags {
     /// Write the report to this file as JSON
     #[arg(long, value_name = "FILE")]
@@ -247,6 +267,9 @@ const NOT_A_FLAG: char = '\0';
 
 /// Reads the process's arguments.
 pub fn parse() -> Result<Cli, clap::Error> {
+    if let Some(call) = ToolCall::parse(std::env::args_os().collect()) {
+        return call.map(|call| Cli { state_dir: call.path("state-dir"), quiet: false, command: Command::Tool(call) });
+    }
     let mark = |argument: std::ffi::OsString| match argument.to_str() {
         Some(text) if text.starts_with("-?") && text.contains('=') => format!("{NOT_A_FLAG}{text}").into(),
         _ => argument,
@@ -256,7 +279,7 @@ pub fn parse() -> Result<Cli, clap::Error> {
         Command::Copy { endpoints, .. } | Command::Init { endpoints, .. } => endpoints.as_mut_slice(),
         Command::Plan { arguments, .. } => arguments,
         Command::Inspect { endpoint, .. } | Command::Query { endpoint, .. } => std::slice::from_mut(endpoint),
-        Command::Run { .. } | Command::Resume { .. } | Command::Replay { .. } => &mut [],
+        _ => &mut [],
     };
     endpoints.iter_mut().for_each(|endpoint| endpoint.retain(|c| c != NOT_A_FLAG));
     Ok(cli)

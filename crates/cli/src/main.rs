@@ -6,9 +6,11 @@
 mod args;
 mod commands;
 mod connectors;
+mod dialects;
 mod report_file;
 mod terminal;
 
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -28,13 +30,25 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// How the process ends.
 #[derive(Clone, Copy)]
 enum Exit {
-    Success = 0,
-    Failed = 1,
-    Usage = 2,
-    Rejects = 3,
+    Success,
+    Failed,
+    Usage,
+    Rejects,
+    /// As the tool that we stand in for would.
+    AsTool(u8),
 }
 
 impl Exit {
+    fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Rejects => 3,
+            Self::AsTool(code) => code,
+        }
+    }
+
     fn after(error: &Error) -> Self {
         match error.kind {
             ErrorKind::Usage => Self::Usage,
@@ -46,7 +60,7 @@ impl Exit {
 
 fn main() -> ExitCode {
     let exit = match args::parse() {
-        Ok(cli) => std::panic::catch_unwind(|| run(cli)).unwrap_or_else(|_| {
+        Ok(cli) => std::panic::catch_unwind(AssertUnwindSafe(|| run(cli))).unwrap_or_else(|_| {
             terminal::error(&Error::failed("this is a bug in graphferry").help("please report the lines above"), None);
             Exit::Failed
         }),
@@ -60,7 +74,7 @@ fn main() -> ExitCode {
             Exit::Usage
         }
     };
-    ExitCode::from(exit as u8)
+    ExitCode::from(exit.code())
 }
 
 fn run(cli: args::Cli) -> Exit {
@@ -70,7 +84,8 @@ fn run(cli: args::Cli) -> Exit {
     let outcome = watch_signals(&stop).and_then(|signalled| {
         let state_dir = std::path::absolute(cli.state_dir.as_deref().unwrap_or(".graphferry".as_ref()))?;
         let host = Host { connectors: &opener, monitor: &terminal, state_dir, stop };
-        let session = Session { host, terminal: &terminal, opener: &opener, state_dir: cli.state_dir, file: None };
+        let session =
+            Session { host, terminal: &terminal, opener: &opener, state_dir: cli.state_dir, file: None, foreign: None };
         Ok(terminal.while_showing_progress(&signalled, || session.execute(cli.command)))
     });
     outcome.unwrap_or_else(|error| {
@@ -83,7 +98,7 @@ fn run(cli: args::Cli) -> Exit {
 fn watch_signals(stop: &Arc<AtomicBool>) -> Result<Arc<AtomicBool>> {
     let signalled = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, Exit::Failed as i32, signalled.clone())?;
+        signal_hook::flag::register_conditional_shutdown(signal, Exit::Failed.code().into(), signalled.clone())?;
         signal_hook::flag::register(signal, signalled.clone())?;
         signal_hook::flag::register(signal, stop.clone())?;
     }

@@ -20,6 +20,12 @@ impl Endpoint {
         Self { url: url.into(), options: BTreeMap::new() }
     }
 
+    /// The endpoint with one more option, whose value holds no variable.
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.options.insert(name.to_owned(), crate::escape(&value.to_string()));
+        self
+    }
+
     /// Whether it names nothing.
     pub fn is_empty(&self) -> bool {
         self.url.is_empty()

@@ -29,6 +29,16 @@ impl Job {
         job
     }
 
+    /// Puts back what [`Job::redacted`] removed. An endpoint that was edited since gets nothing, so
+    /// a secret never goes to another server than the one that it was written for.
+    pub fn restore_secrets(&mut self, written: &[Endpoint]) {
+        for endpoint in self.endpoints_mut() {
+            if let Some(original) = written.iter().find(|original| original.redacted() == *endpoint) {
+                *endpoint = original.clone();
+            }
+        }
+    }
+
     /// Every source and target.
     pub fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut Endpoint> {
         self.phases.iter_mut().flat_map(|phase| {

@@ -17,7 +17,7 @@ mod units;
 mod variables;
 
 pub use endpoint::Endpoint;
-pub use file::{JobFile, json_schema};
+pub use file::{JobFile, json_schema, tree};
 pub use job::{Job, Phase};
 pub use mapping::{Columns, End, Label, Mapping, Properties};
 pub use resolve::{Resolver, Surroundings};

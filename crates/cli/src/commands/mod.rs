@@ -2,15 +2,17 @@
 
 mod endpoints;
 mod init;
+mod job_file;
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use graphferry_engine::{Host, Report, Run, Status};
 use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
 use graphferry_model::{Error, ErrorKind, Place, Result};
 use serde_json::json;
 
+use self::job_file::Foreign;
 use crate::Exit;
 use crate::args::{Command, Flags, Layout, Variables};
 use crate::connectors::Opener;
@@ -26,6 +28,8 @@ pub struct Session<'a> {
     pub state_dir: Option<PathBuf>,
     /// The job file, once it has been read, for errors to point into.
     pub file: Option<JobFile>,
+    /// What else is known of it, if it is another tool's.
+    pub foreign: Option<Foreign>,
 }
 
 impl Session<'_> {
@@ -35,7 +39,8 @@ impl Session<'_> {
             Command::Copy { endpoints, flags } => self
                 .load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints, flags.mode)?, &session.host))),
             Command::Run { job, variables, flags } => {
-                self.load(&flags, true, |session| Ok(Run::new(session.read_job(&job, &variables)?, &session.host)))
+                let job = self.read_job(&job, &variables);
+                self.run_job(job, &flags)
             }
             Command::Resume { run, variables, flags } => self.load(&flags, true, |session| {
                 if let Some(flag) = flags.fixed() {
@@ -50,14 +55,18 @@ impl Session<'_> {
                 self.load(&flags, false, |session| Ok(Run::new(query_job(endpoint, sql, format)?, &session.host)))
             }
             Command::Plan { arguments, variables, flags } => self.plan(&arguments, &variables, &flags),
+            Command::Convert { job, variables } => self.convert(&job, &variables),
+            Command::Tool(call) => return self.stand_in(&call),
             Command::Init { endpoints, output } => self.init(&endpoints, output.as_deref()),
             Command::Inspect { endpoint, format } => self.inspect(endpoint, format),
         };
-        outcome.unwrap_or_else(|error| {
-            self.terminal.end_progress();
-            terminal::error(&self.locate(error.clone()), self.file.as_ref());
-            Exit::after(&error)
-        })
+        outcome.unwrap_or_else(|error| self.fail(&error))
+    }
+
+    fn fail(&self, error: &Error) -> Exit {
+        self.terminal.end_progress();
+        terminal::error(&self.locate(error.clone()), self.file.as_ref());
+        Exit::after(error)
     }
 
     /// Executes the run that `start` gives. A `summary` is printed even if all went well.
@@ -68,11 +77,15 @@ impl Session<'_> {
         if !summary {
             self.terminal.drop_notes();
         }
-        let mut report = run.execute(&self.host);
+        let mut report = match &self.foreign {
+            Some(foreign) => foreign.watch(self.terminal, || run.execute(&self.host))?,
+            None => run.execute(&self.host),
+        };
         self.terminal.end_progress();
         report.error = report.error.map(|error| self.locate(error));
         let saved = report_file.map_or(Ok(()), |file| file.write(&report));
         let exit = self.conclude(&report, summary && !self.terminal.quiet);
+        self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report))?;
         saved.map(|()| exit)
     }
 
@@ -117,6 +130,7 @@ impl Session<'_> {
     /// The error as it is shown and reported: with a line of the job file, and with no secret.
     fn locate(&self, error: Error) -> Error {
         let error = Error { message: hide_secrets(&error.message), ..error };
+        let error = self.foreign.iter().fold(error, |error, foreign| foreign.locate(error));
         match &self.file {
             Some(file) => file.locate(error),
             // The user wrote no keys, so their paths would mean nothing.
@@ -134,24 +148,14 @@ impl Session<'_> {
         shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_else(|_| words.join(" "))
     }
 
-    fn read_job(&mut self, path: &Path, variables: &Variables) -> Result<Job> {
-        self.file.insert(JobFile::read(path)?).job(&variables.defines(), &|name| std::env::var(name).ok())
-    }
-
-    /// A stored job has no secrets. Those that its file no longer gives are asked for when needed.
-    fn with_secrets(&mut self, mut run: Run, variables: &Variables) -> Run {
-        let path = run.job.file.as_deref().filter(|path| path.is_file());
-        self.file = path.and_then(|path| JobFile::read(terminal::near(path)).ok());
-        if let Some(file) = &self.file {
-            file.restore_secrets(&mut run.job, &variables.defines());
-        }
-        run
-    }
-
     fn plan(&mut self, arguments: &[String], variables: &Variables, flags: &Flags) -> Result<Exit> {
         let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
         let job = match arguments {
-            [path] if [".yaml", ".yml", ".json"].iter().any(|end| path.to_lowercase().ends_with(end)) => {
+            [path]
+                if [".yaml", ".yml", ".json", ".conf", ".config"]
+                    .iter()
+                    .any(|end| path.to_lowercase().ends_with(end)) =>
+            {
                 self.read_job(path.as_ref(), variables)
             }
             [path] => self
@@ -160,13 +164,20 @@ impl Session<'_> {
             _ if !variables.defines().is_empty() => Err(Error::usage("-D needs a job file")),
             endpoints => self.copy_job(endpoints, flags.mode),
         };
+        self.show_plan(job, flags, report_file)
+    }
+
+    fn show_plan(&self, job: Result<Job>, flags: &Flags, report_file: Option<ReportFile>) -> Result<Exit> {
         // The plan lists its notes itself.
         self.terminal.drop_notes();
         let phases = job.and_then(|mut job| {
             flags.apply(&mut job.settings)?;
             graphferry_engine::plan(&job, &self.host)
         });
-        let phases = phases.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let mut phases = phases.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        if let Some((foreign, first)) = self.foreign.as_ref().zip(phases.first_mut()) {
+            first.notes.extend(foreign.notes());
+        }
         self.terminal.end_progress();
         report_file.map_or(Ok(()), |file| file.write(&json!({ "status": "planned", "phases": phases })))?;
         if flags.report.as_deref() != Some("-".as_ref()) {

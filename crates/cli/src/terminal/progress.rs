@@ -74,6 +74,11 @@ impl Terminal {
         screen.bar.take().inspect(ProgressBar::finish_and_clear);
     }
 
+    /// The latest figures.
+    pub fn latest(&self) -> Option<Progress> {
+        self.screen().latest.as_ref().map(|stage| stage.progress)
+    }
+
     /// Prints no notes from now on.
     pub fn drop_notes(&self) {
         self.screen().shows_notes = false;

@@ -3,7 +3,7 @@
 mod decode;
 mod expand;
 mod print;
-mod tree;
+pub mod tree;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -90,6 +90,16 @@ impl JobFile {
         Self { path: path.into(), text: text.as_ref().replace("\r\n", "\n").replace('\r', "\n") }
     }
 
+    /// The file, as the user named it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its text, with `\n` after each line.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The job that the file describes. Variables come from `defines`, then from `environment`.
     pub fn job(&self, defines: &Defines, environment: &dyn Fn(&str) -> Option<String>) -> Result<Job> {
         self.build(defines, environment).map_err(|error| self.locate(error))
@@ -127,8 +137,7 @@ impl JobFile {
         Node::parse(&self.text).and_then(|root| root.decode()).map_err(|error| self.locate(error))
     }
 
-    /// Puts back what [`Job::redacted`] removed. An endpoint that was edited since gets nothing, so
-    /// a secret never goes to another server than the one that it was written for.
+    /// Puts back what [`Job::redacted`] removed, as far as the file can still be read.
     pub fn restore_secrets(&self, job: &mut Job, defines: &Defines) {
         fn collect(node: &Node, part: Part, expander: &mut Expander, found: &mut Vec<Endpoint>) {
             match &node.value {
@@ -144,11 +153,7 @@ impl JobFile {
         let mut written = Vec::new();
         let mut expander = Expander { defines, environment: &|_| None, used: BTreeSet::new() };
         collect(&root, Part::Phase, &mut expander, &mut written);
-        for endpoint in job.endpoints_mut() {
-            if let Some(original) = written.iter().find(|original| original.redacted() == *endpoint) {
-                *endpoint = original.clone();
-            }
-        }
+        job.restore_secrets(&written);
     }
 
     /// Turns an error's [`Place::Job`] into this file's line and column.

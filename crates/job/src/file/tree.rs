@@ -5,13 +5,14 @@ use std::collections::{HashMap, HashSet};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle};
 use graphferry_model::Error;
 
-const MAX_DEPTH: usize = 32;
+/// The deepest that lists and maps may be nested.
+pub const MAX_DEPTH: usize = 32;
 /// The most memory that a tree may take, with its aliases copied out.
-const MAX_WEIGHT: usize = 64 << 20;
+pub const MAX_WEIGHT: usize = 64 << 20;
 
 /// A line and a column, both from 1.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Position(pub u64, pub u64);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(pub u64, pub u64);
 
 impl Position {
     fn of(marker: &Marker) -> Self {
@@ -23,37 +24,50 @@ impl Position {
         if error.place.is_some() { error } else { error.at("", self.0, Some(self.1)) }
     }
 
+    /// A usage error here.
     pub fn refuse<T>(self, message: impl Into<String>, help: impl Into<String>) -> Result<T, Error> {
         Err(self.mark(Error::usage(message).help(help)))
     }
 }
 
+/// A value, and where it starts.
 #[derive(Clone)]
-pub(super) struct Node {
+pub struct Node {
+    /// Where it starts.
     pub at: Position,
+    /// What it is.
     pub value: Value,
 }
 
+/// What a node holds.
 #[derive(Clone)]
-pub(super) enum Value {
-    /// `plain` text had no quotes, so it can also mean null.
+pub enum Value {
+    /// Any single value.
     Text {
+        /// As it was written, but for quotes and escapes.
         text: String,
+        /// It had no quotes, so it can also mean null or a number.
         plain: bool,
     },
+    /// Values in order.
     List(Vec<Node>),
+    /// Keys and their values, in order.
     Map(Vec<Entry>),
 }
 
+/// A key and its value.
 #[derive(Clone)]
-pub(super) struct Entry {
+pub struct Entry {
+    /// The key.
     pub key: String,
+    /// Where the key starts.
     pub at: Position,
+    /// The value.
     pub node: Node,
 }
 
 impl Node {
-    /// Parses the one document of a text.
+    /// Parses the one YAML document of a text.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut builder = Builder { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
         let mut root = None;
@@ -79,14 +93,17 @@ impl Node {
         matches!(&self.value, Value::Text { text, plain: true } if text.is_empty())
     }
 
+    /// Whether it is a bare `null` or `~`.
     pub fn is_null(&self) -> bool {
         matches!(&self.value, Value::Text { text, plain: true } if text == "~" || text == "null")
     }
 
+    /// Those of a map; none for anything else.
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
+    /// The entry of a map that has this key.
     pub fn get(&self, key: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| entry.key == key)
     }

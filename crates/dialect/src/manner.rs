@@ -1,0 +1,60 @@
+//! What a tool prints and exits with.
+
+use std::path::Path;
+use std::time::Duration;
+
+use graphferry_model::{Error, Result, Role};
+
+/// How a tool tells of a run. The text that it returns goes to standard output; it writes its own log files.
+pub trait Manner: Sync {
+    /// The time between two [`tick`](Manner::tick)s, if the tool reports as it goes.
+    fn interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Called before the run. An error stops it.
+    fn begin(&self) -> Result<String> {
+        Ok(String::new())
+    }
+
+    /// Tells how far the run is. `share` of it is done, if that is known.
+    fn tick(&self, _elapsed: Duration, _tally: Tally, _share: Option<f64>) -> Result<String> {
+        Ok(String::new())
+    }
+
+    /// Tells how the run ended.
+    fn conclude(&self, outcome: &Outcome) -> Result<String>;
+
+    /// The tool's exit code for a run that failed, or had more rejects than the job allows.
+    fn failure_code(&self, _outcome: &Outcome) -> u8 {
+        1
+    }
+}
+
+/// What became of some rows, counted after fan-out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The sum of the others.
+    pub read: u64,
+    /// Rows that the target acknowledged.
+    pub written: u64,
+    /// Rows in the rejects file.
+    pub rejected: u64,
+    /// Rows that the job left out.
+    pub filtered: u64,
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome<'a> {
+    /// The time that it took.
+    pub elapsed: Duration,
+    /// What became of all rows.
+    pub tally: Tally,
+    /// The same for each table or label at the target.
+    pub tables: Vec<(&'a str, Role, Tally)>,
+    /// The file of rejected rows, if there are any.
+    pub rejects: Option<&'a Path>,
+    /// Why it failed, if it did.
+    pub error: Option<&'a Error>,
+}

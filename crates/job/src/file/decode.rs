@@ -16,7 +16,7 @@ impl Node {
 
 /// Serde's errors in our words. None quotes a value, which could be a secret.
 #[derive(Debug)]
-pub(super) struct Fault(Error);
+pub struct Fault(Error);
 
 impl Fault {
     fn at(self, position: Position) -> Self {

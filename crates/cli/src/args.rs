@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use graphferry_job::{Dangling, Defines, Interval, Rate, RejectBudget, Settings, Size};
+use graphferry_job::{Dangling, Defines, Hours, Interval, Rate, RejectBudget, Settings, Size};
 use graphferry_model::{Mode, Result};
 use serde::de::DeserializeOwned;
 
@@ -209,6 +209,12 @@ pub struct Flags {
     /// The most to write in a second: rows (5000) or bytes (10MB)
     #[arg(long)]
     rate: Option<Rate>,
+    /// A lower rate for some hours, as in 'mon-fri 08:00-20:00=5000'; repeat it for more
+    #[arg(long, value_name = "HOURS=RATE", value_parser = rate_during)]
+    rate_during: Vec<(Hours, Rate)>,
+    /// The time that the job's snapshot is from; its topic is read again from then
+    #[arg(long, value_name = "TIME")]
+    snapshot_time: Option<String>,
     /// The memory budget [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
@@ -218,6 +224,11 @@ pub struct Flags {
     /// How long to keep trying a store that fails [default: 1min]
     #[arg(long, value_name = "TIME")]
     retry_for: Option<Interval>,
+}
+
+fn rate_during(text: &str) -> Result<(Hours, Rate), &'static str> {
+    let (hours, rate) = text.split_once('=').ok_or("write HOURS=RATE, as in 'mon-fri 08:00-20:00=5000'")?;
+    Ok((hours.parse()?, rate.trim().parse()?))
 }
 
 /// One of some words, read as a job file would read it.
@@ -253,6 +264,12 @@ impl Flags {
             rejects: self.rejects.as_ref().map(std::path::absolute).transpose()?.or(job.rejects),
             parallel: self.parallel.map(NonZeroUsize::get).or(job.parallel),
             rate: self.rate.or(job.rate),
+            rate_during: if self.rate_during.is_empty() {
+                job.rate_during
+            } else {
+                self.rate_during.iter().cloned().collect()
+            },
+            snapshot_time: self.snapshot_time.clone().or(job.snapshot_time),
             memory: self.memory.map(|size| size.0).or(job.memory),
             checkpoint_every: self.checkpoint_every.map(|interval| interval.0).or(job.checkpoint_every),
             retry_for: self.retry_for.map(|interval| interval.0).or(job.retry_for),

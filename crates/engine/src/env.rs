@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
 use graphferry_connector::{Context, Sink};
-use graphferry_job::{Job, Settings};
+use graphferry_job::{Job, Rate, Settings};
 use graphferry_model::{Error, ErrorKind, Result};
 
 use crate::Host;
@@ -55,6 +56,12 @@ impl Env<'_> {
         let free = self.memory().saturating_sub(BASE_MEMORY + queues_and_connectors + held);
         // The allocator keeps freed buffers for a while, beside the new ones.
         (free / 4 * 3).max(self.memory() / 8)
+    }
+
+    /// The limits on writing that hold at this moment.
+    pub fn rates(&self) -> impl Iterator<Item = Rate> {
+        let Settings { rate, rate_during, .. } = self.settings();
+        rate_during.iter().filter(|(hours, _)| hours.contain(Utc::now())).map(|(_, rate)| *rate).chain(*rate)
     }
 
     /// How long to keep trying a store that fails.

@@ -8,6 +8,7 @@ mod check;
 mod endpoint;
 mod file;
 mod forms;
+mod hours;
 mod job;
 mod mapping;
 mod resolve;
@@ -18,6 +19,7 @@ mod variables;
 
 pub use endpoint::Endpoint;
 pub use file::{JobFile, json_schema, tree};
+pub use hours::Hours;
 pub use job::{Job, Phase};
 pub use mapping::{Columns, End, Label, Mapping, Properties};
 pub use resolve::{Resolver, Surroundings};

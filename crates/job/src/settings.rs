@@ -1,13 +1,15 @@
 //! Settings of a whole job. Each is also a flag, and the flag wins.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use graphferry_model::Mode;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Interval, Size, units};
+use crate::{Columns, Hours, Interval, Size, units};
 
 /// How a job runs. What is left out has a default that the engine knows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +37,10 @@ pub struct Settings {
     /// The most to write in a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<Rate>,
+    /// Lower rates for some hours, as in `mon-fri 08:00-20:00: 5000`. They do not slow a stream that is followed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Rate>")]
+    pub rate_during: IndexMap<Hours, Rate>,
     /// The memory budget. Default: 512 MiB.
     #[serde(skip_serializing_if = "Option::is_none", with = "units::size")]
     #[schemars(with = "Option<Size>")]
@@ -51,6 +57,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none", with = "units::interval")]
     #[schemars(with = "Option<Interval>")]
     pub wait_for_ends: Option<Duration>,
+    /// The time that the data of the first phases is from, where the last phase follows a topic: a timestamp, or SQL that
+    /// gives one. After each load of them, the topic is read again from that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_time: Option<String>,
 }
 
 /// What becomes of an edge whose end is neither in the run nor at the target.

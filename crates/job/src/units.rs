@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::forms::Scalar;
-use crate::{Rate, RejectBudget};
+use crate::{Hours, Rate, RejectBudget};
 
 /// Units and their sizes. An amount is printed in the first that divides it.
 type Units = [(&'static str, u64)];
@@ -169,6 +169,7 @@ macro_rules! as_text {
 }
 
 as_text!(Size: ["512MiB", "2GB"], Interval: ["200ms", "5min"], Rate: [5000, "10MB"], RejectBudget: [100, "1%"]);
+as_text!(Hours: ["mon-fri 08:00-20:00"]);
 
 /// A `serde(with)` module that stores an optional plain value with its unit.
 macro_rules! with_unit {

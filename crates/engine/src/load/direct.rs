@@ -10,6 +10,7 @@ use graphferry_connector::{Batch, Fate, Half, Op, WriteError, Written};
 use graphferry_model::{Error, Mode, Result, Role, RowError, column};
 
 use super::Loader;
+use super::flow_control::Pacer;
 use super::lanes::in_lanes;
 use super::window::{Part, Sweep, Window};
 use crate::env::Backoff;
@@ -112,7 +113,7 @@ impl Loader<'_, '_> {
 
     fn batch_rows(&self, Rows { part, sweep, .. }: Rows) -> usize {
         let row_bytes = part.bytes.div_ceil(sweep.order.len()).max(1);
-        self.limiter.rows().min(self.traits.max_bytes / row_bytes).min(self.pacer.burst(row_bytes)).max(1)
+        self.limiter.rows().min(self.traits.max_bytes / row_bytes).min(Pacer::burst(self.env, row_bytes)).max(1)
     }
 
     /// Cuts a sweep into stretches of about a batch. The rows of one element stay in one stretch, and

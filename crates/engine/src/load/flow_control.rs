@@ -143,38 +143,37 @@ impl Drop for Permit<'_> {
     }
 }
 
-/// Keeps writes under a rate.
+/// Keeps writes under the job's rates.
 pub struct Pacer {
-    rate: Option<Rate>,
     /// When the writes so far will have been paid for.
     paid: Mutex<Instant>,
 }
 
 impl Pacer {
-    /// A pacer for a rate, or one that never waits.
-    pub fn new(rate: Option<Rate>) -> Self {
-        Self { rate, paid: Mutex::new(Instant::now()) }
+    /// A pacer that owes nothing.
+    pub fn new() -> Self {
+        Self { paid: Mutex::new(Instant::now()) }
     }
 
     /// The most rows of `row_bytes` each that go out in one burst: a tenth of a second's worth.
-    pub fn burst(&self, row_bytes: usize) -> usize {
-        match self.rate {
-            Some(Rate::Rows(rate)) => (rate as usize / 10).max(1),
-            Some(Rate::Bytes(rate)) => (rate as usize / 10 / row_bytes).max(1),
-            None => usize::MAX,
-        }
+    pub fn burst(env: &Env, row_bytes: usize) -> usize {
+        let rows = |rate| match rate {
+            Rate::Rows(rate) => rate as usize / 10,
+            Rate::Bytes(rate) => rate as usize / 10 / row_bytes,
+        };
+        env.rates().map(rows).min().map_or(usize::MAX, |rows| rows.max(1))
     }
 
     /// Waits until these rows may be written.
     pub fn pace(&self, env: &Env, rows: usize, bytes: usize) -> Result<()> {
-        let seconds = match self.rate {
-            Some(Rate::Rows(rate)) => rows as f64 / rate.max(1) as f64,
-            Some(Rate::Bytes(rate)) => bytes as f64 / rate.max(1) as f64,
-            None => return Ok(()),
+        let time = |rate| match rate {
+            Rate::Rows(rate) => Duration::from_secs_f64(rows as f64 / rate.max(1) as f64),
+            Rate::Bytes(rate) => Duration::from_secs_f64(bytes as f64 / rate.max(1) as f64),
         };
+        let Some(time) = env.rates().map(time).max() else { return Ok(()) };
         let mut paid = self.paid.lock();
         // The time that the last write took counts towards this one, but idle time is not saved up.
-        *paid = Instant::now().max(*paid + Duration::from_secs_f64(seconds));
+        *paid = Instant::now().max(*paid + time);
         let due = *paid;
         drop(paid);
         env.sleep_until(due)

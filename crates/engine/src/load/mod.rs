@@ -67,7 +67,7 @@ impl<'a, 'l> Loader<'a, 'l> {
     ) -> Self {
         let traits = sink.traits();
         let loads = plan.names().zip(0..).collect();
-        let (limiter, pacer) = (Limiter::new(&traits, env.settings().parallel), Pacer::new(env.settings().rate));
+        let (limiter, pacer) = (Limiter::new(&traits, env.settings().parallel), Pacer::new());
         Self {
             env,
             sink,

@@ -137,6 +137,22 @@ fn a_store_that_never_answers_fails_the_run_with_nothing_counted() {
 }
 
 #[test]
+fn the_lowest_rate_of_the_hour_holds_and_no_other() {
+    let later = chrono::Utc::now() + chrono::TimeDelta::days(3);
+    let rates = [("00:00-24:00".to_owned(), 1000), (later.format("%a 00:00-24:00 UTC").to_string(), 1)];
+    let rate_during = rates.into_iter().map(|(hours, rate)| (hours.parse().unwrap(), Rate::Rows(rate))).collect();
+    let started = Instant::now();
+    let report = World::new(vec![nodes(300, |_| 1)], Faults::default()).copy(Settings {
+        rate: Some(Rate::Rows(1_000_000)),
+        rate_during,
+        ..Settings::default()
+    });
+    assert_eq!(report.counts.written, 300);
+    // At one row a second, it would take five minutes.
+    assert!((Duration::from_millis(200)..Duration::from_secs(290)).contains(&started.elapsed()));
+}
+
+#[test]
 fn a_rate_is_never_exceeded() {
     let started = Instant::now();
     let report = World::new(vec![nodes(300, |_| 1)], Faults::default())

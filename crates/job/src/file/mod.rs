@@ -23,7 +23,7 @@ use crate::{Defines, Endpoint, Job, Phase, Settings, secrets};
 const MAX_BYTES: u64 = 8 << 20;
 
 const PHASE_KEYS: [&str; 7] = ["source", "target", "before", "vertices", "edges", "tables", "after"];
-const SETTING_KEYS: [&str; 11] = [
+const SETTING_KEYS: &[&str] = &[
     "mode",
     "dangling",
     "labels",
@@ -31,10 +31,12 @@ const SETTING_KEYS: [&str; 11] = [
     "rejects",
     "parallel",
     "rate",
+    "rate_during",
     "memory",
     "checkpoint_every",
     "retry_for",
     "wait_for_ends",
+    "snapshot_time",
 ];
 
 /// A graphferry job: where rows come from, what they become, and where they go.
@@ -111,7 +113,7 @@ impl JobFile {
             return root.at.refuse("this is not a job file", "a job has keys such as `source:` and `target:`");
         };
         entries.retain(|entry| !entry.key.starts_with("x-") && entry.key != "$schema");
-        let known = [PHASE_KEYS.as_slice(), &["phases"], &SETTING_KEYS].concat();
+        let known = [PHASE_KEYS.as_slice(), &["phases"], SETTING_KEYS].concat();
         if let Some(Entry { key, at, .. }) = entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
             return Err(at.mark(Error::unknown("key", key, known)));
         }
@@ -125,7 +127,7 @@ impl JobFile {
         let job = Job {
             base_dir: file.parent().unwrap_or(&file).to_owned(),
             phases: phases(&root)?,
-            settings: only(&root, &SETTING_KEYS).decode()?,
+            settings: only(&root, SETTING_KEYS).decode()?,
             file: Some(file),
         };
         job.check()?;

@@ -114,6 +114,7 @@ pub fn follow(env: &Env, phase: &Phase, mut inputs: Inputs, sink: &dyn Sink, mut
     // Nobody may be watching, and a stream can always catch up.
     let mut job = Job::clone(env.job);
     job.settings.retry_for = job.settings.retry_for.or(is_endless.then_some(FOREVER));
+    job.settings.rate_during.clear();
     let env = &Env { job: &job, dir: env.dir.clone(), ..*env };
     books.ledger.keep_rejects()?;
     let stored = env.retry(|| sink.describe())?;

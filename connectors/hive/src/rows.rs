@@ -6,7 +6,7 @@ use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::{filter_record_batch, take};
 use graphferry_connector::{BadRow, Chunk};
 use graphferry_model::cast::Converted;
-use graphferry_model::{Error, Origins, Positions, Result, RowError, Table, Type, text};
+use graphferry_model::{Error, Origins, Result, RowError, Table, Type, text};
 use serde_json::{Map, Value};
 
 use crate::table::HiveTable;
@@ -74,10 +74,7 @@ impl<'a> Output<'a> {
         let bad: Vec<BadRow> = bad.collect();
         if !bad.is_empty() {
             let good = (0..count).filter(|row| !faults.contains_key(row));
-            origins.positions = Positions::Each(match &origins.positions {
-                Positions::From(first) => good.map(|row| first + row as u64).collect(),
-                Positions::Each(all) => good.map(|row| all[row]).collect(),
-            });
+            origins = origins.take(&good.map(|row| row as u32).collect::<Vec<_>>());
             let good: BooleanArray = (0..count).map(|row| Some(!faults.contains_key(&row))).collect();
             rows = filter_record_batch(&rows, &good)?;
         }

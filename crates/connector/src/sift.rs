@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
-use graphferry_model::{Column, Origins, Positions, Result, RowError, Table, text};
+use graphferry_model::{Column, Origins, Result, RowError, Table, text};
 use serde_json::Value;
 
 use crate::{BadRow, Chunk};
@@ -41,10 +41,7 @@ impl Chunk {
         if !bad.is_empty() {
             let good: BooleanArray = (0..count).map(|row| Some(!bad.contains_key(&row))).collect();
             rows = filter_record_batch(&rows, &good)?;
-            origins.positions = Positions::Each(match &origins.positions {
-                Positions::From(first) => good.values().set_indices().map(|row| first + row as u64).collect(),
-                Positions::Each(each) => good.values().set_indices().map(|row| each[row]).collect(),
-            });
+            origins = origins.take(&good.values().set_indices_u32().collect::<Vec<_>>());
         }
         Ok(Self { table: 0, rows, origins, bad: bad.into_values().collect() })
     }

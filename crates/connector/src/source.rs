@@ -66,6 +66,10 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Says before `discover` that a stream will be followed. `reader` names the target and its labels, for a source
+    /// that keeps a position for each reader; it is `None` if the target keeps nothing.
+    fn follow(&mut self, _reader: Option<&str>) {}
+
     /// Says that every row of the split up to `cursor` is written or set aside, and that this is saved.
     /// Only a direct target holds rows before the run ends, so a staged one gives no such calls.
     fn acknowledge(&self, _split: &Split, _cursor: &Cursor) -> Result<()> {
@@ -96,6 +100,8 @@ pub struct Stream {
     pub has_ended: bool,
     /// Other processes read some of its partitions.
     pub is_shared: bool,
+    /// Tables that it has not met yet can appear, so its only table is not meant for every label.
+    pub has_more_tables: bool,
     /// How many messages it has yet to read, if it knows.
     pub lag: Option<u64>,
 }

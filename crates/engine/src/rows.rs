@@ -77,7 +77,7 @@ impl Piece {
 
     /// The sequence number of a row.
     pub fn sequence(&self, row: usize) -> u64 {
-        self.raw.sequence + u64::from(self.raw_rows[row])
+        self.raw.sequence + u64::from(self.raw.origins.turn(self.raw_rows[row]))
     }
 
     /// The values and type of a column, if there is one of this name.

@@ -17,6 +17,6 @@ pub mod text;
 mod types;
 
 pub use error::{Error, ErrorKind, Place, Result, suggest};
-pub use row::{Origin, Origins, Positions, RowError, Unit};
+pub use row::{MessagePlace, Origin, Origins, Positions, RowError, Unit};
 pub use table::{Column, EdgeKey, ForeignKey, IdRule, Index, IndexKind, Link, Mode, Role, Strategy, Table, Ttl};
 pub use types::Type;

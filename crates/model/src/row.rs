@@ -23,6 +23,28 @@ pub enum Positions {
     From(u64),
     /// One position per row.
     Each(Vec<u64>),
+    /// The rows are messages of the topic that the origins name.
+    Messages(Vec<MessagePlace>),
+}
+
+/// Where a message is in its topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MessagePlace {
+    /// Its partition.
+    pub partition: u32,
+    /// Its ledger, where offsets count within one.
+    pub ledger: Option<u64>,
+    /// Its offset.
+    pub offset: u64,
+    /// Its rank among the rows that were read with it, those of other tables included.
+    pub turn: u32,
+}
+
+impl MessagePlace {
+    /// The origin of the message here.
+    pub fn origin(&self, topic: &str) -> Origin {
+        Origin::Message { topic: topic.to_owned(), partition: self.partition, ledger: self.ledger, offset: self.offset }
+    }
 }
 
 /// Where the rows of one batch came from.
@@ -42,8 +64,25 @@ impl Origins {
         let position = match &self.positions {
             Positions::From(first) => first + row as u64,
             Positions::Each(positions) => positions[row],
+            Positions::Messages(places) => return places[row].origin(&self.name),
         };
         Origin::new(&self.name, self.unit, position)
+    }
+
+    /// The origins of some of the rows.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let rows = rows.iter().map(|&row| row as usize);
+        let positions = match &self.positions {
+            Positions::From(first) => Positions::Each(rows.map(|row| first + row as u64).collect()),
+            Positions::Each(positions) => Positions::Each(rows.map(|row| positions[row]).collect()),
+            Positions::Messages(places) => Positions::Messages(rows.map(|row| places[row]).collect()),
+        };
+        Self { name: self.name.clone(), unit: self.unit, positions }
+    }
+
+    /// The rank of a row among those that were read with it.
+    pub fn turn(&self, row: u32) -> u32 {
+        if let Positions::Messages(places) = &self.positions { places[row as usize].turn } else { row }
     }
 }
 
@@ -52,9 +91,25 @@ impl Origins {
 #[serde(untagged)]
 #[expect(missing_docs, reason = "the fields are those of `Origins`")]
 pub enum Origin {
-    Line { file: String, line: u64 },
-    Row { file: String, row: u64 },
-    Offset { split: String, offset: u64 },
+    Line {
+        file: String,
+        line: u64,
+    },
+    Row {
+        file: String,
+        row: u64,
+    },
+    Offset {
+        split: String,
+        offset: u64,
+    },
+    Message {
+        topic: String,
+        partition: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ledger: Option<u64>,
+        offset: u64,
+    },
 }
 
 impl Origin {
@@ -74,6 +129,10 @@ impl fmt::Display for Origin {
             Self::Line { file, line } => write!(f, "{file}:{line}"),
             Self::Row { file, row } => write!(f, "{file}, row {row}"),
             Self::Offset { split, offset } => write!(f, "{split}, offset {offset}"),
+            Self::Message { topic, partition, ledger, offset } => {
+                let ledger = ledger.map(|ledger| format!("{ledger}:")).unwrap_or_default();
+                write!(f, "{topic}, partition {partition}, offset {ledger}{offset}")
+            }
         }
     }
 }

@@ -86,7 +86,8 @@ fn content(files: &Files, catalog: &Catalog, table: &Table) -> Result<Content> {
 fn position(origin: &Origin) -> u64 {
     let (Origin::Line { line: position, .. }
     | Origin::Row { row: position, .. }
-    | Origin::Offset { offset: position, .. }) = origin;
+    | Origin::Offset { offset: position, .. }
+    | Origin::Message { offset: position, .. }) = origin;
     *position
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arrow::array::UInt32Array;
 use arrow::compute::take_record_batch;
 use graphferry_connector::Sink;
-use graphferry_model::{Origin, Origins, Positions, Result, column};
+use graphferry_model::{Result, column};
 
 use crate::graph::Graph;
 use crate::hash::{self, Hash};
@@ -105,13 +105,9 @@ fn identities(edges: &Piece) -> impl Iterator<Item = Hash> {
 /// A piece that holds on to no rows but its own.
 fn detached(piece: Piece) -> Result<Piece> {
     let Raw { rows, origins, sequence } = &*piece.raw;
-    let position = |row| match origins.get(row) {
-        Origin::Line { line: at, .. } | Origin::Row { row: at, .. } | Origin::Offset { offset: at, .. } => at,
-    };
-    let positions = Positions::Each(piece.raw_rows.iter().map(|&row| position(row as usize)).collect());
     let raw = Raw {
         rows: take_record_batch(rows, &UInt32Array::from(piece.raw_rows.clone()))?,
-        origins: Origins { positions, ..origins.clone() },
+        origins: origins.take(&piece.raw_rows),
         sequence: *sequence,
     };
     Ok(Piece { raw: Arc::new(raw), raw_rows: (0..piece.len() as u32).collect(), ..piece })

@@ -37,6 +37,7 @@ const SCHEMES: &[(&[&str], Connector)] = &[
     (&["bigtable"], of(graphferry_bigtable::source, graphferry_bigtable::sink)),
     (&["hive"], of(graphferry_hive::source, no_sink)),
     (&["maxcompute"], of(graphferry_maxcompute::source, no_sink)),
+    (&["generate"], of(graphferry_generate::source, no_sink)),
 ];
 
 fn no_sink(address: Address, _: &Context) -> Result<Box<dyn Sink>> {

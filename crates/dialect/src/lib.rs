@@ -5,6 +5,7 @@
 //! the tool rely on.
 
 mod block;
+pub mod json;
 mod manner;
 pub mod sql;
 

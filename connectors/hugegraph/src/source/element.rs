@@ -70,6 +70,43 @@ struct Page<'a> {
 
 impl<'a> Page<'a> {
     fn element(&mut self, element: &mut Element<'a>) -> Option<()> {
+        let start = self.at;
+        self.usual_element(element).or_else(|| {
+            (self.at, *element) = (start, Element::default());
+            self.any_element(element)
+        })
+    }
+
+    /// One whose fields come as the server writes them, so that their names need not be read.
+    #[inline(always)]
+    fn usual_element(&mut self, element: &mut Element<'a>) -> Option<()> {
+        element.id.0 = self.after(br#"{"id":"#)?.value()?.into();
+        element.label = self.after(br#","label":"#)?.text()?;
+        if self.after(br#","type":"vertex""#).is_none() {
+            element.from.0 = self.after(br#","type":"edge","outV":"#)?.value()?.into();
+            element.from_label = self.after(br#","outVLabel":"#)?.text()?;
+            element.to.0 = self.after(br#","inV":"#)?.value()?.into();
+            element.to_label = self.after(br#","inVLabel":"#)?.text()?;
+        }
+        self.after(br#","properties":"#)?.properties(element)?;
+        self.pass(b'}')
+    }
+
+    #[inline(always)]
+    fn after<const N: usize>(&mut self, expected: &[u8; N]) -> Option<&mut Self> {
+        (self.text.as_bytes().get(self.at..)?.first_chunk()? == expected).then(|| self.at += N).map(|()| self)
+    }
+
+    #[inline(always)]
+    fn properties(&mut self, element: &mut Element<'a>) -> Option<()> {
+        self.fields(|page, name| {
+            element.properties.push((name, Json(page.value()?.into())));
+            Some(())
+        })
+    }
+
+    #[cold]
+    fn any_element(&mut self, element: &mut Element<'a>) -> Option<()> {
         self.fields(|page, name| {
             match &*name {
                 "id" => element.id.0 = page.value()?.into(),
@@ -78,10 +115,7 @@ impl<'a> Page<'a> {
                 "label" => element.label = page.text()?,
                 "outVLabel" => element.from_label = page.text()?,
                 "inVLabel" => element.to_label = page.text()?,
-                "properties" => page.fields(|page, name| {
-                    element.properties.push((name, Json(page.value()?.into())));
-                    Some(())
-                })?,
+                "properties" => page.properties(element)?,
                 _ => drop(page.value()?),
             }
             Some(())
@@ -139,30 +173,35 @@ impl<'a> Page<'a> {
         let (first, start) = (self.peek()?, self.at);
         match first {
             b'"' if self.plain_string().is_some() => {}
-            b'-' | b'0'..=b'9' => {
-                let rest = &self.text.as_bytes()[start..];
-                self.at += rest.iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' '))?;
-            }
+            b'-' | b'0'..=b'9' if self.number().is_some() => {}
             _ => return self.any_value(),
         }
         self.text.get(start..self.at)
     }
 
-    /// Passes a string if it has no escapes, eight bytes at a time.
+    /// Passes a string if it has no escapes.
     #[inline(always)]
     fn plain_string(&mut self) -> Option<()> {
-        const ONES: u64 = u64::MAX / 255;
-        let first_of = |word: u64, byte: u8| {
-            let differences = word ^ (ONES * u64::from(byte));
-            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
-        };
-        let (bytes, mut end) = (self.text.as_bytes(), self.at + 1);
+        let end = self.find(|word| equal(word, b'"') | equal(word, b'\\'))?;
+        (self.text.as_bytes()[end] == b'"').then(|| self.at = end + 1)
+    }
+
+    /// Passes a number if a `,` or `}` follows at once.
+    #[inline(always)]
+    fn number(&mut self) -> Option<()> {
+        let end = self.find(|word| below(word, b'-') | equal(word, b'}') | equal(word, b']'))?;
+        matches!(self.text.as_bytes()[end], b',' | b'}').then(|| self.at = end)
+    }
+
+    /// The place of the first byte after this one that `marks` marks, eight bytes at a time.
+    #[inline(always)]
+    fn find(&self, marks: impl Fn(u64) -> u64) -> Option<usize> {
+        let mut end = self.at + 1;
         loop {
-            let word = u64::from_le_bytes(*bytes.get(end..)?.first_chunk()?);
-            let found = first_of(word, b'"') | first_of(word, b'\\');
+            let found = marks(u64::from_le_bytes(*self.text.as_bytes().get(end..)?.first_chunk()?));
             end += found.trailing_zeros() as usize / 8;
             if found != 0 {
-                return (bytes[end] == b'"').then(|| self.at = end + 1);
+                return Some(end);
             }
         }
     }
@@ -174,6 +213,19 @@ impl<'a> Page<'a> {
         self.at += values.byte_offset();
         rest.get(..values.byte_offset())
     }
+}
+
+const ONES: u64 = u64::MAX / 255;
+
+/// Sets the top bit of the first byte of a word that is less than `byte`, and of none before it.
+#[inline(always)]
+fn below(word: u64, byte: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(byte)) & !word & (ONES << 7)
+}
+
+#[inline(always)]
+fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
 }
 
 #[cfg(test)]
@@ -202,6 +254,25 @@ mod tests {
         let values = ["k\"", "t", "n", "e"].map(|name| edge.get(name).unwrap());
         assert_eq!(values, [r#"[1,{"a":"]}"}]"#, "true", "1.5E-3", r#""""#]);
         assert_eq!((&*bare.id.0, &*bare.label, bare.properties.len()), ("1", "v", 0));
+    }
+
+    #[test]
+    fn white_space_changes_nothing() {
+        let edge = r#"{"id":"e","label":"l","type":"edge","outV":1,"outVLabel":"a","inV":-123456789,"inVLabel":"b","#;
+        let vertex = r#"{"id":7,"label":"v","type":"vertex","#;
+        let properties = r#""properties":{"n":1.0E+10,"m":2}}"#;
+        let page = format!(r#"{{"edges":[{edge}{properties},{vertex}{properties}]}}"#);
+        let values = |page: &str| -> Vec<String> {
+            let texts = |it: &Element| {
+                let ends = [&it.id.0, &it.label, &it.from.0, &it.from_label, &it.to.0, &it.to_label];
+                format!("{ends:?} {} {:?}", it.properties.len(), [it.get("n"), it.get("m")])
+            };
+            parse(page.as_bytes()).unwrap().iter().map(texts).collect()
+        };
+        assert_eq!(values(&page)[0], r#"["\"e\"", "l", "1", "a", "-123456789", "b"] 2 [Some("1.0E+10"), Some("2")]"#);
+        for (at, _) in page.match_indices([',', '}']) {
+            assert_eq!(values(&format!("{} {}", &page[..at], &page[at..])), values(&page));
+        }
     }
 
     #[test]

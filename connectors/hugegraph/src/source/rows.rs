@@ -46,6 +46,14 @@ pub fn joined(mut chunks: Vec<Chunk>) -> Result<Chunk> {
     Ok(Chunk { table: chunks[0].table, rows, origins, bad })
 }
 
+/// Most edge labels join one pair, and copying one text many times is quicker.
+fn labels<'e>(labels: impl ExactSizeIterator<Item = &'e str> + Clone) -> StringArray {
+    match labels.clone().next().filter(|first| labels.clone().all(|label| is_same(label, first))) {
+        Some(only) => StringArray::new_repeated(only, labels.len()),
+        None => StringArray::from_iter_values(labels),
+    }
+}
+
 impl<'a> Decoder<'a> {
     pub fn new(source: &'a HugeGraph, shape: &'a Shape, wanted: &Table) -> Result<Self> {
         let filters = source.filters(shape)?;
@@ -99,9 +107,12 @@ impl<'a> Decoder<'a> {
         }
         let mut errors = Vec::new();
         let texts = match column.name.as_str() {
-            column::FROM_LABEL => StringArray::from_iter_values(elements.iter().map(|edge| &edge.from_label)),
-            column::TO_LABEL => StringArray::from_iter_values(elements.iter().map(|edge| &edge.to_label)),
-            name => self.ids(elements.iter().map(|element| self.id(element, name)), &mut errors),
+            column::FROM_LABEL => labels(elements.iter().map(|edge| &*edge.from_label)),
+            column::TO_LABEL => labels(elements.iter().map(|edge| &*edge.to_label)),
+            // With the name a constant, it is not compared for each row.
+            column::FROM => self.ids(elements.iter().map(|edge| self.id(edge, column::FROM)), &mut errors),
+            column::TO => self.ids(elements.iter().map(|edge| self.id(edge, column::TO)), &mut errors),
+            _ => self.ids(elements.iter().map(|element| self.id(element, column::ID)), &mut errors),
         };
         let mut converted = cast::exact(&(Arc::new(texts) as ArrayRef), &Type::Text, &column.ty);
         converted.errors.append(&mut errors);
@@ -109,13 +120,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn values(&self, property: &Property, elements: &[&mut Element]) -> Converted {
-        let mut values = Values::new(property, self.zone);
+        let mut values = Values::new(property, self.zone, elements.len());
         elements.iter().for_each(|element| values.push(element.get(&property.name)));
         values.finish()
     }
 
     /// The label and the text of the id in a reserved column, as the server gives it.
-    #[inline]
+    #[inline(always)]
     fn id<'e>(&self, element: &'e Element, name: &str) -> (&'e str, Cow<'e, str>) {
         match name {
             column::FROM => (&element.from_label, unquoted(&element.from.0)),
@@ -130,8 +141,12 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn ids<'e>(&self, ids: impl Iterator<Item = (&'e str, Cow<'e, str>)>, errors: &mut Vec<RowError>) -> StringArray {
-        let (mut texts, mut ours) = (StringBuilder::new(), String::new());
+    fn ids<'e>(
+        &self,
+        ids: impl ExactSizeIterator<Item = (&'e str, Cow<'e, str>)>,
+        errors: &mut Vec<RowError>,
+    ) -> StringArray {
+        let (mut texts, mut ours) = (StringBuilder::with_capacity(ids.len(), 16 * ids.len()), String::new());
         let mut last = ("", None);
         for (row, (label, id)) in ids.enumerate() {
             if !is_same(label, last.0) {

@@ -14,15 +14,18 @@ use super::zone::Zone;
 use crate::schema::{Property, item_type};
 
 /// The text in a JSON string, or any other JSON as it is.
-#[inline]
+#[inline(always)]
 pub fn unquoted(json: &str) -> Cow<'_, str> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if text.bytes().fold(false, |any, byte| any | (byte == b'\\')) => {
-            serde_json::from_str(json).map_or(json.into(), Cow::Owned)
-        }
+        Some(text) if text.bytes().fold(false, |any, byte| any | (byte == b'\\')) => unescaped(json),
         Some(text) => text.into(),
         None => json.into(),
     }
+}
+
+#[cold]
+fn unescaped(json: &str) -> Cow<'_, str> {
+    serde_json::from_str(json).map_or(json.into(), Cow::Owned)
 }
 
 /// Calls `visit` with the JSON of a property's value, or of each of its items.
@@ -46,9 +49,15 @@ pub struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(property: &'a Property, zone: Option<&'a Zone>) -> Self {
+    pub fn new(property: &'a Property, zone: Option<&'a Zone>, rows: usize) -> Self {
         let zone = zone.filter(|_| *property.stored_item() == Type::Timestamp);
-        Self { property, zone, items: StringBuilder::new(), offsets: vec![0], present: NullBufferBuilder::new(0) }
+        Self {
+            property,
+            zone,
+            items: StringBuilder::with_capacity(rows, 16 * rows),
+            offsets: vec![0],
+            present: NullBufferBuilder::new(0),
+        }
     }
 
     #[inline]

@@ -16,6 +16,8 @@ impl Span {
     const QUOTED: u32 = 1 << 31;
     /// The text had escapes, so it is in [`Block::unescaped`].
     const UNESCAPED: u32 = 1 << 30;
+    /// A field that a short row lacks. No other empty text is unescaped.
+    pub const MISSING: Self = Self { start: 0, rest: Self::UNESCAPED };
 
     #[inline]
     pub fn bare(start: usize, end: usize) -> Self {
@@ -118,8 +120,10 @@ pub trait Scanner: Send {
 pub struct CellRules<'a> {
     pub trim: bool,
     pub null: Option<&'a str>,
-    /// Every cell of the file is quoted, so quotes say nothing.
+    /// Quotes say nothing, as when every cell of the file has them.
     pub all_quoted: bool,
+    /// An empty cell is text.
+    pub empty_text: bool,
 }
 
 /// Text without the spaces around it, which are no-break ones if it was copied from a web page.
@@ -160,10 +164,14 @@ impl<'a> Cells<'a> {
         if !quoted || self.rules.all_quoted {
             // As signed numbers, the bytes that are not ASCII are below a space too.
             let may_be_space = |byte: &u8| byte.cast_signed() <= b' '.cast_signed();
-            if self.rules.trim && !quoted && (may_be_space(text.first()?) || may_be_space(text.last()?)) {
+            if self.rules.trim
+                && !quoted
+                && (text.first().is_some_and(may_be_space) || text.last().is_some_and(may_be_space))
+            {
                 text = trim(text);
             }
-            if text.is_empty() || self.rules.null.is_some_and(|null| null.as_bytes() == text) {
+            let is_null = text.is_empty() && (!self.rules.empty_text || span.rest == Span::MISSING.rest);
+            if is_null || self.rules.null.is_some_and(|null| null.as_bytes() == text) {
                 return None;
             }
         }

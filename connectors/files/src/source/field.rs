@@ -19,6 +19,8 @@ pub struct Field {
     pub declared: Option<Type>,
     /// The header gave it no name, so it counts only if it has values.
     pub unnamed: bool,
+    /// A row in which it is empty is a bad one.
+    pub required: bool,
     /// Its name says that it holds ids, and its type is inferred.
     pub holds_ids: bool,
     /// Some id has been shortened by a spreadsheet.
@@ -55,6 +57,9 @@ pub enum Form {
 impl Field {
     pub fn new(name: &str, cell: usize, form: Form, declared: Option<Type>, settings: &Settings) -> Self {
         let guess = match &declared {
+            Some(_) if settings.exact && settings.decimal.is_none() && settings.date_format.is_none() => {
+                Guess::default()
+            }
             Some(ty) => Guess::declared(ty, settings),
             None if !settings.infer && form != Form::Json => Guess::default(),
             None if [column::ID, column::FROM, column::TO, column::KEY].contains(&name) => Guess::id(),
@@ -70,6 +75,7 @@ impl Field {
             form,
             declared,
             unnamed: false,
+            required: false,
             holds_ids,
             has_shortened: false,
             guess,

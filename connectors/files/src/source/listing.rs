@@ -211,7 +211,7 @@ impl Lister<'_> {
             };
             known && !prose
         };
-        let take_all = (picked || self.settings.format.is_some()) && !inputs.iter().any(is_data);
+        let take_all = self.settings.exact || (picked || self.settings.format.is_some()) && !inputs.iter().any(is_data);
         let (mut inputs, skipped): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| take_all || is_data(input));
         if inputs.is_empty() {
             return Err(Error::usage(format!("`{}` holds no data files", self.store.show(path))).help(

@@ -18,12 +18,22 @@ pub struct Settings {
     pub compression: Option<Option<Compression>>,
     pub encoding: Option<&'static Encoding>,
     pub label: Option<String>,
+    /// Nothing about delimited text is guessed.
+    pub exact: bool,
     pub delimiter: Option<String>,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
     pub comment: Option<String>,
     pub header: Option<bool>,
     pub columns: Option<String>,
+    /// `columns` ended in `...`.
+    pub may_be_wider: bool,
+    pub types: Option<String>,
+    pub required: Option<String>,
+    pub short_rows: bool,
+    pub long_rows: bool,
+    pub lazy_quotes: bool,
+    pub limit: Option<u64>,
     pub skip: Option<u64>,
     pub skip_after_header: u64,
     pub multiline: Option<bool>,
@@ -31,6 +41,9 @@ pub struct Settings {
     pub empty_rows: bool,
     pub trim: bool,
     pub null: Option<String>,
+    pub null_quoted: bool,
+    /// An empty field is text, and not null.
+    pub empty_text: bool,
     pub infer: bool,
     pub date_format: Option<DateFormat>,
     pub decimal: Option<u8>,
@@ -52,7 +65,11 @@ pub struct Sizes {
 
 impl Settings {
     pub fn new(mut options: Options) -> Result<Self> {
+        let exact = options.take("exact")?.unwrap_or(false);
+        let columns: Option<String> = options.take("columns")?;
+        let first_columns = columns.as_deref().and_then(|columns| columns.strip_suffix(",...")).map(str::to_owned);
         let settings = Self {
+            exact,
             format: options.take("format")?,
             compression: options.take::<OrNone<_>>("compression")?.map(|choice| choice.0),
             encoding: options.take::<String>("encoding")?.map(|name| encoding(&name)).transpose()?,
@@ -62,15 +79,28 @@ impl Settings {
             escape: options.take::<OrNone<Mark>>("escape")?.and_then(|choice| choice.0).map(|mark| mark.0),
             comment: options.take::<String>("comment")?.filter(|prefix| !prefix.is_empty()),
             header: options.take("header")?,
-            columns: options.take("columns")?,
+            may_be_wider: first_columns.is_some(),
+            columns: first_columns.or(columns),
+            types: options.take("types")?,
+            required: options.take("required")?,
+            short_rows: options.take("short_rows")?.unwrap_or(false),
+            long_rows: options.take("long_rows")?.unwrap_or(false),
+            lazy_quotes: options.take("lazy_quotes")?.unwrap_or(false),
+            limit: options.take("limit")?,
             skip: options.take("skip")?,
             skip_after_header: options.take("skip_after_header")?.unwrap_or(0),
-            multiline: options.take("multiline")?,
-            footer: options.take("footer")?,
+            multiline: options.take("multiline")?.or(exact.then_some(true)),
+            footer: options.take("footer")?.or(exact.then_some(false)),
             empty_rows: options.take("empty_rows")?.unwrap_or(false),
-            trim: options.take("trim")?.unwrap_or(true),
+            trim: options.take("trim")?.unwrap_or(!exact),
             null: options.take("null")?,
-            infer: options.take("infer")?.unwrap_or(true),
+            null_quoted: options.take("null_quoted")?.unwrap_or(false),
+            empty_text: match options.take::<String>("empty")?.as_deref() {
+                None | Some("null") => false,
+                Some("text") => true,
+                Some(_) => return Err(Error::usage("option `empty` must be `null` or `text`")),
+            },
+            infer: options.take("infer")?.unwrap_or(!exact),
             date_format: options.take("date_format")?,
             decimal: options.take::<Mark>("decimal")?.map(|mark| mark.0),
             list_separator: options.take::<Mark>("list_separator")?.map_or(b';', |mark| mark.0),

@@ -86,7 +86,12 @@ impl Part {
                     let name = &input.header.as_deref().unwrap_or(input).name;
                     let at_header = |error: Error| error.at(&**name, head.header_line, None);
                     part.fields = csv::header::fields(&head.names, settings).map_err(at_header)?;
+                    let rows = Range { start: head.offset, end: u64::MAX, line: head.line };
                     part.body = Body::Csv(text, head);
+                    let end = settings.limit.map(|limit| part.end_of_first(limit, rows, settings)).transpose()?;
+                    if let Body::Csv(_, head) = &mut part.body {
+                        head.end = end;
+                    }
                 }
             }
             Format::Json | Format::JsonLines => {
@@ -118,6 +123,20 @@ impl Part {
         Ok(part)
     }
 
+    /// Where the first records of a range end.
+    fn end_of_first(&self, mut records: u64, mut range: Range, settings: &Settings) -> Result<u64> {
+        // Whole blocks while they fit, and then single records.
+        for size in [settings.sizes.event, 1] {
+            let mut blocks = self.blocks(range, size, settings)?;
+            while records > 0 && blocks.advance()? {
+                let count = blocks.block.lines.len() + blocks.block.malformed.len();
+                let Some(left) = records.checked_sub(count as u64) else { break };
+                (records, range) = (left, blocks.rest());
+            }
+        }
+        Ok(range.start)
+    }
+
     /// Adds the columns that its folders give, unless the file has them itself.
     pub fn add_partitions(&mut self, settings: &Settings) {
         for (name, value) in &self.input.partitions {
@@ -139,8 +158,9 @@ impl Part {
     pub fn blocks<'a>(&'a self, range: Range, size: usize, settings: &'a Settings) -> Result<Blocks<'a>> {
         let (text, scanner, rules): (_, Box<dyn Scanner>, _) = match &self.body {
             Body::Csv(text, head) => {
-                let all_quoted = head.all_quoted && !self.has_bare;
-                let rules = CellRules { trim: settings.trim, null: settings.null.as_deref(), all_quoted };
+                let all_quoted = settings.null_quoted || (head.all_quoted && !self.has_bare);
+                let Settings { trim, empty_text, .. } = *settings;
+                let rules = CellRules { trim, null: settings.null.as_deref(), all_quoted, empty_text };
                 (text, Box::new(head.splitter(settings)), rules)
             }
             Body::Json(text, head) => {

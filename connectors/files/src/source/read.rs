@@ -86,6 +86,12 @@ fn text_chunk(part: &Part, blocks: &Blocks, wanted: &Wanted, settings: &Settings
     let mut arrays: Vec<Option<ArrayRef>> = vec![None; wanted.table.columns.len()];
     let mut errors = BTreeMap::new();
     for &(field, place) in &wanted.fields {
+        if field.required {
+            let cells = blocks.cells(field.cell).iter().enumerate();
+            for (row, _) in cells.filter(|(_, cell)| cell.is_none_or(|cell| cell.text.is_empty())) {
+                errors.entry(row).or_insert_with(|| RowError::new(row, "a value is required").in_column(&field.name));
+            }
+        }
         // A declared type makes a row bad even where its column is not wanted.
         let can_fail = field.declared.is_some() && (field.ty != Type::Text || field.form == Form::Sign);
         let can_fail = can_fail || field.has_shortened;

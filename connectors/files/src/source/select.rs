@@ -35,8 +35,8 @@ impl Headers for Lister<'_> {
     }
 
     fn is_only_header(&self, input: &Input) -> bool {
-        let head =
-            matches!(input.format, Some(Format::Csv | Format::Tsv)).then(|| part::csv_head(input, self.settings));
+        let could_be = !self.settings.exact && matches!(input.format, Some(Format::Csv | Format::Tsv));
+        let head = could_be.then(|| part::csv_head(input, self.settings));
         matches!(head, Some(Ok(Some((_, head)))) if !head.has_rows && Convention::of(&head.names) != Convention::Plain)
     }
 }

@@ -33,7 +33,7 @@ struct Tally {
 /// Where a file's rows start, and the stretches that it is cut into: one, unless it can be read from anywhere.
 fn stretches(part: &Part, settings: &Settings) -> Vec<Range> {
     let (start, line, end, by_line) = match &part.body {
-        Body::Csv(_, head) => (head.offset, head.line, None, true),
+        Body::Csv(_, head) => (head.offset, head.line, head.end, head.end.is_none()),
         Body::Json(_, head) => (head.offset, head.line, head.end, head.framing == Framing::Lines),
         Body::Empty | Body::Columnar(_) => return Vec::new(),
     };

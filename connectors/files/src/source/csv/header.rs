@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use graphferry_model::{Error, Result, Type, column, id};
 
+use super::listed;
 use crate::source::field::{Field, Form};
 use crate::source::grouping::unique;
 use crate::source::options::Settings;
@@ -95,11 +96,37 @@ impl Convention {
     }
 }
 
-/// The fields of a file with these column names.
+/// The fields of a file with these column names, and what the options `types` and `required` say of them.
 pub fn fields(names: &[String], settings: &Settings) -> Result<Vec<Field>> {
+    let mut fields = named_fields(names, settings.exact && settings.columns.is_none(), settings)?;
+    if fields.is_empty() {
+        return Ok(fields);
+    }
+    let find = |fields: &[Field], name: &str| {
+        let found = fields.iter().position(|field| field.name == name);
+        found.ok_or_else(|| Error::unknown("column", name, fields.iter().map(|field| &field.name)))
+    };
+    let items = |option: &Option<String>| listed(option.as_deref().unwrap_or_default(), settings);
+    for typed in named_fields(&items(&settings.types), false, settings)? {
+        let index = find(&fields, &typed.name)?;
+        fields[index] = Field { cell: fields[index].cell, tag: fields[index].tag.take(), ..typed };
+    }
+    for name in items(&settings.required) {
+        let index = find(&fields, &name)?;
+        fields[index].required = true;
+    }
+    Ok(fields)
+}
+
+/// Names that are `literal` hold no type or marker.
+fn named_fields(names: &[String], literal: bool, settings: &Settings) -> Result<Vec<Field>> {
     let convention = Convention::of(names);
     let mut fields = Vec::new();
     for (cell, name) in names.iter().enumerate() {
+        if literal && !name.is_empty() {
+            fields.push(Field::new(name, cell, Form::Text, None, settings));
+            continue;
+        }
         let roles = if convention == Convention::Nebula { name.split('/').collect() } else { vec![name.as_str()] };
         for role in roles {
             let found = heading_fields(role, cell, convention, settings);
@@ -141,6 +168,9 @@ fn heading_fields(text: &str, cell: usize, convention: Convention, settings: &Se
         _ => column::ID,
     };
     match (convention, heading.kind.as_str()) {
+        _ if text.is_empty() && (settings.exact || settings.may_be_wider) && settings.columns.is_some() => {
+            Ok(Vec::new())
+        }
         _ if text.is_empty() => {
             Ok(vec![Field { unnamed: true, ..field(&format!("column_{}", cell + 1), Form::Text, None) }])
         }

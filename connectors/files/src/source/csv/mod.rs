@@ -1,5 +1,6 @@
 //! Delimited text: finds a file's delimiter, its header and its first row.
 
+mod exact;
 mod footer;
 pub mod header;
 pub mod scan;
@@ -21,11 +22,13 @@ const SAMPLE_ROWS: usize = 64;
 const SAMPLE_BYTES: usize = 32 << 10;
 
 /// The start of a file, understood.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Head {
     pub delimiter: String,
     /// One for each field of a row; empty where the header gives none.
     pub names: Vec<String>,
+    /// The fields that a row must have.
+    required: usize,
     /// The header as it is written, if the file has one with several names.
     header: Vec<u8>,
     /// The line of the header.
@@ -33,6 +36,8 @@ pub struct Head {
     /// Where the rows start.
     pub offset: u64,
     pub line: u64,
+    /// Where they end, if the option `limit` says.
+    pub end: Option<u64>,
     pub has_rows: bool,
     /// The header and the first rows have every field in quotes.
     pub all_quoted: bool,
@@ -99,7 +104,7 @@ fn sample(bytes: &[u8], ended: bool, mut line: u64, splitter: Splitter) -> Vec<R
             next_line: line + count_lines(&bytes[start..next]),
         };
         (start, line, after_gap) = (next, row.next_line, row.filled() == 0 && !is_comment);
-        if row.filled() > 0 {
+        if row.filled() > 0 || (splitter.settings.exact && row.cells.len() > 1) {
             rows.push(row);
         }
     }
@@ -226,12 +231,20 @@ fn skip_lines(window: &mut Window, count: u64, mut line: u64, settings: &Setting
 
 /// The names in the option `columns`.
 pub fn given_names(settings: &Settings) -> Option<Vec<String>> {
-    let columns = settings.columns.as_ref()?;
-    Some(sample(columns.as_bytes(), true, 1, splitter(",", settings)).pop().unwrap_or_default().cells)
+    Some(listed(settings.columns.as_ref()?, settings))
+}
+
+/// The items of an option, which is punctuated in the usual way whatever the file is.
+fn listed(option: &str, settings: &Settings) -> Vec<String> {
+    let usual = Settings { quote: Some(b'"'), escape: None, comment: None, trim: true, ..settings.clone() };
+    sample(option.as_bytes(), true, 1, splitter(",", &usual)).pop().unwrap_or_default().cells
 }
 
 /// Reads the start of a file, unless it is empty. `known` is the head of its separate header file.
 pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Option<Head>> {
+    if settings.exact {
+        return exact::head(text, settings);
+    }
     let mut window = text.open(0)?;
     let mut line = skip_lines(&mut window, settings.skip.unwrap_or(0), 1, settings)?;
     let (end, _) = window.line_end(0, settings.sizes.record)?;
@@ -282,7 +295,8 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
     // Every row ends in a delimiter, and the header does not.
     let width = usual_width(data);
     let padded = |row: &Row| row.cells.len() == width && row.cells.iter().skip(names.len()).all(String::is_empty);
-    if width > names.len() && data.len() > 1 && data.iter().all(padded) {
+    let required = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    if width > names.len() && (settings.may_be_wider || data.len() > 1 && data.iter().all(padded)) {
         names.resize(width, String::new());
     }
     let all_quoted = rows.iter().all(|row| row.all_quoted);
@@ -293,15 +307,26 @@ pub fn head(text: &Text, known: Option<&Head>, settings: &Settings) -> Result<Op
     let line = skip_lines(&mut window, settings.skip_after_header, line, settings)?;
     let remark = (skipped > 0).then(|| format!("the header is on line {}, and what is above it is left out", top.line));
     let (header_line, offset, has_rows) = (top.line, window.offset, !data.is_empty());
-    Ok(Some(Head { delimiter, names, header, header_line, offset, line, has_rows, all_quoted, remark }))
+    Ok(Some(Head {
+        delimiter,
+        names,
+        required,
+        header,
+        header_line,
+        offset,
+        line,
+        end: None,
+        has_rows,
+        all_quoted,
+        remark,
+    }))
 }
 
 impl Head {
     pub fn splitter<'a>(&'a self, settings: &'a Settings) -> Splitter<'a> {
-        let required = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         Splitter {
             width: self.names.len(),
-            required,
+            required: if settings.short_rows { 0 } else { self.required },
             quotes_all: self.all_quoted,
             header: &self.header,
             ..splitter(&self.delimiter, settings)

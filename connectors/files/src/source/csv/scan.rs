@@ -127,8 +127,11 @@ impl Splitter<'_> {
 
     /// Appends the fields of the record at `start` to the block. `ended` says that no bytes follow.
     pub fn record(&self, bytes: &[u8], start: usize, ended: bool, block: &mut Block) -> Record {
-        let Settings { quote, escape, .. } = *self.settings;
+        let Settings { quote, escape, lazy_quotes, exact, trim, .. } = *self.settings;
         let after_spaces = |from: usize| {
+            if exact && !trim {
+                return from;
+            }
             let is_space = |at: &usize| matches!(bytes[*at], b' ' | b'\t') && !self.is_delimiter(&bytes[*at..]);
             from + (from..bytes.len()).take_while(is_space).count()
         };
@@ -145,7 +148,8 @@ impl Splitter<'_> {
                         return if ended { Record::Bad(field, UNCLOSED) } else { Record::Cut };
                     };
                     closing += length;
-                    if bytes[closing] == quote && bytes.get(closing + 1) != Some(&quote) {
+                    let is_single = bytes[closing] == quote && bytes.get(closing + 1) != Some(&quote);
+                    if is_single && (!lazy_quotes || ends_field(after_spaces(closing + 1))) {
                         break;
                     }
                     (closing, escaped) = (closing + 2, true);
@@ -196,8 +200,10 @@ impl Splitter<'_> {
                 Some(b'n') if is_escape => block.unescaped.push(b'\n'),
                 Some(b'r') if is_escape => block.unescaped.push(b'\r'),
                 Some(b't') if is_escape => block.unescaped.push(b'\t'),
-                // `C:\data` keeps its backslash.
-                Some(next) if next.is_ascii_alphanumeric() || !next.is_ascii() => block.unescaped.extend([byte, next]),
+                // `C:\data` keeps its backslash, and a lazy quote stays too.
+                Some(next) if next.is_ascii_alphanumeric() || !next.is_ascii() || !is_escape && next != doubled => {
+                    block.unescaped.extend([byte, next])
+                }
                 next => block.unescaped.push(next.unwrap_or(byte)),
             }
         }
@@ -237,17 +243,18 @@ impl Splitter<'_> {
                     true => span.len() == 0 && self.quotes_all,
                     false => span.text(bytes, &block.unescaped).trim_ascii().is_empty(),
                 };
-                let fits = (self.required..=self.width).contains(&fields.len());
-                let is_empty = fields.iter().all(is_blank);
+                let Settings { exact, long_rows, .. } = *self.settings;
+                let fits = fields.len() >= self.required && (fields.len() <= self.width || long_rows);
+                let is_empty = if exact { text.is_empty() } else { fields.iter().all(is_blank) };
                 // Readers skip bare delimiters, so writers put a row of nulls in quotes.
-                let are_nulls = fields.iter().all(|span| span.is_quoted() && span.len() == 0);
+                let are_nulls = !exact && fields.iter().all(|span| span.is_quoted() && span.len() == 0);
                 if is_empty || (fits && are_nulls) {
                     block.spans.truncate(kept);
                     if fits && (!is_empty || self.settings.empty_rows) {
                         block.spans.resize(kept + self.width, Span::default());
                         block.lines.push(line);
                     } else {
-                        block.empty_rows += u64::from(fits);
+                        block.empty_rows += u64::from(fits && !exact);
                     }
                     return Ok(());
                 }
@@ -267,7 +274,7 @@ impl Splitter<'_> {
                     (end, fields.iter().position(is_bad), NOT_TEXT.to_owned())
                 } else {
                     block.has_bare |= fields[..self.required].iter().any(|span| !span.is_quoted());
-                    block.spans.resize(kept + self.width, Span::default());
+                    block.spans.resize(kept + self.width, Span::MISSING);
                     block.lines.push(line);
                     return Ok(());
                 }

@@ -1,6 +1,7 @@
 //! Tests of the source as the engine uses it. They are unit tests because some shrink its splits.
 
 mod csv;
+mod exact;
 mod exports;
 mod graph;
 mod json;

@@ -5,6 +5,7 @@
 //! breaks chosen requests on their way to one. [`mod@suite`] holds the cases.
 
 pub mod bigtable;
+pub mod corpus;
 pub mod gremlin;
 pub mod hugegraph;
 pub mod nebula;

@@ -3,6 +3,7 @@
 pub mod bare;
 mod bigtable;
 mod data;
+mod dialects;
 mod duckdb;
 mod graph;
 mod gremlin;
@@ -32,10 +33,10 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
-    /// The measured runs of each program [default: 3 for bigtable, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 21 for startup, 1 for scale].
+    /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 21 for startup, 1 for scale].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// The seed of the data.
@@ -50,6 +51,9 @@ pub struct Options {
     /// The programs to time, for nebula [default: all].
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only: Vec<nebula::Program>,
+    /// The tools whose job files to time, for dialects [default: all].
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    tools: Vec<String>,
     /// The peer for nebula.
     #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
     importer: PathBuf,
@@ -62,6 +66,8 @@ pub struct Options {
 enum Benchmark {
     /// A table of the Bigtable emulator to Parquet, beside Google's Java client; then at ten times the size.
     Bigtable,
+    /// The same data through a native job and through each other tool's job file.
+    Dialects,
     /// Vertices and edges into TinkerPop 3.4.13 and out again, beside the requests that DataX makes.
     Gremlin,
     /// Vertices and edges into HugeGraph, beside hugegraph-loader.
@@ -122,6 +128,7 @@ pub fn run(options: Options) -> Result<()> {
         let bench = Bench { options: &options, binary: &binary, folder: folder.path() };
         match benchmark {
             Benchmark::Bigtable => bigtable::run(&bench),
+            Benchmark::Dialects => dialects::run(&bench),
             Benchmark::Gremlin => gremlin::run(&bench),
             Benchmark::Hugegraph => hugegraph::run(&bench),
             Benchmark::HugegraphExport => hugegraph_export::run(&bench),

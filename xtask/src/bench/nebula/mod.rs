@@ -1,7 +1,7 @@
 //! A graph into NebulaGraph, beside nebula-importer, and out again, beside a bare scan. Every run has a new space.
 
-mod importer;
-mod server;
+pub(super) mod importer;
+pub(super) mod server;
 
 use std::process::Command;
 
@@ -17,13 +17,13 @@ use super::duckdb::DuckDb;
 use super::graph::Ids;
 use super::measure::{Series, measure_with_servers, print_medians};
 
-const VERTICES: Table = Table {
+pub(super) const VERTICES: Table = Table {
     name: "customer",
     keys: &["id"],
     properties: &[("name", Kind::Name), ("age", Kind::Int(90)), ("score", Kind::Double), ("joined", Kind::Time)],
 };
 
-const EDGES: Table = Table {
+pub(super) const EDGES: Table = Table {
     name: "follows",
     keys: &["src", "dst"],
     properties: &[("weight", Kind::Double), ("since", Kind::Seconds), ("city", Kind::Word)],
@@ -105,7 +105,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Writes vertices with random ids, and edges between distinct random pairs of them.
-fn generate(bench: &Bench, vertices: u64, edges: u64) -> Result<[Checksum; 2]> {
+pub(super) fn generate(bench: &Bench, vertices: u64, edges: u64) -> Result<[Checksum; 2]> {
     let (prefix, seed) = (if bench.options.ids == Ids::Number { "" } else { "v" }, bench.options.seed);
     let ids = Shuffle::new(1 << 63, seed);
     let pairs = Shuffle::new(vertices * vertices, seed ^ 1).all().take(edges as usize);
@@ -116,6 +116,19 @@ fn generate(bench: &Bench, vertices: u64, edges: u64) -> Result<[Checksum; 2]> {
     ])
 }
 
+/// Writes the job that loads them, and gives the command that runs it.
+pub(super) fn native_job(bench: &Bench, target: &str) -> Result<Command> {
+    let mapping = |table: &Table| json!({"label": table.name, "table": table.file(), "types": table.types()});
+    let (mut vertices, mut edges) = (mapping(&VERTICES), mapping(&EDGES));
+    vertices["id"] = VERTICES.keys[0].into();
+    for (end, column) in ["from", "to"].into_iter().zip(EDGES.keys) {
+        edges[end] = json!({"label": VERTICES.name, "id": column});
+    }
+    let job = json!({"target": target, "vertices": [vertices], "edges": [edges]});
+    std::fs::write(bench.folder.join("job.yaml"), format!("{job:#}"))?;
+    Ok(bench.graphferry(&["run", "job.yaml"]))
+}
+
 impl Work<'_> {
     /// Creates a space and loads it, by graphferry with some settings or else by the importer.
     fn load(&self, space: &Nebula, settings: Option<&str>, series: &mut Series) -> Result<()> {
@@ -123,18 +136,7 @@ impl Work<'_> {
         server::create_schema(space, options.ids, options.indexes);
         let command = match settings {
             None => importer::command(&options.importer, folder, space, options.ids)?,
-            Some(settings) => {
-                let mapping =
-                    |table: &Table| json!({"label": table.name, "table": table.file(), "types": table.types()});
-                let (mut vertices, mut edges) = (mapping(&VERTICES), mapping(&EDGES));
-                vertices["id"] = VERTICES.keys[0].into();
-                for (end, column) in ["from", "to"].into_iter().zip(EDGES.keys) {
-                    edges[end] = json!({"label": VERTICES.name, "id": column});
-                }
-                let job = json!({"target": space.url(settings), "vertices": [vertices], "edges": [edges]});
-                std::fs::write(folder.join("job.yaml"), format!("{job:#}"))?;
-                self.bench.graphferry(&["run", "job.yaml"])
-            }
+            Some(settings) => native_job(self.bench, &space.url(settings))?,
         };
         series.push(measure_with_servers(command, &self.daemons)?.0);
         server::check(space, self.expected, options.indexes)

@@ -5,9 +5,11 @@
 //! the tool rely on.
 
 mod block;
+pub mod hocon;
 pub mod json;
 mod manner;
 pub mod sql;
+pub mod stores;
 
 pub use block::{Block, Document};
 use clap::{ArgMatches, Command};

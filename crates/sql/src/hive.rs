@@ -25,10 +25,14 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("collect_list", 1, "coalesce(array_agg($1) FILTER (WHERE $1 IS NOT NULL), [])"),
     ("collect_set", 1, "coalesce(array_agg(DISTINCT $1) FILTER (WHERE $1 IS NOT NULL), [])"),
     ("date_add", 2, "CAST(CAST(CAST($1 AS date) AS int) + CAST($2 AS int) AS date)"),
+    ("date_format", 2, "format_time($1, $2)"),
     ("date_sub", 2, "CAST(CAST(CAST($1 AS date) AS int) - CAST($2 AS int) AS date)"),
     ("datediff", 2, "CAST(CAST($1 AS date) AS int) - CAST(CAST($2 AS date) AS int)"),
     ("day", 1, "date_part('day', CAST($1 AS date))"),
     ("explode", 1, "unnest($1)"),
+    ("from_unixtime", 1, "format_time(to_timestamp_seconds($1), 'yyyy-MM-dd HH:mm:ss')"),
+    ("from_unixtime", 2, "format_time(to_timestamp_seconds($1), $2)"),
+    ("from_utc_timestamp", 2, "to_zone($1, $2)"),
     ("if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
     ("log", 1, "ln($1)"),
     ("month", 1, "date_part('month', CAST($1 AS date))"),
@@ -36,16 +40,18 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("regexp_replace", 3, "regexp_replace($1, $2, regexp_replace($3, '[$]([0-9]+)', '$${${1}}', 'g'), 'g')"),
     ("size", 1, "coalesce(CAST(cardinality($1) AS int), -1)"),
     ("split", 2, "CASE WHEN $1 = '' THEN [''] ELSE string_to_array(regexp_replace($1, $2, chr(1), 'g'), chr(1)) END"),
+    ("to_date", 2, "try_parse_date($1, $2)"),
+    ("to_timestamp", 2, "try_parse_datetime($1, $2)"),
+    ("to_utc_timestamp", 2, "to_zone(from_zone($1, $2), 'UTC')"),
+    ("unix_timestamp", 0, "to_unixtime(now())"),
+    ("unix_timestamp", 1, "to_unixtime(TRY_CAST($1 AS timestamp))"),
+    ("unix_timestamp", 2, "to_unixtime(try_parse_timestamp($1, $2))"),
     ("year", 1, "date_part('year', CAST($1 AS date))"),
 ];
 
-/// Functions that take Java's patterns of times or other arguments there, with what to write instead.
-const REFUSED: &[(&str, usize, &str)] = &[
-    ("date_format", 2, "to_char(time, '%Y-%m-%d')"),
-    ("from_unixtime", 2, "to_char(to_timestamp_seconds(seconds), '%Y-%m-%d')"),
-    ("ltrim", 2, "trim(LEADING characters FROM text)"),
-    ("rtrim", 2, "trim(TRAILING characters FROM text)"),
-];
+/// Functions that take other arguments there, with what to write instead.
+const REFUSED: &[(&str, usize, &str)] =
+    &[("ltrim", 2, "trim(LEADING characters FROM text)"), ("rtrim", 2, "trim(TRAILING characters FROM text)")];
 
 /// Some translations repeat an argument, so nesting them multiplies the size.
 const MAX_NODES: usize = 100_000;

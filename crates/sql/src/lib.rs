@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod comparison;
+mod dates;
 mod error;
 mod expression;
 mod hive;

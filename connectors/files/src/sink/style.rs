@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, RowError, Type};
 
-use super::encode::{CsvEncoder, Encoder, JsonEncoder, OrcEncoder, ParquetEncoder, Squeezed};
+use super::encode::{CsvEncoder, Dates, Encoder, JsonEncoder, OrcEncoder, ParquetEncoder, Squeezed};
 use crate::format::{Compression, Format};
 
 /// A value of the option `format`.
@@ -26,11 +26,12 @@ impl FromStr for Asked {
 }
 
 /// How files are written.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Style {
     pub format: Format,
     pub compression: Option<Compression>,
     delimiter: u8,
+    dates: Dates,
 }
 
 impl Style {
@@ -55,7 +56,7 @@ impl Style {
             },
             (Some(_), _) => return Err(Error::usage("option `delimiter` is only for CSV and TSV")),
         };
-        Ok(Self { format, compression, delimiter })
+        Ok(Self { format, compression, delimiter, dates: Dates::new(format, options)? })
     }
 
     /// How a file's name ends, from its first dot.
@@ -83,6 +84,10 @@ impl Style {
     }
 
     pub fn encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
+        self.dates.encoder(columns, |columns| self.plain_encoder(columns, is_graph))
+    }
+
+    fn plain_encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
         let encoder: Box<dyn Encoder> = match self.format {
             Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, self.delimiter, is_graph)),
             Format::Json | Format::JsonLines => Box::new(JsonEncoder::new(columns, self.format == Format::Json)),

@@ -3,6 +3,7 @@
 //! Common types in their plain spelling are parsed straight into buffers. All else goes through
 //! its plain text and `cast::exact`, which also words the errors.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,6 +13,9 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType as Micros,
 };
+use chrono::{DateTime, Timelike};
+use graphferry_dates::Zone;
+use graphferry_model::calendar::SECONDS_PER_DAY;
 use graphferry_model::cast::{self, Converted};
 use graphferry_model::{Result, RowError, Type, parse};
 
@@ -19,12 +23,17 @@ use super::block::{Cell, Cells};
 use super::field::{self, Field, Form};
 use super::ids;
 use super::options::Settings;
-use super::spelling::{Spelling, UNCLEAR_MARK};
+use super::spelling::{DateFormat, Spelling, UNCLEAR_MARK};
 
 /// A field's values as `ty`. Of several errors for one row, the first says most.
 pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Result<Converted> {
-    let is_plain =
-        matches!(field.form, Form::Text | Form::Json) && field.spelling == Spelling::Plain && !field.has_shortened;
+    if let Some(array) = matches!(field.form, Form::Text | Form::Json).then(|| dates(cells, ty, settings)).flatten() {
+        return Ok(Converted { array, errors: Vec::new() });
+    }
+    let is_plain = !has_own_dates(ty, settings)
+        && matches!(field.form, Form::Text | Form::Json)
+        && field.spelling == Spelling::Plain
+        && !field.has_shortened;
     if let Some(array) = is_plain.then(|| parse_directly(cells, ty)).flatten() {
         return Ok(Converted { array, errors: Vec::new() });
     }
@@ -48,6 +57,44 @@ pub fn convert(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> R
         reject(ids::is_shortened, ids::SHORTENED);
     }
     Ok(converted)
+}
+
+/// Whether the options say how to read values of this type.
+fn has_own_dates(ty: &Type, settings: &Settings) -> bool {
+    match ty {
+        Type::List(item) | Type::Set(item) => has_own_dates(item, settings),
+        Type::Timestamp if settings.time_zone.is_some() => true,
+        Type::Date | Type::Time | Type::DateTime | Type::Timestamp => {
+            matches!(settings.date_format, Some(DateFormat::Java(..)))
+        }
+        _ => false,
+    }
+}
+
+/// Values that all fit a Java pattern.
+fn dates(cells: Cells, ty: &Type, settings: &Settings) -> Option<ArrayRef> {
+    let Some(DateFormat::Java(pattern, zone)) = &settings.date_format else { return None };
+    let micros = |text: &[u8]| {
+        let moment = pattern.read(text, *zone).filter(|moment| moment.date.is_some())?;
+        let clock =
+            if *ty == Type::Timestamp { moment.utc(*zone)? } else { moment.zone.is_none().then(|| moment.local())? };
+        (clock.nanosecond() % 1000 == 0).then(|| clock.and_utc().timestamp_micros())
+    };
+    let days = |micros: i64| (micros % DAY == 0).then_some((micros / DAY) as i32);
+    const DAY: i64 = SECONDS_PER_DAY * 1_000_000;
+    match ty {
+        Type::Date => primitive::<Date32Type>(cells, ty, |text| days(micros(text)?)),
+        Type::DateTime | Type::Timestamp => primitive::<Micros>(cells, ty, micros),
+        _ => None,
+    }
+}
+
+/// Makes the plain text of a time without a zone, at the end of `bytes`, that of an instant.
+fn add_zone(bytes: &mut Vec<u8>, start: usize, zone: Zone) -> Option<()> {
+    let local = parse::moment(&bytes[start..]).filter(|moment| !moment.zoned)?;
+    let utc = zone.to_utc(DateTime::from_timestamp_micros(local.micros)?.naive_utc())?;
+    bytes.truncate(start);
+    write!(bytes, "{utc}Z").ok()
 }
 
 /// Gives up at the first value that does not parse.
@@ -116,13 +163,20 @@ fn push_json_string(text: &str, bytes: &mut Vec<u8>) {
 /// A field's values in the text form of `ty`. As `string`, they are as they were written.
 pub fn texts(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Result<StringArray> {
     let mut plain = String::new();
-    let spelling = if *ty == Type::Text { Spelling::Plain } else { field.spelling };
+    let spelling = match settings.date_format {
+        _ if *ty == Type::Text => Spelling::Plain,
+        Some(DateFormat::Java(..)) if has_own_dates(ty, settings) => Spelling::Pattern,
+        _ => field.spelling,
+    };
+    let item = if let Type::List(item) | Type::Set(item) = ty { item } else { ty };
+    let zone = settings.time_zone.filter(|_| *item == Type::Timestamp);
     // A value in another spelling is left for the cast to accept or reject.
-    let mut respell =
-        |text: &[u8], bytes: &mut Vec<u8>| match spelling.respell(text, settings.date_format.as_ref(), &mut plain) {
-            Some(()) => bytes.extend_from_slice(plain.as_bytes()),
-            None => bytes.extend_from_slice(text),
-        };
+    let mut respell = |text: &[u8], bytes: &mut Vec<u8>| {
+        let start = bytes.len();
+        let respelled = spelling.respell(text, settings.date_format.as_ref(), &mut plain);
+        bytes.extend_from_slice(respelled.map_or(text, |()| plain.as_bytes()));
+        zone.and_then(|zone| add_zone(bytes, start, zone));
+    };
     let keep_empty = matches!(ty, Type::Text | Type::Bytes);
     match &field.form {
         Form::Constant(value) => {
@@ -165,7 +219,9 @@ pub fn texts(field: &Field, cells: Cells, ty: &Type, settings: &Settings) -> Res
                 bytes.push(b']');
             })
         }
-        _ if spelling == Spelling::Plain => build(cells, keep_empty, |cell, bytes| bytes.extend_from_slice(cell.text)),
+        _ if spelling == Spelling::Plain && zone.is_none() => {
+            build(cells, keep_empty, |cell, bytes| bytes.extend_from_slice(cell.text))
+        }
         _ => build(cells, keep_empty, |cell, bytes| respell(cell.text, bytes)),
     }
 }

@@ -87,7 +87,7 @@ impl Guess {
         let dates = match settings.date_format {
             Some(DateFormat::DayFirst) => ISO | NAMED | DAY_FIRST,
             Some(DateFormat::MonthFirst) => ISO | NAMED | MONTH_FIRST,
-            Some(DateFormat::Pattern(_)) => ISO | PATTERN,
+            Some(DateFormat::Pattern(_) | DateFormat::Java(..)) => ISO | PATTERN,
             None => DATES,
         };
         Self { readings: BOOL | numbers | dates, ..Self::default() }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use encoding_rs::Encoding;
 use graphferry_connector::Options;
+use graphferry_dates::Zone;
 use graphferry_model::{Error, Result};
 
 use super::spelling::DateFormat;
@@ -46,6 +47,7 @@ pub struct Settings {
     pub empty_text: bool,
     pub infer: bool,
     pub date_format: Option<DateFormat>,
+    pub time_zone: Option<Zone>,
     pub decimal: Option<u8>,
     pub list_separator: u8,
     pub records: Option<String>,
@@ -68,7 +70,7 @@ impl Settings {
         let exact = options.take("exact")?.unwrap_or(false);
         let columns: Option<String> = options.take("columns")?;
         let first_columns = columns.as_deref().and_then(|columns| columns.strip_suffix(",...")).map(str::to_owned);
-        let settings = Self {
+        let mut settings = Self {
             exact,
             format: options.take("format")?,
             compression: options.take::<OrNone<_>>("compression")?.map(|choice| choice.0),
@@ -102,6 +104,7 @@ impl Settings {
             },
             infer: options.take("infer")?.unwrap_or(!exact),
             date_format: options.take("date_format")?,
+            time_zone: options.take("time_zone")?,
             decimal: options.take::<Mark>("decimal")?.map(|mark| mark.0),
             list_separator: options.take::<Mark>("list_separator")?.map_or(b';', |mark| mark.0),
             records: options.take("records")?,
@@ -109,6 +112,9 @@ impl Settings {
             job_folder: PathBuf::new(),
         };
         options.finish()?;
+        if let Some(DateFormat::Java(_, home)) = &mut settings.date_format {
+            *home = settings.time_zone.unwrap_or_default();
+        }
         if !matches!(settings.decimal, None | Some(b'.' | b',')) {
             return Err(Error::usage("option `decimal` must be `.` or `,`"));
         }

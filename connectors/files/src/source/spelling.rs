@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Month, NaiveTime};
+use graphferry_dates::{Pattern, Zone};
+use graphferry_model::Error;
 
 /// The option `date_format`.
 #[derive(Debug, Clone)]
@@ -12,17 +14,21 @@ pub enum DateFormat {
     DayFirst,
     MonthFirst,
     Pattern(Vec<Item<'static>>),
+    /// With the zone that settles abbreviations such as `CST`.
+    Java(Pattern, Zone),
 }
 
 impl FromStr for DateFormat {
-    type Err = &'static str;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.to_ascii_lowercase().as_str() {
             "dmy" => Ok(Self::DayFirst),
             "mdy" => Ok(Self::MonthFirst),
-            _ => (StrftimeItems::new(text).parse_to_owned().ok().filter(|_| text.contains('%')).map(Self::Pattern))
-                .ok_or("choose dmy or mdy, or give a strftime pattern such as %d/%m/%y"),
+            _ if text.contains('%') => (StrftimeItems::new(text).parse_to_owned().map(Self::Pattern))
+                .map_err(|_| Error::usage("give a strftime pattern such as %d/%m/%y")),
+            "ymd" => Err(Error::usage("choose dmy or mdy, or give a pattern such as yyyyMMdd")),
+            _ => Ok(Self::Java(text.parse()?, Zone::default())),
         }
     }
 }
@@ -62,6 +68,7 @@ impl Spelling {
             (Self::Comma, _) => number(text, ',', '.', plain),
             (Self::Named | Self::DayFirst | Self::MonthFirst, _) => date(text, self, plain),
             (Self::Pattern, Some(DateFormat::Pattern(items))) => pattern(text, items, plain),
+            (Self::Pattern, Some(DateFormat::Java(pattern, home))) => java(text, pattern, *home, plain),
             _ => None,
         }
     }
@@ -130,4 +137,15 @@ fn pattern(text: &str, items: &[Item], plain: &mut String) -> Option<()> {
         _ if parsed.hour_mod_12().is_some() => None,
         _ => write!(plain, "{}", parsed.to_naive_date().ok()?).ok(),
     }
+}
+
+fn java(text: &str, pattern: &Pattern, home: Zone, plain: &mut String) -> Option<()> {
+    let moment = pattern.read(text.as_bytes(), home)?;
+    let written = match (moment.date, moment.time, moment.zone) {
+        (Some(_), _, Some(zone)) => write!(plain, "{}Z", moment.utc(zone)?),
+        (Some(date), None, _) => write!(plain, "{date}"),
+        (Some(_), ..) => write!(plain, "{}", moment.local()),
+        (None, time, _) => write!(plain, "{}", time?),
+    };
+    written.ok()
 }

@@ -140,8 +140,8 @@ fn queries_answer_as_in_spark() {
     for (query, rows) in hive.warehouse.answers["queries"].as_object().unwrap() {
         assert_eq!(hive.rows("default", json!({"query": query})), plain(rows), "{query}");
     }
-    let output = hive.run("", json!({"query": "SELECT date_format(day, 'yyyy') FROM sales"})).exits(2).output;
-    assert!(output.contains("to_char"), "{output}");
+    let output = hive.run("", json!({"query": "SELECT ltrim('0', day) FROM sales"})).exits(2).output;
+    assert!(output.contains("LEADING"), "{output}");
 }
 
 #[test]

@@ -145,3 +145,15 @@ fn size_is_limited_above_what_people_write() {
     assert!(refuse(&format!("{}n{}", "(".repeat(500), ")".repeat(500))).message.contains("nested too deeply"));
     assert!(refuse(&["n"; 100_000].join("+")).message.contains("more than"));
 }
+
+#[test]
+fn dates_take_java_patterns_and_zones() {
+    assert_eq!(evaluate("format_time(at, 'd MMM yy HH:mm', 'GMT+8')"), "string: 1 Mar 24 18:00|1 Jan 25 08:00|");
+    assert_eq!(evaluate("parse_date(code, 'D')"), "date: 1970-01-07|1970-01-10|!");
+    assert_eq!(evaluate("try_parse_time(code, 'H')"), "time: 07:00:00|10:00:00|");
+    assert_eq!(evaluate("parse_timestamp(code, 'H', '+02')"), "timestamp: 1970-01-01T05:00:00Z|1970-01-01T08:00:00Z|!");
+    assert_eq!(evaluate("to_zone(at, 'Europe/Berlin')"), "datetime: 2024-03-01T11:00:00|2025-01-01T01:00:00|");
+    assert_eq!(evaluate("from_zone(to_zone(at, 'GMT-3'), 'GMT-3') = at"), "boolean: true|true|");
+    assert!(refuse("parse_date(code, 'yyyyTMM')").message.contains("unknown letter"));
+    assert!(refuse("to_zone(at, 'Mars')").message.contains("unknown time zone"));
+}

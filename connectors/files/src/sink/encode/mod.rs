@@ -1,6 +1,7 @@
 //! Formats as pieces that are encoded apart and then laid end to end.
 
 mod csv;
+mod dated;
 mod json;
 mod orc;
 mod parquet;
@@ -10,6 +11,7 @@ use arrow::array::RecordBatch;
 use graphferry_model::Result;
 
 pub use self::csv::CsvEncoder;
+pub use self::dated::Dates;
 pub use self::json::JsonEncoder;
 pub use self::orc::OrcEncoder;
 pub use self::parquet::ParquetEncoder;

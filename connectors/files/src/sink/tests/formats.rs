@@ -239,3 +239,12 @@ fn a_graphs_csv_reads_back_with_its_types_and_values() {
     assert_eq!(read.remove_column(1).as_ref(), &StringArray::from(vec!["city"; 2]) as &dyn arrow::array::Array);
     assert_eq!(read, written);
 }
+
+#[test]
+fn dates_are_written_in_their_patterns() {
+    let (site, load) = (Site::new(), load("t", Role::Rows, &[("a", "date"), ("b", "time"), ("c", "timestamp")]));
+    let values = rows(&load, &[["2024-03-01", "09:30", "2024-03-01T20:00:00Z"], ["∅", "00:00", "∅"]]);
+    let options = "date_format=d MMM, yyyy&time_format=h.mm a&datetime_format=yyyyMMddHH&time_zone=Asia/Shanghai";
+    site.run(&format!("out.csv?{options}"), &load, &[values]);
+    assert_eq!(site.text("out.csv"), "a,b,c\n\"1 Mar, 2024\",9.30 AM,2024030204\n,12.00 AM,\n");
+}

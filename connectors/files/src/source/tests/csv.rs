@@ -107,6 +107,16 @@ fn ambiguous_values_stay_text_until_an_option_or_another_column_decides() {
     assert_eq!(read("a.csv?date_format=mdy&decimal=.", text).rows, ["2024-01-02|1.234"]);
     assert_eq!(read("a.csv", "a;b;c;d\n01/02/2024;1.234;13/02/2024;0,5\n").rows, ["2024-02-01|1234|2024-02-13|0.5"]);
     assert_eq!(read("a.csv", "n,m\n\"1,234\",x\n").columns(), "n:string m:string");
+    let java = "a.csv?date_format=dd.MM.yyyy[ HH:mm]||yyyyMMdd&time_zone=Asia/Shanghai";
+    let text =
+        "a,b:timestamp,c:timestamp\n31.01.2024,20240131,31.01.2024 14:30\n20240201,01.02.2024,2024-02-01 09:00\n";
+    assert_eq!(
+        read(java, text).rows,
+        [
+            "2024-01-31|2024-01-30T16:00:00Z|2024-01-31T06:30:00Z",
+            "2024-02-01|2024-01-31T16:00:00Z|2024-02-01T01:00:00Z"
+        ]
+    );
     assert_eq!(read("a.csv?date_format=%y%m%d %H%M", "at\n240131 1430\n").rows, ["2024-01-31T14:30:00"]);
     assert_eq!(read("a.csv", "at\n1/31/2024 3:04 PM\n").rows, ["2024-01-31T15:04:00"]);
 }

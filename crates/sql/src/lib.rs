@@ -8,11 +8,13 @@ mod dates;
 mod error;
 mod expression;
 mod hive;
+mod java;
 mod names;
 mod planner;
 mod prune;
 mod query;
 mod syntax;
+pub mod zeta;
 
 pub use expression::Expression;
 pub use prune::{Use, prune};

@@ -16,10 +16,11 @@ use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 use graphferry_model::{Column, Type};
 
-use crate::{dates, hive};
+use crate::{dates, hive, java};
 
-static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> =
-    LazyLock::new(|| Defaults::default_scalar_functions().into_iter().chain(dates::functions()).collect());
+static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+    Defaults::default_scalar_functions().into_iter().chain(dates::functions()).chain(java::functions()).collect()
+});
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(Defaults::default_aggregate_functions);
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(Defaults::default_window_functions);
 static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(Defaults::default_expr_planners);

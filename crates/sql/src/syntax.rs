@@ -6,25 +6,34 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, Statement, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
 use graphferry_model::{Error, Result, column};
 
 use crate::hive;
 
-const MAX_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 /// Of names, keywords and operators. Values do not count, so `IN` lists can be long.
 const MAX_WORDS: usize = 10_000;
 const MAX_JOINS: usize = 100;
 /// A chain such as `a or b or c` is as deep as it is long.
 const MAX_DEPTH: usize = 128;
 
+/// How one kind of SQL spells its names and text.
+type Spelling = fn(&str) -> Result<Vec<TokenWithSpan>, TokenizerError>;
+
+const OURS: Spelling = |sql| Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+
 pub fn expression(sql: &str) -> Result<Expr> {
-    parse(sql, false, |parser| parser.parse_expr())
+    parse(sql, OURS, |parser| parser.parse_expr())
 }
 
 /// Refuses every statement but a query.
 pub fn query(sql: &str, is_hive: bool) -> Result<Box<Query>> {
-    match parse(sql, is_hive, |parser| parser.parse_statement())? {
+    query_in(sql, if is_hive { hive::tokens } else { OURS })
+}
+
+pub fn query_in(sql: &str, spelling: Spelling) -> Result<Box<Query>> {
+    match parse(sql, spelling, |parser| parser.parse_statement())? {
         Statement::Query(query) => Ok(query),
         _ => Err(only_queries()),
     }
@@ -34,8 +43,12 @@ pub fn only_queries() -> Error {
     Error::usage("only a query can be run here").help("use SELECT; to write its result somewhere, put it in a job")
 }
 
-fn parse<T: Visit>(sql: &str, is_hive: bool, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens(sql, is_hive)?);
+fn parse<T: Visit>(
+    sql: &str,
+    spelling: Spelling,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens(sql, spelling)?);
     let tree = read(&mut parser).map_err(invalid)?;
     while parser.consume_token(&Token::SemiColon) {}
     if parser.peek_token() != Token::EOF {
@@ -47,13 +60,12 @@ fn parse<T: Visit>(sql: &str, is_hive: bool, read: impl FnOnce(&mut Parser) -> R
     }
 }
 
-fn tokens(sql: &str, is_hive: bool) -> Result<Vec<TokenWithSpan>> {
+fn tokens(sql: &str, spelling: Spelling) -> Result<Vec<TokenWithSpan>> {
     let too_long = |limit: usize, of: &str| Err(Error::usage(format!("the SQL has more than {limit} {of}")));
     if sql.len() > MAX_BYTES {
         return too_long(MAX_BYTES, "bytes");
     }
-    let read = if is_hive { hive::tokens(sql) } else { Tokenizer::new(&GenericDialect, sql).tokenize_with_location() };
-    let read = read.map_err(|error| invalid(error.into()))?;
+    let read = spelling(sql).map_err(|error| invalid(error.into()))?;
     let (mut words, mut joins) = (0, 0);
     let mut tokens: Vec<TokenWithSpan> = Vec::with_capacity(read.len());
     for mut next in read {

@@ -3,6 +3,7 @@
 mod expression;
 mod memory;
 mod query;
+mod zeta;
 
 use std::sync::Arc;
 

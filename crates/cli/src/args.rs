@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use graphferry_job::{Dangling, Defines, Hours, Interval, Rate, RejectBudget, Settings, Size};
+use graphferry_job::{Dangling, Defines, Endpoint, Hours, Interval, Rate, RejectBudget, Settings, Size};
 use graphferry_model::{Mode, Result};
 use serde::de::DeserializeOwned;
 
@@ -40,6 +40,12 @@ pub struct Cli {
     /// Print only errors and rejects
     #[arg(long, short, global = true, display_order = 100)]
     pub quiet: bool,
+    /// Serve /metrics for Prometheus and /health, on loopback unless a host is given
+    #[arg(long, global = true, value_name = "[HOST:]PORT", display_order = 100)]
+    pub metrics: Option<String>,
+    /// How to write notes, progress and errors [default: text]
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 100)]
+    pub log_format: Option<LogFormat>,
 }
 
 #[derive(Subcommand)]
@@ -159,6 +165,12 @@ pub enum Layout {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
 /// What a job file is read with.
 #[derive(Args, Default)]
 pub struct Variables {
@@ -191,6 +203,9 @@ pub struct Flags {
     /// Write rejected rows to this file [default: one in the state folder]
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
+    /// Also send rejected rows to this topic
+    #[arg(long, value_name = "ENDPOINT")]
+    dead_letters: Option<String>,
     /// Succeed with up to this many rejects, and stop at more
     #[arg(long, value_name = "N|P%")]
     max_rejects: Option<RejectBudget>,
@@ -262,6 +277,7 @@ impl Flags {
             labels: if self.label.is_empty() { job.labels } else { self.label.clone() },
             max_rejects: self.max_rejects.or(job.max_rejects),
             rejects: self.rejects.as_ref().map(std::path::absolute).transpose()?.or(job.rejects),
+            dead_letters: self.dead_letters.as_ref().map(Endpoint::new).or(job.dead_letters),
             parallel: self.parallel.map(NonZeroUsize::get).or(job.parallel),
             rate: self.rate.or(job.rate),
             rate_during: if self.rate_during.is_empty() {
@@ -285,7 +301,13 @@ const NOT_A_FLAG: char = '\0';
 /// Reads the process's arguments.
 pub fn parse() -> Result<Cli, clap::Error> {
     if let Some(call) = ToolCall::parse(std::env::args_os().collect()) {
-        return call.map(|call| Cli { state_dir: call.path("state-dir"), quiet: false, command: Command::Tool(call) });
+        return call.map(|call| Cli {
+            state_dir: call.path("state-dir"),
+            quiet: false,
+            metrics: None,
+            log_format: None,
+            command: Command::Tool(call),
+        });
     }
     let mark = |argument: std::ffi::OsString| match argument.to_str() {
         Some(text) if text.starts_with("-?") && text.contains('=') => format!("{NOT_A_FLAG}{text}").into(),

@@ -7,6 +7,7 @@ mod args;
 mod commands;
 mod connectors;
 mod dialects;
+mod metrics;
 mod report_file;
 mod terminal;
 
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use graphferry_engine::Host;
+use graphferry_engine::{Host, Monitor};
 use graphferry_job::hide_secrets;
 use graphferry_model::{Error, ErrorKind, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -79,9 +80,15 @@ fn main() -> ExitCode {
 
 fn run(cli: args::Cli) -> Exit {
     let stop = Arc::new(AtomicBool::new(false));
+    if cli.log_format == Some(args::LogFormat::Json) {
+        terminal::log::turn_on();
+    }
     let terminal = Terminal::new(cli.quiet);
     let opener = Opener::new(&terminal);
     let outcome = watch_signals(&stop).and_then(|signalled| {
+        if let Some(address) = &cli.metrics {
+            terminal.note(&format!("serving /metrics and /health at {}", terminal.metrics.serve(address)?));
+        }
         let state_dir = std::path::absolute(cli.state_dir.as_deref().unwrap_or(".graphferry".as_ref()))?;
         let host = Host { connectors: &opener, monitor: &terminal, state_dir, stop };
         let session =
@@ -90,7 +97,7 @@ fn run(cli: args::Cli) -> Exit {
     });
     outcome.unwrap_or_else(|error| {
         terminal::error(&error, None);
-        Exit::Failed
+        Exit::after(&error)
     })
 }
 

@@ -137,7 +137,8 @@ impl Backoff {
             let error = Error { kind: ErrorKind::Failed, ..error };
             return Err(error.context(format_args!("gave up after {:.0?}", since.elapsed())));
         }
-        self.tries += 1;
+        self.tries = self.tries.saturating_add(1);
+        env.host.monitor.retrying(&error);
         if self.tries == TRIES_BEFORE_NOTE {
             let limit = if patience < FOREVER { format!(" for up to {patience:.0?}") } else { String::new() };
             env.host.monitor.note(&format!("{error}; trying again{limit}"));

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use graphferry_connector::{Context, Sink, Source};
 use graphferry_job::Endpoint;
-use graphferry_model::Result;
+use graphferry_model::{Error, Result};
 
 use crate::Counts;
 
@@ -26,6 +26,12 @@ pub trait Monitor: Sync {
 
     /// The latest figures. Called often, so it must be quick.
     fn progress(&self, progress: Progress);
+
+    /// A request to a source or target has failed, and will be tried again.
+    fn retrying(&self, _error: &Error) {}
+
+    /// How many messages the streams have yet to read, if they know.
+    fn lag(&self, _messages: Option<u64>) {}
 }
 
 /// What a run is busy with.

@@ -10,6 +10,7 @@ use crate::input::Inputs;
 use crate::load::stream;
 use crate::plan::check_target;
 use crate::read::{Pass, Position};
+use crate::state::DeadLetters;
 use crate::{Activity, Counts, Host, PhasePlan, Progress};
 
 /// Calls `each` for every phase, with a temporary folder in place of a run's.
@@ -32,6 +33,8 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
     each_phase(job, host, |env, phase| {
         if env.phase > 0 {
             check(env)?;
+        } else {
+            DeadLetters::open(Env { dir: env.dir.clone(), ..*env })?;
         }
         let sink = env.sink()?;
         check_target(env, phase, &*sink)?;

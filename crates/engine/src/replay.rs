@@ -1,6 +1,6 @@
 //! Loads a rejects file: a job made from the one that wrote it, and a source that reads it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -30,19 +30,22 @@ pub fn is_rejects(endpoint: &Endpoint) -> bool {
     endpoint.url == URL
 }
 
-/// The job that loads the rows of a rejects file.
+/// What a file holds of one run.
+#[derive(Default)]
+struct Held {
+    /// Each phase and flow.
+    flows: BTreeSet<(usize, usize)>,
+    /// Each phase, flow and label of edges, and whether they were rejected as repeats.
+    edges: BTreeSet<(usize, usize, String, bool)>,
+}
+
+/// The job that loads the rows of a rejects file. A stream's has those of several runs, which follow each other.
 pub fn job(path: &Path, host: &Host) -> Result<Job> {
     let path = std::path::absolute(path)?;
-    let mut run = None;
-    let mut flows = BTreeSet::new();
-    let mut edges = BTreeSet::new();
+    // The names of runs sort by their time.
+    let mut runs = BTreeMap::<String, Held>::new();
     for line in lines(&path)? {
         let (number, line) = line?;
-        if *run.get_or_insert_with(|| line.run.clone()) != line.run {
-            let error = Error::usage("the file has rejects of more than one run")
-                .help("replay those of each run from a file of their own");
-            return Err(error.at(path.display().to_string(), number, None));
-        }
         if line.unknown {
             let error =
                 Error::usage("the target may hold this row already, and writing it twice would change the result")
@@ -51,21 +54,35 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
                     );
             return Err(error.at(path.display().to_string(), number, None));
         }
-        flows.insert((line.phase, line.flow));
-        edges.extend(
+        let held = runs.entry(line.run).or_default();
+        held.flows.insert((line.phase, line.flow));
+        held.edges.extend(
             (line.kind == Role::Edges)
                 .then(|| (line.phase, line.flow, line.table, line.reason.starts_with(REPEATED_ENDS))),
         );
     }
-    let run = run.ok_or_else(|| Error::usage(format!("{} has no rows to replay", path.display())))?;
-    let dir = RunDir::find(&host.state_dir, &run)?;
+    let mut jobs = runs.into_iter().map(|(run, held)| job_of_run(&path, &run, held, host));
+    let first = jobs.next().ok_or_else(|| Error::usage(format!("{} has no rows to replay", path.display())))??;
+    jobs.try_fold(first, |mut earlier, later| {
+        let mut later = later?;
+        if later.base_dir != earlier.base_dir {
+            return Err(Error::usage(format!("{} has rejects of jobs in different folders", path.display()))
+                .help("replay those of each job from a file of their own"));
+        }
+        earlier.phases.append(&mut later.phases);
+        Ok(Job { phases: earlier.phases, ..later })
+    })
+}
+
+fn job_of_run(path: &Path, run: &str, Held { mut flows, edges }: Held, host: &Host) -> Result<Job> {
+    let dir = RunDir::find(&host.state_dir, run)?;
     let original = dir.job()?;
     let mut phases = Vec::new();
     for (index, phase) in original.phases.iter().enumerate() {
         if !flows.iter().any(|(phase, _)| *phase == index) {
             continue;
         }
-        let options = [("file", path.display().to_string()), ("run", run.clone()), ("phase", index.to_string())];
+        let options = [("file", path.display().to_string()), ("run", run.to_owned()), ("phase", index.to_string())];
         let source = Endpoint {
             url: URL.into(),
             options: options.into_iter().map(|(name, value)| (name.into(), value)).collect(),
@@ -106,7 +123,14 @@ pub fn job(path: &Path, host: &Host) -> Result<Job> {
             path.display()
         )));
     }
-    let settings = Settings { mode: None, labels: Vec::new(), rejects: None, max_rejects: None, ..original.settings };
+    let settings = Settings {
+        mode: None,
+        labels: Vec::new(),
+        rejects: None,
+        dead_letters: None,
+        max_rejects: None,
+        ..original.settings
+    };
     Ok(Job { phases, settings, ..original })
 }
 
@@ -153,7 +177,7 @@ pub fn source(endpoint: &Endpoint, env: &Env) -> Result<Option<Box<dyn Source>>>
         rows: None,
         ..flow.table
     });
-    Ok(Some(Box::new(Rejects { path: path.into(), phase, tables: tables.collect() })))
+    Ok(Some(Box::new(Rejects { path: path.into(), run: run.clone(), phase, tables: tables.collect() })))
 }
 
 /// The lines of a rejects file that are not blank, each with its number.
@@ -183,6 +207,7 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(u64, RejectLine)>> 
 /// The rows that one phase rejected, with a table for each of its flows.
 struct Rejects {
     path: PathBuf,
+    run: String,
     phase: usize,
     tables: Vec<Table>,
 }
@@ -214,7 +239,8 @@ impl Source for Rejects {
     fn read(&self, _: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let done = cursor.and_then(Value::as_u64).unwrap_or(0);
         let is_left = move |line: &Result<(u64, RejectLine)>| {
-            line.as_ref().map_or(true, |(number, line)| *number > done && line.phase == self.phase)
+            line.as_ref()
+                .map_or(true, |(number, line)| *number > done && line.phase == self.phase && line.run == self.run)
         };
         let mut lines = lines(&self.path)?.filter(is_left);
         let tables = tables.to_vec();

@@ -15,7 +15,7 @@ use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
 use crate::plan::{Plan, Planned, check_target, plan};
-use crate::state::{Checkpoint, Ledger, RunDir, Stage};
+use crate::state::{Checkpoint, DeadLetters, Ledger, RunDir, Stage};
 use crate::{Activity, Host, Report, preview, replay};
 
 /// How many finished runs keep their report, besides those with rejects to replay.
@@ -103,8 +103,12 @@ impl Run {
         for (age, run) in earlier.enumerate() {
             let Ok(checkpoint) = run.checkpoint() else { continue };
             // A stream does not give again the rows that it has rejected.
-            if checkpoint.stage == Stage::Finished || !checkpoint.streams.is_empty() {
-                if age >= KEPT_RUNS && checkpoint.account.rejects_bytes == 0 && run.lock().is_ok() {
+            if checkpoint.stage == Stage::Finished || checkpoint.is_stream {
+                // Nor does it take back the lines that it wrote after its last checkpoint.
+                let has_lines = |job: Job| run.rejects_file(&job).metadata().is_ok_and(|file| file.len() > 0);
+                let has_rejects =
+                    checkpoint.account.rejects_bytes > 0 || checkpoint.is_stream && run.job().is_ok_and(has_lines);
+                if age >= KEPT_RUNS && !has_rejects && run.lock().is_ok() {
                     run.remove();
                 }
             } else if run.job().is_ok_and(|other| is_same_work(&other, &job))
@@ -167,6 +171,7 @@ impl<'a> Execution<'a> {
             first_sink = Some(sink?);
             (1..job.phases.len()).try_for_each(|phase| preview::check(&self.env(phase)))?;
         }
+        self.ledger.dead_letters = DeadLetters::open(self.env(0))?;
         while self.ledger.checkpoint.phase < job.phases.len() {
             let env = self.env(self.ledger.checkpoint.phase);
             let sink = first_sink.take().map_or_else(|| env.sink(), Ok)?;
@@ -227,7 +232,7 @@ impl<'a> Execution<'a> {
         if stream::is_followed(env, &inputs, sink)? {
             self.statements(env, sink, "before", &phase.before, Stage::Before)?;
             self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
-            let books = Books::new(&mut self.ledger, &self.run.dir, &mut self.wrote);
+            let books = Books::new(&mut self.ledger, &mut self.wrote);
             return stream::follow(env, phase, inputs, sink, books);
         }
         let earlier =

@@ -39,13 +39,14 @@ impl Job {
         }
     }
 
-    /// Every source and target.
+    /// Every source and target, and the place of dead letters.
     pub fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut Endpoint> {
-        self.phases.iter_mut().flat_map(|phase| {
+        let of_phases = self.phases.iter_mut().flat_map(|phase| {
             let mappings = phase.vertices.iter_mut().chain(&mut phase.edges).chain(&mut phase.tables);
             let sources = mappings.filter_map(|mapping| mapping.source.as_mut());
             phase.source.iter_mut().chain(sources).chain([&mut phase.target])
-        })
+        });
+        of_phases.chain(&mut self.settings.dead_letters)
     }
 }
 

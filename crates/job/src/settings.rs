@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Hours, Interval, Size, units};
+use crate::{Columns, Endpoint, Hours, Interval, Size, units};
 
 /// How a job runs. What is left out has a default that the engine knows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,9 @@ pub struct Settings {
     /// The file for rejected rows. Default: one in the state folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejects: Option<PathBuf>,
+    /// A topic that rejected rows go to as well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letters: Option<Endpoint>,
     /// The number of reading threads, and the most writes at once. Default: self-tuning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parallel: Option<usize>,

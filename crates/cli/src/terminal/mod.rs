@@ -1,5 +1,6 @@
 //! Everything that a person reads.
 
+pub mod log;
 mod plan;
 mod progress;
 mod report;
@@ -15,6 +16,7 @@ use indicatif::HumanCount;
 pub use plan::{plan, schema};
 pub use progress::Terminal;
 pub use report::report;
+use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 /// Writes a command's result to standard output.
@@ -25,6 +27,9 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Writes our own lines to standard error. A run goes on even if nobody reads them.
 pub fn say(lines: &str) {
+    if log::is_on() {
+        return log::write("info", "note", lines, Value::Null);
+    }
     write_error_stream(&lines.split('\n').map(printable).collect::<Vec<_>>().join("\n"));
 }
 
@@ -71,6 +76,13 @@ fn columns(lines: impl IntoIterator<Item = Vec<String>>, first_number: usize) ->
 pub fn error(error: &Error, file: Option<&JobFile>) {
     if error.kind == ErrorKind::ClosedPipe {
         return;
+    }
+    if log::is_on() {
+        let mut fields = json!({ "help": error.help.as_deref().map(hide_secrets) });
+        if let Some(Place::File { name, line, column }) = &error.place {
+            (fields["file"], fields["line"], fields["column"]) = (json!(name), json!(line), json!(column));
+        }
+        return log::write("error", "error", &hide_secrets(&error.message), fields);
     }
     let clean = |text: &str| hide_secrets(text).lines().map(printable).collect::<Vec<_>>().join("\n    ");
     let mut text = format!("{} {}", alarming("error:", &io::stderr()), clean(&error.message));

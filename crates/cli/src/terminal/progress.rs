@@ -1,6 +1,6 @@
 //! Notes and progress while the engine works.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,25 +9,31 @@ use std::time::{Duration, Instant};
 
 use graphferry_engine::{Activity, Monitor, Progress};
 use graphferry_job::hide_secrets;
+use graphferry_model::Error;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
 
-use super::{printable, rows, say};
+use super::{log, printable, rows, say};
+use crate::metrics::{Figures, Metrics};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A run shorter than this shows no bar.
 const BAR_AFTER: Duration = Duration::from_millis(700);
 const LINE_EVERY: Duration = Duration::from_secs(5);
+/// How long the same note or line is not printed again. A process can run for months, and meet a fault twice.
+const REPEAT_AFTER: Duration = Duration::from_secs(600);
 
 /// Standard error, shared by the engine's threads and the one that draws.
 pub struct Terminal {
     pub quiet: bool,
+    pub metrics: Metrics,
     screen: Mutex<Screen>,
 }
 
 struct Screen {
     shows_progress: bool,
     shows_notes: bool,
-    noted: HashSet<String>,
+    noted: HashMap<String, Instant>,
     latest: Option<Stage>,
     bar: Option<ProgressBar>,
     /// When to draw next.
@@ -45,8 +51,8 @@ impl Terminal {
     pub fn new(quiet: bool) -> Self {
         let due = Instant::now() + if has_bar() { BAR_AFTER } else { LINE_EVERY };
         let screen =
-            Screen { shows_progress: !quiet, shows_notes: !quiet, noted: HashSet::new(), latest: None, bar: None, due };
-        Self { quiet, screen: Mutex::new(screen) }
+            Screen { shows_progress: !quiet, shows_notes: !quiet, noted: HashMap::new(), latest: None, bar: None, due };
+        Self { quiet, metrics: Metrics::default(), screen: Mutex::new(screen) }
     }
 
     /// Does the work while another thread draws its progress.
@@ -60,7 +66,8 @@ impl Terminal {
                         stopping = true;
                         self.note("stopping; a second Ctrl-C exits at once");
                     }
-                    self.screen().draw();
+                    self.metrics.figures().tick();
+                    self.screen().draw(&self.metrics);
                 }
             });
             work()
@@ -97,12 +104,26 @@ impl Terminal {
 impl Monitor for Terminal {
     fn note(&self, message: &str) {
         let mut screen = self.screen();
-        if screen.shows_notes && screen.noted.insert(message.to_owned()) {
-            screen.suspend(|| say(&format!("note: {}", printable(&hide_secrets(message)))));
+        if !screen.shows_notes || !screen.is_news(message) {
+            return;
         }
+        let message = hide_secrets(message);
+        if log::is_on() {
+            return log::write("info", "note", &message, Value::Null);
+        }
+        screen.suspend(|| say(&format!("note: {}", printable(&message))));
+    }
+
+    fn retrying(&self, error: &Error) {
+        self.metrics.figures().retrying(hide_secrets(&error.message));
+    }
+
+    fn lag(&self, messages: Option<u64>) {
+        self.metrics.figures().lag = messages;
     }
 
     fn progress(&self, progress: Progress) {
+        self.metrics.figures().progress(progress);
         let latest = &mut self.screen().latest;
         let same = latest.take().filter(|it| it.progress.activity == progress.activity && it.began.1 <= progress.done);
         // A pass that starts over counts from its own beginning.
@@ -112,7 +133,7 @@ impl Monitor for Terminal {
 }
 
 fn has_bar() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
+    !log::is_on() && io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
 }
 
 impl Screen {
@@ -123,11 +144,20 @@ impl Screen {
         }
     }
 
-    fn draw(&mut self) {
+    fn is_news(&mut self, text: &str) -> bool {
+        self.noted.retain(|_, printed| printed.elapsed() < REPEAT_AFTER);
+        !self.noted.contains_key(text) && self.noted.insert(text.to_owned(), Instant::now()).is_none()
+    }
+
+    fn draw(&mut self, metrics: &Metrics) {
         let Some(stage) = self.latest.as_ref().filter(|_| self.shows_progress && Instant::now() >= self.due) else {
             return;
         };
-        let Progress { activity, done, total, .. } = stage.progress;
+        let Progress { activity, done, total, counts } = stage.progress;
+        let Figures { retries, lag, rate, .. } = *metrics.figures();
+        // The average since a stream began says little.
+        let rate = if lag.is_some() { rate } else { stage.rate() };
+        let figures = stage.figures(rate, lag);
         let verb = match activity {
             Activity::Opening => "opening",
             Activity::Checking => "checking",
@@ -136,7 +166,19 @@ impl Screen {
         };
         if !has_bar() {
             self.due = Instant::now() + LINE_EVERY;
-            return say(format!("{verb} {}", stage.figures()).trim_end());
+            let line = format!("{verb} {figures}");
+            // A stream can be idle for days.
+            if lag == Some(0) && !self.is_news(&line) {
+                return;
+            }
+            if !log::is_on() {
+                return say(line.trim_end());
+            }
+            let fields = json!({
+                "activity": verb, "read": counts.read, "written": counts.written, "rejected": counts.rejected,
+                "filtered": counts.filtered, "total": total, "rate": rate as u64, "lag": lag, "retries": retries,
+            });
+            return log::write("info", "progress", line.trim_end(), fields);
         }
         let template =
             if total.is_some() { "{prefix:9} [{bar:20}] {wide_msg}" } else { "{prefix:9} {spinner} {wide_msg}" };
@@ -145,22 +187,26 @@ impl Screen {
         bar.set_prefix(verb);
         bar.set_length(total.unwrap_or(0));
         bar.set_position(done);
-        bar.set_message(stage.figures());
+        bar.set_message(figures);
         bar.tick();
     }
 }
 
 impl Stage {
+    fn rate(&self) -> f64 {
+        (self.progress.done - self.began.1) as f64 / self.began.0.elapsed().as_secs_f64()
+    }
+
     /// `40%, 2,000 rows, 500/s, 6s left, 3 rejected`, as far as that is known.
-    fn figures(&self) -> String {
+    fn figures(&self, rate: f64, lag: Option<u64>) -> String {
         let Progress { done, total, counts, .. } = self.progress;
-        let rate = (done - self.began.1) as f64 / self.began.0.elapsed().as_secs_f64();
         let left = total.and_then(|total| Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / rate).ok());
         let figures = [
             total.and_then(|total| (done.min(total) * 100).checked_div(total)).map(|share| format!("{share}%")),
             (done > 0).then(|| rows(done)),
             (rate >= 1.0).then(|| format!("{}/s", HumanCount(rate as u64))),
             left.map(|left| format!("{:#} left", HumanDuration(left))),
+            lag.filter(|lag| *lag > 0).map(|lag| format!("{} behind", HumanCount(lag))),
             (counts.rejected > 0).then(|| format!("{} rejected", HumanCount(counts.rejected))),
         ];
         figures.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -1,13 +1,20 @@
 //! The account of a run.
 
-use graphferry_engine::{Counts, Report};
+use graphferry_engine::{Counts, Report, Status};
 use indicatif::HumanCount;
+use serde_json::json;
 
-use super::{columns, near, printable, rows, say};
+use super::{columns, log, near, printable, rows, say};
 
 /// Prints the counts, the first rejects and where the others are.
 pub fn report(report: &Report) {
     let total = report.counts;
+    if log::is_on() {
+        let mut fields = json!(report);
+        fields["first_rejects"] = json!(report.first_rejects);
+        let level = if report.status == Status::Succeeded { "info" } else { "warn" };
+        return log::write(level, "report", &format!("wrote {}", rows(total.written)), fields);
+    }
     let shown = if total.unknown > 0 { 7 } else { 6 };
     let line = |name: &str, kind: String, counts: Counts| {
         let numbers = [counts.read, counts.written, counts.rejected, counts.filtered, counts.unknown];

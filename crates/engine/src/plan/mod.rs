@@ -24,7 +24,7 @@ const PATIENCE_PER_ROW: Duration = Duration::from_micros(5);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The decisions of a phase. They are stored, so that a resume neither repeats nor changes them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     /// What each source held.
     pub inputs: Vec<PlannedInput>,
@@ -41,7 +41,7 @@ pub struct Plan {
 }
 
 /// What a source held.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedInput {
     /// The version of each of its parts.
     pub versions: BTreeMap<String, String>,
@@ -50,7 +50,7 @@ pub struct PlannedInput {
 }
 
 /// A flow, with all that is needed to bind it again.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PlannedFlow {
     /// What its rows become.
     pub role: Role,

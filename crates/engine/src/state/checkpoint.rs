@@ -33,6 +33,9 @@ pub struct Checkpoint {
     /// The labels that the edges of each load have turned out to join, where no survey has said so.
     #[serde(default)]
     pub links: BTreeSet<(usize, Link)>,
+    /// The run has followed a stream.
+    #[serde(default)]
+    pub is_stream: bool,
     /// For each input that is a stream, the place that was last acknowledged.
     #[serde(default)]
     pub streams: BTreeMap<usize, Cursor>,

@@ -11,11 +11,11 @@ use graphferry_job::{Job, RejectBudget};
 use graphferry_model::{Error, Result};
 
 use super::rejects::{RejectLine, RejectsFile};
-use super::{Account, Checkpoint, FORMAT, Partial, RowSet, RunDir, Stage};
+use super::{Account, Checkpoint, DeadLetters, FORMAT, Partial, RowSet, RunDir, Stage};
 use crate::census::SHOWN_REJECTS;
 use crate::env::FOREVER;
 use crate::hash::Hash;
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedFlow};
 use crate::read::Position;
 use crate::rows::{Name, Reject, SetAside};
 use crate::{Activity, Counts, Host, Progress, Report, Status};
@@ -33,6 +33,10 @@ pub struct Ledger<'a> {
     pub resumable: bool,
     account: Account,
     rejects: RejectsFile,
+    /// Where rejects go besides.
+    pub dead_letters: Option<DeadLetters<'a>>,
+    /// For a stream, the place of each flow in the stored plan.
+    stored_flows: Vec<usize>,
     /// A reject could not be written, so the account must not be saved any more.
     broken: bool,
     doubts: Vec<Hash>,
@@ -59,6 +63,8 @@ impl<'a> Ledger<'a> {
             resumable: true,
             account: checkpoint.window.as_ref().map_or(&checkpoint.account, |window| &window.account).clone(),
             rejects: RejectsFile::new(dir.rejects_file(job)),
+            dead_letters: None,
+            stored_flows: Vec::new(),
             broken: false,
             doubts: Vec::new(),
             budget: job.settings.max_rejects,
@@ -84,11 +90,28 @@ impl<'a> Ledger<'a> {
     }
 
     /// Goes on with a named rejects file, since a stream does not give again the rows that are in it.
-    pub fn keep_rejects(&mut self) -> Result<()> {
+    /// The store of dead letters gets the stream's `patience`.
+    pub fn keep_rejects(&mut self, patience: Duration) -> Result<()> {
+        self.dead_letters.iter_mut().for_each(|letters| letters.patience = patience);
         self.rejects.check_replaceable()?;
-        self.account.rejects_bytes = self.rejects.whole_lines()?;
+        self.account.rejects_bytes = self.rejects.keep()?;
         self.checkpoint.window = None;
         self.open_rejects(false)
+    }
+
+    /// Stores the latest plan of a stream, with the flows of those before it, which their rejects name.
+    pub fn save_stream_plan(&mut self, plan: &Plan) -> Result<()> {
+        let phase = self.checkpoint.phase;
+        let mut flows = self.dir.plan(phase).map(|earlier| earlier.flows).unwrap_or_default();
+        let place = |flow: &PlannedFlow| {
+            flows.iter().position(|stored| stored == flow).unwrap_or_else(|| {
+                flows.push(flow.clone());
+                flows.len() - 1
+            })
+        };
+        self.stored_flows = plan.flows.iter().map(place).collect();
+        self.checkpoint.is_stream = true;
+        self.dir.save_plan(phase, &Plan { flows, ..plan.clone() })
     }
 
     /// The time between checkpoints.
@@ -204,10 +227,14 @@ impl<'a> Ledger<'a> {
             row: reject.row(),
             run: self.dir.name.clone(),
             phase: self.checkpoint.phase,
-            flow: reject.flow,
+            flow: self.stored_flows.get(reject.flow).copied().unwrap_or(reject.flow),
             format: FORMAT,
         };
-        let length = self.rejects.append(self.account.rejects_bytes, &line);
+        let before = self.account.rejects_bytes;
+        let length = self.rejects.append(before, &line).and_then(|length| {
+            self.dead_letters.iter_mut().try_for_each(|letters| letters.add(&line, (length - before) as usize))?;
+            Ok(length)
+        });
         self.broken |= length.is_err();
         self.account.rejects_bytes = length?;
         self.account.add(&reject.name, if unknown { Counts::unknown(1) } else { Counts::rejected(1) });
@@ -236,13 +263,15 @@ impl<'a> Ledger<'a> {
 
     /// Moves on to the next phase.
     pub fn next_phase(&mut self) {
-        let Checkpoint { phase, seconds, retries, .. } = self.checkpoint;
+        let Checkpoint { phase, seconds, retries, is_stream, .. } = self.checkpoint;
+        self.stored_flows.clear();
         self.checkpoint = Checkpoint {
             phase: phase + 1,
             read_before: self.account.total().read,
             notes: std::mem::take(&mut self.checkpoint.notes),
             seconds,
             retries,
+            is_stream,
             ..Checkpoint::default()
         };
     }
@@ -270,6 +299,7 @@ impl<'a> Ledger<'a> {
             return Err(Error::failed(format!("cannot write the rejects to {}", self.rejects.path().display())));
         }
         self.rejects.sync()?;
+        self.dead_letters.iter_mut().try_for_each(DeadLetters::flush)?;
         if self.resumable {
             self.save_doubts()?;
             self.settle();

@@ -10,6 +10,7 @@
 //! ```
 
 mod checkpoint;
+mod dead_letters;
 mod ledger;
 mod rejects;
 
@@ -18,6 +19,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Account, Checkpoint, Partial, RowSet, Stage};
+pub use dead_letters::DeadLetters;
 use graphferry_job::Job;
 use graphferry_model::{Error, Result};
 pub use ledger::Ledger;

@@ -1,7 +1,7 @@
 //! The rejects file: JSON Lines, one rejected row each.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use graphferry_model::{Error, Origin, Result, Role};
@@ -42,12 +42,14 @@ pub struct RejectsFile {
     path: PathBuf,
     writer: Option<BufWriter<File>>,
     unsynced: bool,
+    /// It holds lines of other runs, so it is never cut.
+    is_shared: bool,
 }
 
 impl RejectsFile {
     /// The file at `path`, not yet opened.
     pub fn new(path: PathBuf) -> Self {
-        Self { path, writer: None, unsynced: false }
+        Self { path, writer: None, unsynced: false, is_shared: false }
     }
 
     /// Where it is.
@@ -70,8 +72,9 @@ impl RejectsFile {
         Ok(())
     }
 
-    /// Its length, without a last line that a crash has cut short.
-    pub fn whole_lines(&self) -> Result<u64> {
+    /// Goes on at its end, where other processes may write too, and gives its length.
+    pub fn keep(&mut self) -> Result<u64> {
+        self.is_shared = true;
         if !self.path.is_file() {
             return Ok(0);
         }
@@ -80,6 +83,10 @@ impl RejectsFile {
             while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
                 length += line.len() as u64;
                 line.clear();
+            }
+            // A crash has cut the last line short.
+            if !line.is_empty() {
+                File::options().write(true).open(&self.path)?.set_len(length)?;
             }
             Ok(length)
         };
@@ -91,14 +98,13 @@ impl RejectsFile {
         self.writer = None;
         let open = || {
             self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut file = File::options().create(true).write(true).truncate(false).open(&self.path)?;
+            let file = File::options().create(true).append(true).open(&self.path)?;
             // A device such as /dev/null has no length to keep.
-            if file.metadata()?.is_file() {
+            if file.metadata()?.is_file() && !self.is_shared {
                 if file.metadata()?.len() < bytes {
                     return Err(io::Error::other("it is shorter than the run left it"));
                 }
                 file.set_len(bytes)?;
-                file.seek(SeekFrom::End(0))?;
             }
             Ok(file)
         };

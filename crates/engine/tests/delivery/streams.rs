@@ -61,10 +61,16 @@ impl World {
     }
 
     fn run(&self, dir: &tempfile::TempDir) -> Report {
-        let host =
-            Host { connectors: self, monitor: self, state_dir: dir.path().join("state"), stop: self.stop.clone() };
-        let job = JobFile::new(dir.path().join("job.yaml"), JOB).job(&Default::default(), &|_| None).unwrap();
-        Run::new(job, &host).execute(&host)
+        self.run_with(dir, "")
+    }
+
+    fn run_with(&self, dir: &tempfile::TempDir, settings: &str) -> Report {
+        let (host, file) = (self.host(dir), JobFile::new(dir.path().join("job.yaml"), format!("{JOB}{settings}")));
+        Run::new(file.job(&Default::default(), &|_| None).unwrap(), &host).execute(&host)
+    }
+
+    fn host(&self, dir: &tempfile::TempDir) -> Host<'_> {
+        Host { connectors: self, monitor: self, state_dir: dir.path().join("state"), stop: self.stop.clone() }
     }
 
     fn rows(&self, changes: &[Change]) -> crate::fakes::Data {
@@ -160,13 +166,16 @@ impl Sink for World {
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
-        assert!(loads.iter().all(|load| !load.fresh));
+        // A replay has no changes, and is no stream.
+        assert!(self.changes.is_empty() || loads.iter().all(|load| !load.fresh));
         Ok(SinkPlan { tables: loads.iter().map(TablePlan::unchanged).collect(), notes: Vec::new() })
     }
 
     fn prepare(&mut self, loads: &[Load], _: &Start) -> Result<()> {
         self.loads = loads.to_vec();
-        self.state.lock().schema = loads.iter().map(|load| load.table.clone()).collect();
+        let schema = &mut self.state.lock().schema;
+        schema.retain(|table| loads.iter().all(|load| load.table.name != table.name));
+        schema.extend(loads.iter().map(|load| load.table.clone()));
         Ok(())
     }
 
@@ -266,4 +275,20 @@ fn an_edge_waits_for_its_vertices_but_not_for_ever() {
     assert_eq!(rejects(&report), [(4, "\"there is no vertex 3 in this run or at the target\"".to_owned())]);
     let edges: Vec<_> = world.state.lock().graph.clone().into_iter().filter(|((_, to), _)| to.is_some()).collect();
     assert_eq!(edges, [((1, Some(2)), 11)]);
+}
+
+#[test]
+fn the_rejects_of_several_runs_share_a_file_and_are_replayed_in_order() {
+    let changes = [((1, None), Some(0)), ((1, Some(2)), Some(10)), ((1, Some(2)), Some(11)), ((2, None), Some(0))];
+    let (world, dir) = (World::new(Vec::new(), 1), tempfile::tempdir().unwrap());
+    for (produced, status) in [(2, Status::Rejects), (3, Status::Rejects), (4, Status::Succeeded)] {
+        world.state.lock().has_ended = false;
+        let world = World { changes: changes[..produced].to_vec().into(), ..world.clone() };
+        let report = world.run_with(&dir, "rejects: rejects.jsonl");
+        assert_eq!(report.status, status, "{:?}", report.error);
+    }
+    let host = world.host(&dir);
+    let report = Run::replay(&dir.path().join("rejects.jsonl"), &host).unwrap().execute(&host);
+    assert_eq!((report.status, report.counts.written), (Status::Succeeded, 2), "{:?}", report.error);
+    assert_eq!(world.state.lock().graph[&(1, Some(2))], 11);
 }

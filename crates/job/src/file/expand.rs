@@ -26,7 +26,9 @@ impl Part {
         match (self, key) {
             (Self::Phase, "phases") => Self::Phase,
             (Self::Phase, "vertices" | "edges" | "tables") => Self::Mapping,
-            (Self::Phase, "source" | "target") | (Self::Mapping, "source") | (Self::Url, "url") => Self::Url,
+            (Self::Phase, "source" | "target" | "dead_letters") | (Self::Mapping, "source") | (Self::Url, "url") => {
+                Self::Url
+            }
             (Self::Url | Self::Option, _) => Self::Option,
             _ => Self::Other,
         }

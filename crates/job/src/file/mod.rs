@@ -29,6 +29,7 @@ const SETTING_KEYS: &[&str] = &[
     "labels",
     "max_rejects",
     "rejects",
+    "dead_letters",
     "parallel",
     "rate",
     "rate_during",

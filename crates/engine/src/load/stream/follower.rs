@@ -9,6 +9,7 @@ use super::Books;
 use super::inbox::{Inbox, Lot, Mark};
 use super::target::Target;
 use super::waiting::{Arrived, Waiting};
+use crate::Activity;
 use crate::env::Env;
 use crate::flow::Flows;
 use crate::input::Inputs;
@@ -89,6 +90,8 @@ impl<'a> Follower<'a> {
                 }
                 open -= 1;
             }
+            // Also a sign of life, when nothing arrives.
+            books.ledger.show(Activity::Loading);
             if self.acknowledged.elapsed() >= books.ledger.interval() {
                 self.acknowledge(books)?;
             }

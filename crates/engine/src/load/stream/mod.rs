@@ -5,6 +5,7 @@
 
 mod follower;
 mod inbox;
+mod lag;
 mod target;
 mod turns;
 mod waiting;
@@ -22,7 +23,7 @@ use crate::env::{Backoff, Env, FOREVER};
 use crate::flow::{Flows, Target, bind};
 use crate::input::Inputs;
 use crate::plan::Plan;
-use crate::state::{Ledger, RunDir, Stage};
+use crate::state::{Ledger, Stage};
 
 const ONLY_REPEATABLE: &str = "after a crash a stream gives some rows again, so use `upsert`, `skip`, `update` or \
                                `delete`, and no `update:` rule that adds up";
@@ -82,7 +83,6 @@ pub fn take_sample(env: &Env, inputs: &Inputs, flows: &mut Flows) -> Result<()> 
 /// What a stream records.
 pub struct Books<'a, 'l> {
     ledger: &'a mut Ledger<'l>,
-    dir: &'a RunDir,
     /// The target may have been changed.
     wrote: &'a mut bool,
     noted: HashSet<String>,
@@ -90,15 +90,15 @@ pub struct Books<'a, 'l> {
 
 impl<'a, 'l> Books<'a, 'l> {
     /// The books of a run.
-    pub fn new(ledger: &'a mut Ledger<'l>, dir: &'a RunDir, wrote: &'a mut bool) -> Self {
-        Self { ledger, dir, wrote, noted: HashSet::new() }
+    pub fn new(ledger: &'a mut Ledger<'l>, wrote: &'a mut bool) -> Self {
+        Self { ledger, wrote, noted: HashSet::new() }
     }
 
     /// Takes up a plan, before the target is prepared for it.
     fn start(&mut self, env: &Env, plan: &Plan, notes: Vec<String>) -> Result<()> {
         notes.iter().filter(|note| self.noted.insert((*note).clone())).for_each(|note| env.host.monitor.note(note));
         if self.ledger.resumable {
-            self.dir.save_plan(env.phase, plan)?;
+            self.ledger.save_stream_plan(plan)?;
         }
         self.ledger.checkpoint.staged = vec![0; plan.loads.len()];
         self.ledger.expect(plan, None, false);
@@ -116,14 +116,14 @@ pub fn follow(env: &Env, phase: &Phase, mut inputs: Inputs, sink: &dyn Sink, mut
     job.settings.retry_for = job.settings.retry_for.or(is_endless.then_some(FOREVER));
     job.settings.rate_during.clear();
     let env = &Env { job: &job, dir: env.dir.clone(), ..*env };
-    books.ledger.keep_rejects()?;
+    books.ledger.keep_rejects(env.retry_for())?;
     let stored = env.retry(|| sink.describe())?;
     let mut backoff = Backoff::default();
     let mut go_on = || loop {
         let mut flows = bind(&inputs, env.settings(), Target::of(sink, &stored))?;
         let_last_rows_win(&mut flows);
         let before = books.ledger.checkpoint.streams.clone();
-        match Follower::run(env, &inputs, &flows, &mut books) {
+        match lag::while_watching_lag(env, &inputs, || Follower::run(env, &inputs, &flows, &mut books)) {
             Ok(End::Finished) => return Ok(()),
             Ok(End::Again) => {}
             Err(error) if error.kind == ErrorKind::Transient => {

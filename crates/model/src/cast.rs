@@ -3,6 +3,7 @@
 //! Every conversion here gives null for a value that it cannot hold, and [`exact`] turns those new
 //! nulls into errors. Pairs of types that have no kernel of their own go through the text form.
 
+mod datax;
 mod nested;
 mod number;
 mod read;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
 use arrow::compute::{cast, concat, nullif};
 use arrow::datatypes::DataType;
+pub use datax::DataX;
 pub(crate) use nested::used_items;
 pub(crate) use temporal::raw_ticks;
 

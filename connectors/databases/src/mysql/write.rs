@@ -2,13 +2,14 @@
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float32Type};
-use graphferry_model::Type;
+use graphferry_model::{Error, Result, Type};
+use sqlparser::dialect::{Dialect, MySqlDialect};
 
 use super::wire::Connection;
 use super::{MySql, PATIENT, push_literal};
 use crate::database::{Entry, Failure, Outcome};
 use crate::server::LOCK_SECONDS;
-use crate::sink::{Cells, Rules, STAGE, Writable, Writer, names, push_hex};
+use crate::sink::{Cells, Rules, STAGE, Statement, Writable, Writer, names, push_hex};
 
 /// The collations under which only equal text is equal, trailing spaces included, and the next best.
 const COLLATION: &str = "SELECT collation_name FROM information_schema.collations WHERE collation_name IN \
@@ -79,6 +80,21 @@ impl Writable for MySql {
         }
     }
 
+    fn dialect(&self) -> &'static dyn Dialect {
+        &MySqlDialect {}
+    }
+
+    fn on_duplicate(&self, choice: &str, table: &str, columns: &[String]) -> Result<Statement> {
+        let (verb, tail) = match choice {
+            "update" => ("INSERT", overwriting(columns.iter())),
+            "replace" => ("REPLACE", String::new()),
+            // `INSERT IGNORE` would also store something else in place of a bad value.
+            "ignore" => ("INSERT", format!("ON DUPLICATE KEY UPDATE {0} = {0}", columns[0])),
+            other => return Err(Error::unknown("value of `on_duplicate`", other, ["update", "replace", "ignore"])),
+        };
+        Ok(Statement::of_values(&format!("{verb} INTO {table} ({})", columns.join(", ")), columns.len(), &tail))
+    }
+
     fn begin(&self) -> &'static str {
         "START TRANSACTION"
     }
@@ -133,28 +149,49 @@ impl Writer for Connection {
     }
 
     fn insert(&mut self, table: &str, columns: &[&Cells], rows: &[usize], overwrite: bool) -> Outcome {
-        let mut sql = format!("INSERT INTO {table} ({}) VALUES ", names(columns));
+        let tail = if overwrite { overwriting(columns.iter().map(|cells| &cells.name)) } else { String::new() };
+        let head = format!("INSERT INTO {table} ({})", names(columns));
+        self.run_for(&Statement::of_values(&head, columns.len(), &tail), columns, rows)
+    }
+
+    fn run_for(&mut self, statement: &Statement, columns: &[&Cells], rows: &[usize]) -> Outcome {
+        let Some((head, listed, tail)) = statement.around_values() else {
+            return rows.iter().try_for_each(|&row| {
+                let mut sql = String::new();
+                statement.push(&mut sql, |sql, column| push_value(sql, columns[column], row));
+                self.write(&sql)
+            });
+        };
+        let mut sql = head.to_owned();
         for &row in rows {
             sql.push('(');
-            for cells in columns {
-                push_value(&mut sql, cells, row);
+            for &column in &listed {
+                push_value(&mut sql, columns[column], row);
                 sql.push(',');
             }
             sql.pop();
             sql.push_str("),");
         }
         sql.pop();
-        if overwrite {
-            let changes: Vec<_> = columns.iter().map(|Cells { name, .. }| format!("{name} = VALUES({name})")).collect();
-            sql.extend([" ON DUPLICATE KEY UPDATE ", &changes.join(", ")]);
-        }
-        self.run(&sql)?;
+        self.write(&(sql + tail))
+    }
+}
+
+impl Connection {
+    /// Runs a statement, which must cut no value.
+    fn write(&mut self, sql: &str) -> Outcome {
+        self.run(sql)?;
         let warnings = if self.inner.warnings() > 0 { self.texts("SHOW WARNINGS")? } else { Vec::new() };
         warnings
             .into_iter()
             .find(|warning| warning[1] == CUT)
             .map_or(Ok(()), |cut| Err(Failure::BadValue(cut[2].clone())))
     }
+}
+
+fn overwriting<'a>(columns: impl Iterator<Item = &'a String>) -> String {
+    let changes: Vec<_> = columns.map(|name| format!("{name} = VALUES({name})")).collect();
+    format!("ON DUPLICATE KEY UPDATE {}", changes.join(", "))
 }
 
 fn push_value(sql: &mut String, Cells { ty, array, texts, .. }: &Cells, row: usize) {

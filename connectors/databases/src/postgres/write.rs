@@ -4,11 +4,12 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use graphferry_model::Type;
 use graphferry_model::text::to_text;
+use sqlparser::dialect::{Dialect, PostgreSqlDialect};
 
-use super::Postgres;
 use super::wire::Connection;
+use super::{Postgres, string};
 use crate::database::{Entry, ONLY, Outcome};
-use crate::sink::{Cells, Rules, STAGE, Writable, Writer, names, push_hex};
+use crate::sink::{Cells, Rules, STAGE, Statement, Writable, Writer, names, push_hex};
 
 impl Writable for Postgres {
     fn writer(&self, _: bool) -> Outcome<Box<dyn Writer>> {
@@ -53,6 +54,10 @@ impl Writable for Postgres {
         (*ty == Type::Text && text.contains('\0')).then_some("PostgreSQL's text cannot hold a NUL character")
     }
 
+    fn dialect(&self) -> &'static dyn Dialect {
+        &PostgreSqlDialect {}
+    }
+
     /// A key that is checked only at the commit would say too late that a row exists.
     fn begin(&self) -> &'static str {
         "BEGIN; SET CONSTRAINTS ALL IMMEDIATE"
@@ -86,8 +91,7 @@ impl Writer for Connection {
     }
 
     fn insert(&mut self, table: &str, columns: &[&Cells], rows: &[usize], _: bool) -> Outcome {
-        let inputs: Vec<Input> =
-            columns.iter().map(|cells| Input::new(&cells.array, &cells.ty, cells.texts.clone())).collect();
+        let inputs = Input::all(columns);
         let (mut data, mut value) = (String::new(), String::new());
         for &row in rows {
             for input in &inputs {
@@ -104,6 +108,16 @@ impl Writer for Connection {
             data.push('\n');
         }
         self.copy_in(&format!("COPY {} ({}) FROM STDIN", table.trim_start_matches(ONLY), names(columns)), data.into())
+    }
+
+    /// Text goes as a literal of no type, which the server reads as whatever its place wants.
+    fn run_for(&mut self, statement: &Statement, columns: &[&Cells], rows: &[usize]) -> Outcome {
+        let inputs = Input::all(columns);
+        let mut sql = String::new();
+        for &row in rows {
+            statement.push(&mut sql, |sql, column| sql.extend([" ", &inputs[column].literal(row), " "]));
+        }
+        self.run(&sql)
     }
 }
 
@@ -123,6 +137,20 @@ impl<'a> Input<'a> {
         };
         let items = items.map(|(items, ty)| Box::new(Self::new(items, ty, to_text(items, ty))));
         Self { array, ty, texts, items }
+    }
+
+    fn all(columns: &[&'a Cells]) -> Vec<Self> {
+        columns.iter().map(|cells| Self::new(&cells.array, &cells.ty, cells.texts.clone())).collect()
+    }
+
+    fn literal(&self, row: usize) -> String {
+        if self.texts.is_null(row) {
+            return "NULL".to_owned();
+        }
+        let mut value = String::new();
+        self.write(&mut value, row);
+        let is_number = self.ty.arrow().is_numeric() && value.ends_with(|last: char| last.is_ascii_digit());
+        if is_number || *self.ty == Type::Bool { format!("({value})") } else { string(&value) }
     }
 
     fn write(&self, out: &mut String, row: usize) {

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use graphferry_connector::{Load, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, Type, cast, column};
 
-use super::Settings;
 use super::writable::{Rules, Slot, Writable, Writer};
+use super::{Settings, Statement};
 use crate::database::{Entry, find_named};
 
 /// How a load is written.
@@ -22,6 +22,10 @@ pub struct Design {
     pub overwrites: bool,
     /// A row that exists would fail a plain insert, and none has yet.
     pub seems_new: AtomicBool,
+    /// What writes each row, if not a plain insert. Then there is no key.
+    pub statement: Option<Statement>,
+    /// Rows come in their own types, and the sink converts them.
+    pub converts: bool,
 }
 
 /// A column of a load, and where it goes.
@@ -48,7 +52,7 @@ impl Design {
     /// `TINYINT` for `BOOLEAN`.
     pub fn keep_planned_types(&mut self, load: &Load) {
         for column in &mut self.columns {
-            if let Some(planned) = load.table.column(&column.given) {
+            if let Some(planned) = load.table.column(&column.given).filter(|_| !self.converts) {
                 column.ty = planned.ty.clone();
             }
         }
@@ -57,7 +61,11 @@ impl Design {
     /// What the engine must know of it.
     pub fn plan(&self, load: &Load, has_receipts: bool) -> TablePlan {
         let ty = |given: &Column| {
-            self.columns.iter().find(|column| column.given == given.name).map_or(&given.ty, |column| &column.ty).clone()
+            self.columns
+                .iter()
+                .find(|column| column.given == given.name && !self.converts)
+                .map_or(&given.ty, |column| &column.ty)
+                .clone()
         };
         TablePlan {
             types: load.table.columns.iter().map(ty).collect(),
@@ -106,6 +114,13 @@ impl Designer<'_> {
         }
         let is_data = |given: &&Column| given.name != column::OP;
         let given: Vec<&Column> = load.table.columns.iter().filter(is_data).collect();
+        if self.settings.has_statement() && (load.deletes || !matches!(load.mode, Mode::Upsert | Mode::Insert)) {
+            return Err(Error::usage("a statement does the same with every row")
+                .help("leave out `mode` and `op`, or else `statement` and `on_duplicate`"));
+        }
+        if let Some(sql) = &self.settings.statement {
+            return self.of_statement(sql, name, &given);
+        }
         let names = || given.iter().map(|column| &column.name);
         let mut key = self.settings.key.clone().unwrap_or_else(|| load.table.primary_key.clone());
         if let Some(unknown) = key.iter().find(|name| !names().any(|known| known == *name)) {
@@ -132,9 +147,12 @@ impl Designer<'_> {
         let is_primary = |column: &Written| entry.primary_key.contains(&column.slot.name);
         let has_primary = columns.iter().filter(|column| is_primary(column)).count() == entry.primary_key.len();
         for column in &mut columns {
-            column.is_key =
-                if key.is_empty() { has_primary && is_primary(column) } else { key.contains(&column.given) };
+            column.is_key = !self.settings.has_statement()
+                && if key.is_empty() { has_primary && is_primary(column) } else { key.contains(&column.given) };
         }
+        let quoted: Vec<_> = columns.iter().map(|column| self.database.quote(&column.slot.name)).collect();
+        let insert = |choice| self.database.on_duplicate(choice, &entry.from, &quoted);
+        let statement = self.settings.on_duplicate.as_deref().map(insert).transpose()?;
         let is_unique = has_primary && columns.iter().all(|column| column.is_key == is_primary(column));
         let design = Design {
             needed: rules
@@ -149,8 +167,32 @@ impl Designer<'_> {
             entry,
             definition,
             columns,
+            statement,
+            converts: self.settings.datax.is_some(),
         };
         self.check(&design, load, &rules).map(|()| design)
+    }
+
+    /// Only the database knows where a user's statement puts each value.
+    fn of_statement(&self, sql: &str, name: &str, given: &[&Column]) -> Result<Design> {
+        let names: Vec<&str> = given.iter().map(|column| column.name.as_str()).collect();
+        let written = |Column { name, ty, .. }: &Column| Written {
+            given: name.clone(),
+            ty: self.database.column_type(ty, None).0,
+            slot: Slot { name: name.clone(), ty: None, limit: None, needs_value: false, is_computed: false },
+            is_key: false,
+        };
+        Ok(Design {
+            entry: Entry { name: name.to_owned(), ..Entry::default() },
+            definition: None,
+            mode: Mode::Upsert,
+            columns: given.iter().copied().map(written).collect(),
+            needed: Vec::new(),
+            overwrites: false,
+            seems_new: false.into(),
+            statement: Some(Statement::parse(sql, self.database.dialect(), &names)?),
+            converts: self.settings.datax.is_some(),
+        })
     }
 
     /// `path` is its name, after that of its schema if it has one.
@@ -195,8 +237,16 @@ impl Designer<'_> {
     /// The stored column of each given one. A delete has no use for those that the table lacks.
     fn match_columns(&mut self, table: &str, given: &[&Column], rules: &Rules, deletes: bool) -> Result<Vec<Written>> {
         let mut columns: Vec<Written> = Vec::new();
-        for Column { name, ty, .. } in given {
-            let slot = match find_named(&rules.columns, name, |slot| slot.name.clone()) {
+        if self.settings.by_position && given.len() != rules.columns.len() {
+            return Err(Error::usage(format!(
+                "it has {} columns, and the rows have {}",
+                rules.columns.len(),
+                given.len()
+            )));
+        }
+        for (index, Column { name, ty, .. }) in given.iter().enumerate() {
+            let placed = rules.columns.get(index).filter(|_| self.settings.by_position);
+            let slot = match placed.or_else(|| find_named(&rules.columns, name, |slot| slot.name.clone())) {
                 Some(slot) => slot.clone(),
                 None if deletes => continue,
                 None => return Err(Error::unknown("column", name, rules.columns.iter().map(|slot| &slot.name))),
@@ -212,7 +262,7 @@ impl Designer<'_> {
                 )));
             }
             let stored = slot.ty.clone().unwrap_or_else(|| self.database.column_type(ty, None).0);
-            if !cast::is_possible(ty, &stored) {
+            if !cast::is_possible(ty, &stored) && self.settings.datax.is_none() {
                 return Err(Error::usage(format!("`{name}` is a {ty}, which cannot become its stored {stored}"))
                     .help("convert it in SQL under `compute:`"));
             }
@@ -239,7 +289,7 @@ impl Designer<'_> {
         if design.definition.is_none() {
             if load.mode == Mode::Replace {
                 self.notes.push(format!("empties the table `{name}`"));
-            } else if !has_key {
+            } else if !has_key && design.statement.is_none() {
                 self.notes.push(format!("the rows have no key in `{name}`, so they are added to those that it holds"));
             }
         }

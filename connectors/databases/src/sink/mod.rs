@@ -3,6 +3,7 @@
 mod design;
 mod receipts;
 mod screen;
+mod statement;
 mod writable;
 mod write;
 
@@ -13,12 +14,14 @@ use arrow::row::{RowConverter, SortField};
 use graphferry_connector::{
     Batch, Context, Delivery, Load, Options, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
+use graphferry_model::cast::DataX;
 use graphferry_model::{Error, Mode, Result};
 use parking_lot::Mutex;
 
 use self::design::{Design, Designer};
 pub use self::receipts::RECEIPTS;
 use self::receipts::Receipts;
+pub use self::statement::Statement;
 pub use self::writable::{Cells, Limit, Rules, STAGE, Slot, Writable, Writer, names, push_hex};
 use crate::database::{Entry, Outcome};
 
@@ -33,6 +36,22 @@ struct Settings {
     create: bool,
     receipts: bool,
     batch_size: usize,
+    /// The user's own, which writes each row in place of ours.
+    statement: Option<String>,
+    /// What a plain insert does about any unique key, not only the one that rows are matched by.
+    on_duplicate: Option<String>,
+    /// The rows' columns are the stored ones in their order, whatever their names.
+    by_position: bool,
+    /// Values come as they are, and are converted by these rules.
+    datax: Option<DataX>,
+    /// Under those rules, empty text is a null number.
+    empty_is_null: bool,
+}
+
+impl Settings {
+    fn has_statement(&self) -> bool {
+        self.statement.is_some() || self.on_duplicate.is_some()
+    }
 }
 
 struct DatabaseSink {
@@ -56,8 +75,22 @@ pub fn open(database: impl Writable + 'static, mut options: Options, context: &C
         create: options.take("create")?.unwrap_or(true),
         receipts: options.take("receipts")?.unwrap_or(true),
         batch_size: options.take("batch_size")?.map_or(BATCH_ROWS, NonZeroUsize::get),
+        statement: options.take("statement")?,
+        on_duplicate: options.take("on_duplicate")?,
+        by_position: options.take("by_position")?.unwrap_or(false),
+        datax: options.take::<String>("datax_zone")?.as_deref().map(DataX::in_zone).transpose()?,
+        empty_is_null: options.take("empty_is_null")?.unwrap_or(false),
     };
     options.finish()?;
+    let about_table = [settings.table.is_some(), settings.on_duplicate.is_some(), settings.by_position];
+    if settings.statement.is_some() && about_table.contains(&true) || settings.has_statement() && settings.key.is_some()
+    {
+        return Err(Error::usage("the options disagree on how a row is written")
+            .help("`statement` takes no `table`, `key`, `by_position` or `on_duplicate`, and that takes no `key`"));
+    }
+    if settings.datax.is_none() && settings.empty_is_null {
+        return Err(Error::usage("option `empty_is_null` is one of DataX's rules").help("set `datax_zone` too"));
+    }
     let (database, receipts) = (Box::new(database), Receipts::new(&context.run));
     Ok(Box::new(DatabaseSink {
         database,
@@ -98,7 +131,8 @@ impl Sink for DatabaseSink {
             statements: true,
             max_rows: self.settings.batch_size,
             max_bytes: BATCH_BYTES,
-            max_lanes: self.database.lanes(),
+            // Nothing tells which rows of a statement must keep their order.
+            max_lanes: if self.settings.has_statement() { 1 } else { self.database.lanes() },
         }
     }
 

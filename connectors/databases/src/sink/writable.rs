@@ -1,8 +1,10 @@
 //! What the shared core asks of a database that it writes.
 
 use arrow::array::{ArrayRef, StringArray};
-use graphferry_model::Type;
+use graphferry_model::{Error, Result, Type};
+use sqlparser::dialect::Dialect;
 
+use super::Statement;
 use crate::database::{Database, Entry, Outcome, Session};
 
 /// The temporary table that holds a batch while it is compared with the stored rows.
@@ -32,6 +34,14 @@ pub trait Writable: Database {
 
     /// Why the value with this text form cannot be stored, where the database would change it or not say which it is.
     fn refuses(&self, text: &str, ty: &Type) -> Option<&'static str>;
+
+    /// How its SQL is cut into words.
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    /// An insert into these quoted columns that does as the option `on_duplicate` says.
+    fn on_duplicate(&self, _choice: &str, _table: &str, _columns: &[String]) -> Result<Statement> {
+        Err(Error::usage("only MySQL has the option `on_duplicate`").help("choose a `mode`, or write a `statement`"))
+    }
 
     /// Starts a transaction.
     fn begin(&self) -> &'static str;
@@ -82,6 +92,9 @@ pub trait Writer: Session {
     /// Inserts some rows of these columns. With `overwrite`, which [`Rules::overwrites`] must allow, they set the
     /// values of stored rows of the same key.
     fn insert(&mut self, table: &str, columns: &[&Cells], rows: &[usize], overwrite: bool) -> Outcome;
+
+    /// Runs a statement for each of some rows, in order.
+    fn run_for(&mut self, statement: &Statement, columns: &[&Cells], rows: &[usize]) -> Outcome;
 }
 
 /// What a stored table takes.

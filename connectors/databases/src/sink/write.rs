@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{AsArray, FixedSizeBinaryArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use graphferry_connector::{Batch, MARK, Op, WriteError, Written};
 use graphferry_model::text::to_text;
@@ -29,6 +29,8 @@ struct Write<'a> {
     columns: Vec<(&'a design::Written, Cells)>,
     marks: Option<&'a FixedSizeBinaryArray>,
     count: usize,
+    /// The rows with a value that could not be converted, in order.
+    unfit: Vec<RowError>,
 }
 
 /// Writes a batch, or says why not.
@@ -69,14 +71,27 @@ impl<'a> Write<'a> {
                 design.entry.name, lacking.given
             )));
         }
+        let mut unfit = Vec::new();
         let cells = |column: &'a design::Written| {
-            let array = rows.column_by_name(&column.given).filter(|_| column.is_key || mode != Mode::Delete)?.clone();
+            let mut array =
+                rows.column_by_name(&column.given).filter(|_| column.is_key || mode != Mode::Delete)?.clone();
+            if let Some(datax) = sink.settings.datax {
+                let from = Type::of_field(rows.schema_ref().field_with_name(&column.given).ok()?);
+                if sink.settings.empty_is_null && from == Type::Text && column.ty.arrow().is_numeric() {
+                    array = without_empty(&array);
+                }
+                let converted = datax.convert(&array, &from, &column.ty);
+                unfit.extend(converted.errors.into_iter().map(|error| error.in_column(&column.given)));
+                array = converted.array;
+            }
             let (name, ty) = (database.quote(&column.slot.name), column.ty.clone());
             Some((column, Cells { name, texts: to_text(&array, &ty), ty, array }))
         };
         let columns = design.columns.iter().filter_map(cells).collect();
         let marks = rows.column_by_name(MARK).and_then(|marks| marks.as_fixed_size_binary_opt());
-        Ok(Self { sink, database, design, mode, columns, marks, count: rows.num_rows() })
+        unfit.sort_by_key(|error| error.row);
+        unfit.dedup_by_key(|error| error.row);
+        Ok(Self { sink, database, design, mode, columns, marks, count: rows.num_rows(), unfit })
     }
 
     fn cells(&self, wanted: impl Fn(&design::Written) -> bool) -> Vec<&Cells> {
@@ -89,7 +104,8 @@ impl<'a> Write<'a> {
             Some(marks) => self.sink.receipts.unwritten(self.database, writer, marks)?,
             None => (0..self.count).collect(),
         };
-        let mut rejected = Vec::new();
+        let mut rejected = self.unfit.clone();
+        rows.retain(|row| rejected.binary_search_by_key(row, |error| error.row).is_err());
         for (column, cells) in &self.columns {
             rows.retain(|&row| {
                 let objection = screen::objection(self.database, column, cells, row);
@@ -137,7 +153,11 @@ impl<'a> Write<'a> {
         let none_found = vec![false; self.count];
         let insert = |writer: &mut dyn Writer, overwrite| {
             writer.execute(self.database.begin())?;
-            if rows.is_empty() { Ok(()) } else { writer.insert(&design.entry.from, &all, rows, overwrite) }
+            match &design.statement {
+                _ if rows.is_empty() => Ok(()),
+                Some(statement) => writer.run_for(statement, &all, rows),
+                None => writer.insert(&design.entry.from, &all, rows, overwrite),
+            }
         };
         if rows.is_empty() || design.key().next().is_none() {
             return insert(writer, false).map(|()| none_found);
@@ -195,6 +215,11 @@ impl<'a> Write<'a> {
         }
         Ok(found)
     }
+}
+
+fn without_empty(texts: &ArrayRef) -> ArrayRef {
+    let texts = texts.as_string::<i32>().iter().map(|text| text.filter(|text| !text.is_empty()));
+    std::sync::Arc::new(texts.collect::<StringArray>())
 }
 
 /// The condition that a stored row `t` and a staged row `s` have the same key.

@@ -3,13 +3,14 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Float64Type, Int64Type};
 use graphferry_model::{Error, Type};
+use rusqlite::OpenFlags;
 use rusqlite::types::{Null, ValueRef};
-use rusqlite::{OpenFlags, Statement};
+use sqlparser::dialect::{Dialect, SQLiteDialect};
 
 use super::catalog::{declared, keeps_text};
 use super::{Connection, Sqlite};
 use crate::database::{Entry, Outcome};
-use crate::sink::{Cells, Limit, Rules, STAGE, Slot, Writable, Writer, names};
+use crate::sink::{Cells, Limit, Rules, STAGE, Slot, Statement, Writable, Writer, names};
 
 impl Writable for Sqlite {
     fn writer(&self, writes: bool) -> Outcome<Box<dyn Writer>> {
@@ -52,6 +53,10 @@ impl Writable for Sqlite {
     fn refuses(&self, text: &str, ty: &Type) -> Option<&'static str> {
         (matches!(ty, Type::Float32 | Type::Float64) && matches!(text, "NaN" | "-0.0"))
             .then_some("SQLite has no such number")
+    }
+
+    fn dialect(&self) -> &'static dyn Dialect {
+        &SQLiteDialect {}
     }
 
     fn begin(&self) -> &'static str {
@@ -101,12 +106,20 @@ impl Writer for Connection {
     }
 
     fn insert(&mut self, table: &str, columns: &[&Cells], rows: &[usize], _: bool) -> Outcome {
-        let marks = vec!["?"; columns.len()].join(", ");
         // A table can ask for clashes to be ignored or overwritten, and those rows would go uncounted.
-        let sql = format!("INSERT OR ABORT INTO {table} ({}) VALUES ({marks})", names(columns));
+        let head = format!("INSERT OR ABORT INTO {table} ({})", names(columns));
+        self.run_for(&Statement::of_values(&head, columns.len(), ""), columns, rows)
+    }
+
+    fn run_for(&mut self, statement: &Statement, columns: &[&Cells], rows: &[usize]) -> Outcome {
+        let (mut sql, mut bound) = (String::new(), Vec::new());
+        statement.push(&mut sql, |sql, column| {
+            sql.push('?');
+            bound.push(columns[column]);
+        });
         let mut statement = self.inner.prepare(&sql)?;
         for &row in rows {
-            for (place, cells) in columns.iter().enumerate() {
+            for (place, cells) in bound.iter().enumerate() {
                 bind(&mut statement, place + 1, cells, row)?;
             }
             statement.raw_execute()?;
@@ -115,7 +128,7 @@ impl Writer for Connection {
     }
 }
 
-fn bind(statement: &mut Statement, place: usize, cells: &Cells, row: usize) -> rusqlite::Result<()> {
+fn bind(statement: &mut rusqlite::Statement, place: usize, cells: &Cells, row: usize) -> rusqlite::Result<()> {
     let Cells { array, texts, .. } = cells;
     match cells.ty {
         _ if texts.is_null(row) => statement.raw_bind_parameter(place, Null),

@@ -10,6 +10,7 @@ mod expression;
 mod hive;
 mod java;
 mod names;
+mod nebula;
 mod planner;
 mod prune;
 mod query;

@@ -16,10 +16,11 @@ use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 use graphferry_model::{Column, Type};
 
-use crate::{dates, hive, java};
+use crate::{dates, hive, java, nebula};
 
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
-    Defaults::default_scalar_functions().into_iter().chain(dates::functions()).chain(java::functions()).collect()
+    let ours = dates::functions().into_iter().chain(java::functions()).chain(nebula::functions());
+    Defaults::default_scalar_functions().into_iter().chain(ours).collect()
 });
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(Defaults::default_aggregate_functions);
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(Defaults::default_window_functions);

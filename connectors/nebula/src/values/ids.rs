@@ -109,20 +109,7 @@ pub fn ranks(array: &ArrayRef, ty: &Type, errors: &mut Vec<RowError>) -> ScalarB
 
 /// The server's `hash()` of a string, which is MurmurHash64A.
 pub fn hash(bytes: &[u8]) -> i64 {
-    const SEED: u64 = 0xc70f_6907;
-    const FACTOR: u64 = 0xc6a4_a793_5bd1_e995;
-    let fold = |word: u64| word ^ (word >> 47);
-    let (words, tail) = bytes.as_chunks();
-    let mut state = SEED ^ (bytes.len() as u64).wrapping_mul(FACTOR);
-    for word in words {
-        let mixed = fold(u64::from_le_bytes(*word).wrapping_mul(FACTOR)).wrapping_mul(FACTOR);
-        state = (state ^ mixed).wrapping_mul(FACTOR);
-    }
-    if !tail.is_empty() {
-        let last = tail.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
-        state = (state ^ last).wrapping_mul(FACTOR);
-    }
-    fold(fold(state).wrapping_mul(FACTOR)).cast_signed()
+    murmur2::murmur64a(bytes, 0xc70f_6907).cast_signed()
 }
 
 /// The number that is spelled just so: `007` and `+7` are other ids than 7.

@@ -157,3 +157,13 @@ fn dates_take_java_patterns_and_zones() {
     assert!(refuse("parse_date(code, 'yyyyTMM')").message.contains("unknown letter"));
     assert!(refuse("to_zone(at, 'Mars')").message.contains("unknown time zone"));
 }
+
+#[test]
+fn nebulas_hash_and_literals() {
+    assert_eq!(evaluate("nebula_hash('Hello') = 2275118702903107253"), "boolean: true|true|true");
+    assert_eq!(evaluate("nebula_hash(firstName) is null"), "boolean: false|false|true");
+    assert_eq!(evaluate("nebula_literal(code)"), "string: 007|10|n/a");
+    for (literal, value) in [("Null", ""), ("-0X1f", "-31"), ("0x", "0x"), (r#"hash("a")"#, "4993892634952068459")] {
+        assert_eq!(evaluate(&format!("nebula_literal('{literal}')")), format!("string: {value}|{value}|{value}"));
+    }
+}

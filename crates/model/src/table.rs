@@ -53,12 +53,16 @@ pub struct Column {
     /// A second type that the store takes for it as it is, such as seconds for a timestamp.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub also: Option<Type>,
+    /// For times, the seconds east of UTC in which the store reads those that have no zone. Text can then give any
+    /// form that the store takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utc_offset: Option<i32>,
 }
 
 impl Column {
     /// An optional column of a declared type.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, required: false, inferred: false, width: None, also: None }
+        Self { name: name.into(), ty, required: false, inferred: false, width: None, also: None, utc_offset: None }
     }
 }
 

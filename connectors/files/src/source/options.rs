@@ -24,11 +24,15 @@ pub struct Settings {
     pub delimiter: Option<String>,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
+    /// It works only inside quotes, and only before a quote or itself.
+    pub escapes_only_quotes: bool,
     pub comment: Option<String>,
     pub header: Option<bool>,
     pub columns: Option<String>,
     /// `columns` ended in `...`.
     pub may_be_wider: bool,
+    /// Columns with no name, or with a repeated one, are named as Spark names them.
+    pub spark_names: bool,
     pub types: Option<String>,
     pub required: Option<String>,
     pub short_rows: bool,
@@ -70,6 +74,11 @@ impl Settings {
         let exact = options.take("exact")?.unwrap_or(false);
         let columns: Option<String> = options.take("columns")?;
         let first_columns = columns.as_deref().and_then(|columns| columns.strip_suffix(",...")).map(str::to_owned);
+        let quote_escape = options.take::<Mark>("quote_escape")?.map(|mark| mark.0);
+        let escape = options.take::<OrNone<Mark>>("escape")?.and_then(|choice| choice.0).map(|mark| mark.0);
+        if escape.is_some() && quote_escape.is_some() {
+            return Err(Error::usage("options `escape` and `quote_escape` cannot both be given"));
+        }
         let mut settings = Self {
             exact,
             format: options.take("format")?,
@@ -78,11 +87,17 @@ impl Settings {
             label: options.take("label")?,
             delimiter: options.take::<String>("delimiter")?.map(|text| delimiter(&text)).transpose()?,
             quote: options.take::<OrNone<Mark>>("quote")?.map_or(Some(b'"'), |choice| choice.0.map(|mark| mark.0)),
-            escape: options.take::<OrNone<Mark>>("escape")?.and_then(|choice| choice.0).map(|mark| mark.0),
+            escape: escape.or(quote_escape),
+            escapes_only_quotes: escape.is_none(),
             comment: options.take::<String>("comment")?.filter(|prefix| !prefix.is_empty()),
             header: options.take("header")?,
             may_be_wider: first_columns.is_some(),
             columns: first_columns.or(columns),
+            spark_names: match options.take::<String>("names")?.as_deref() {
+                None => false,
+                Some("spark") if exact => true,
+                Some(_) => return Err(Error::usage("option `names` can only be `spark`, with `exact=true`")),
+            },
             types: options.take("types")?,
             required: options.take("required")?,
             short_rows: options.take("short_rows")?.unwrap_or(false),

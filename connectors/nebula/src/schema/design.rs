@@ -20,6 +20,10 @@ pub struct Request<'a> {
     pub native: Option<Native>,
 }
 
+pub fn no_space(name: &str) -> Error {
+    Error::usage(format!("there is no space `{name}`")).help("create it, or correct its name")
+}
+
 impl Request<'_> {
     pub fn native_label(&self) -> Option<&Label> {
         self.native.as_ref().map(|native| &native.label)
@@ -49,6 +53,7 @@ impl Design {
         let before = Schema::fetch(graphd)?;
         let start = match &before {
             Some(before) => wishes.check(called, before).map(|()| before.clone())?,
+            None if wishes.keeps_schema && !loads.is_empty() => return Err(no_space(called)),
             None => {
                 labels::check_name("a space", called)?;
                 let space = wishes.new_space(&requests, read::online_hosts(graphd)?)?;
@@ -136,6 +141,9 @@ impl Design {
         }
         let rules::Decided { working, marked } = rules::decide(request, start, wishes.hash_ids)?;
         let mut label = labels::design(request, start.label(table.role, of), marked, &mut self.notes)?;
+        if wishes.keeps_schema {
+            labels::check_exists(&label, start)?;
+        }
         if request.load.mode != Mode::Delete {
             self.asked.extend(indexes::design(&mut label, table, request.native_label(), taken, &mut self.notes));
         }

@@ -3,7 +3,7 @@
 use graphferry_model::{Column, Error, Mode, Result, Role, Ttl, Type};
 
 use super::design::Request;
-use super::{Fallback, Kind, Label, Property, Rules, marks, rules};
+use super::{Fallback, Kind, Label, Property, Rules, Schema, marks, rules};
 use crate::values::fits;
 
 /// The label that a load needs, given the one that there is.
@@ -53,6 +53,18 @@ pub fn design(request: &Request, before: Option<&Label>, rules: Rules, notes: &m
     }
     describe(&label, before.is_none(), old, notes);
     Ok(label)
+}
+
+/// Refuses a label that the space lacks, in whole or in part.
+pub fn check_exists(label: &Label, schema: &Schema) -> Result<()> {
+    let Some(stored) = schema.label(label.role, &label.name) else {
+        let known = schema.labels.iter().filter(|known| known.role == label.role).map(|known| &known.name);
+        return Err(Error::unknown(if label.role == Role::Edges { "edge type" } else { "tag" }, &label.name, known));
+    };
+    label.properties.get(stored.properties.len()).map_or(Ok(()), |new| {
+        let known = stored.properties.iter().map(|known| &known.name);
+        Err(Error::unknown("property", &new.name, known).context(format_args!("`{}`", label.name)))
+    })
 }
 
 /// Refuses a name that a statement could not use.

@@ -19,7 +19,7 @@ mod wait;
 use graphferry_model::{EdgeKey, IdRule, Role, Ttl, Type};
 use serde::{Deserialize, Serialize};
 
-pub use self::design::Design;
+pub use self::design::{Design, no_space};
 pub use self::jobs::run_job;
 pub use self::native::SCHEME;
 use self::native::StoredFallback;

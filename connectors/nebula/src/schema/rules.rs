@@ -29,7 +29,8 @@ pub fn decide(request: &Request, schema: &Schema, hash_ids: Option<bool>) -> Res
         && (!are_long || before.is_none() && native.is_none())
         && before.is_none_or(|before| before.rules == Rules::default());
     let hashed = is_int_space && !gives_hashes && (was_hashed || hash_ids.unwrap_or(is_remembered));
-    if is_int_space && !are_long && !hashed && !gives_hashes {
+    // Under `hash_ids=false`, each id that is no number rejects its row.
+    if is_int_space && !are_long && !hashed && !gives_hashes && hash_ids != Some(false) {
         let message = format!("`{}` has ids that are text, and the space has `int64` ids", table.name);
         return Err(Error::usage(message).help(
             "load into a new space without `vid_type=int64`, store the ids as hashes with `hash_ids=true`, \

@@ -19,13 +19,24 @@ pub struct Wishes {
     replicas: Option<u32>,
     vid: Option<VidType>,
     pub(super) hash_ids: Option<bool>,
+    /// `create=false`: no space, label or property is added.
+    pub(super) keeps_schema: bool,
+    /// `time_zone=server`.
+    pub in_server_zone: bool,
 }
 
 impl Wishes {
     pub fn take(options: &mut Options) -> Result<Self> {
         let mut count = |name| Ok::<_, Error>(options.take::<NonZeroU16>(name)?.map(|count| count.get().into()));
         let (partitions, replicas) = (count("partitions")?, count("replicas")?);
-        let wishes = Self { partitions, replicas, vid: options.take("vid_type")?, hash_ids: options.take("hash_ids")? };
+        let (vid, hash_ids) = (options.take("vid_type")?, options.take("hash_ids")?);
+        let keeps_schema = options.take("create")? == Some(false);
+        let in_server_zone = match options.take::<String>("time_zone")?.map(|zone| zone.to_lowercase()).as_deref() {
+            None | Some("utc") => false,
+            Some("server") => true,
+            Some(_) => return Err(Error::usage("option `time_zone` must be `utc` or `server`")),
+        };
+        let wishes = Self { partitions, replicas, vid, hash_ids, keeps_schema, in_server_zone };
         if wishes.hash_ids == Some(true) && wishes.vid.is_some_and(|vid| vid != VidType::Int) {
             return Err(Error::usage("`hash_ids` needs a space with `int64` ids").help("leave `vid_type` out"));
         }

@@ -6,7 +6,7 @@ use super::{Kind, Label, Property, Schema, VidType, native};
 
 impl Schema {
     /// A label as a sink describes it, with no `rows`.
-    pub fn target_table(&self, label: &Label) -> Table {
+    pub fn target_table(&self, label: &Label, utc_offset: Option<i32>) -> Table {
         let id_type = match &label.rules.id_type {
             _ if label.rules.hashed => Type::Text,
             Some(ty) if label.role == Role::Vertices => ty.clone(),
@@ -18,6 +18,7 @@ impl Schema {
         let properties = properties.map(|property| Column {
             required: !property.nullable && property.default.is_none(),
             also: second_type(property),
+            utc_offset: utc_offset.filter(|_| matches!(property.kind, Kind::Time | Kind::DateTime | Kind::Timestamp)),
             ..Column::new(&property.name, property.ty.clone())
         });
         let mut table = self.table(label, &id_type, label.rules.key.clone(), properties);

@@ -39,7 +39,8 @@ impl Destination {
     /// [`Sink::describe`](graphferry_connector::Sink::describe).
     pub fn describe(&self) -> Result<Vec<Table>> {
         let Some(schema) = self.schema()? else { return Ok(Vec::new()) };
-        Ok(schema.labels.iter().map(|label| schema.target_table(label)).collect())
+        let utc_offset = self.wishes.in_server_zone.then(|| self.graphd.utc_offset());
+        Ok(schema.labels.iter().map(|label| schema.target_table(label, utc_offset)).collect())
     }
 
     /// [`Sink::is_empty`](graphferry_connector::Sink::is_empty).

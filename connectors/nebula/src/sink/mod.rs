@@ -14,6 +14,7 @@ mod mend;
 mod merge;
 mod ngql;
 mod settle;
+mod statements;
 mod stored;
 mod sweep;
 mod target;
@@ -31,6 +32,7 @@ use self::direct::Direct;
 use self::live::Live;
 use self::ngql::Statement;
 use self::settle::Doubt;
+use self::statements::Statements;
 use self::target::Target;
 use crate::schema::Wishes;
 use crate::sst;
@@ -43,6 +45,11 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
     // One named connection serves both directions.
     options.remove("read");
     let path = options.take("write")?.unwrap_or(WritePath::Auto);
+    if path == WritePath::Statements {
+        let repeatable = options.take("repeatable")?.unwrap_or(false);
+        options.finish()?;
+        return Ok(Box::new(Statements { graphd: Graphd::connect(endpoint)?, repeatable }));
+    }
     let wishes = Wishes::take(&mut options)?;
     let settings = sst::Settings::take(&mut options, context, path == WritePath::Sst)?;
     options.finish()?;
@@ -61,6 +68,7 @@ enum WritePath {
     Ngql,
     Direct,
     Sst,
+    Statements,
 }
 
 impl FromStr for WritePath {
@@ -72,7 +80,8 @@ impl FromStr for WritePath {
             "ngql" => Ok(Self::Ngql),
             "direct" => Ok(Self::Direct),
             "sst" => Ok(Self::Sst),
-            _ => Err("choose `auto`, `ngql`, `direct` or `sst`"),
+            "statements" => Ok(Self::Statements),
+            _ => Err("choose `auto`, `ngql`, `direct`, `sst` or `statements`"),
         }
     }
 }

@@ -4,7 +4,7 @@
 //! server allows a user only so many.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 
 use graphferry_model::{Error, Result};
 use parking_lot::{Mutex, RwLock};
@@ -26,6 +26,7 @@ pub struct Graphd {
     space: RwLock<()>,
     /// The address that the next connection tries first.
     turn: AtomicUsize,
+    utc_offset: AtomicI32,
 }
 
 struct Line {
@@ -49,8 +50,8 @@ impl Line {
 impl Graphd {
     /// Logs in, to check the address and the password. The space need not exist.
     pub fn connect(endpoint: Endpoint) -> Result<Self> {
-        let (idle, login, retired, space, turn) = Default::default();
-        let graphd = Self { endpoint, idle, login, retired, space, turn };
+        let (idle, login, retired, space, turn, utc_offset) = Default::default();
+        let graphd = Self { endpoint, idle, login, retired, space, turn, utc_offset };
         let doing = format!("cannot log in as `{}`", graphd.endpoint.user);
         graphd.with_login(None, |_, _| Ok(())).map_err(|failure| match failure.code {
             -1001 => Error::from(failure).context(doing).help("give the login as nebula://user:${PASSWORD}@host/SPACE"),
@@ -66,6 +67,11 @@ impl Graphd {
             _ => failure.into(),
         })?;
         Ok(graphd)
+    }
+
+    /// The seconds east of UTC of its `timezone_name`, which has no summer time.
+    pub fn utc_offset(&self) -> i32 {
+        self.utc_offset.load(Ordering::Relaxed)
     }
 
     /// Runs statements in the space.
@@ -158,7 +164,10 @@ impl Graphd {
         self.retired.lock().extend(login.take_if(|login| Some(*login) == lost));
         if login.is_none() {
             let request = authenticate(&self.endpoint.user, self.endpoint.password.expose_secret());
-            *login = line.connection.call(&request).and_then(|reply| login_id(&reply)).map_err(Failure::harmless)?;
+            let welcome = line.connection.call(&request).and_then(|reply| welcome(&reply));
+            let (id, utc_offset) = welcome.map_err(Failure::harmless)?;
+            self.utc_offset.store(utc_offset, Ordering::Relaxed);
+            *login = id;
         }
         Ok(login.ok_or(Malformed)?)
     }
@@ -232,18 +241,24 @@ pub(super) fn sign_out(login: i64) -> Request {
 
 /// Reads the reply to `authenticate`, or to `verifyClientVersion`, which has no id.
 pub(super) fn login_id(reply: &Reply) -> Result<Option<i64>, Failure> {
+    welcome(reply).map(|(id, _)| id)
+}
+
+/// The same, with graphd's offset from UTC.
+fn welcome(reply: &Reply) -> Result<(Option<i64>, i32), Failure> {
     let mut reader = reply.result()?;
     let code = reader.expect(1, Wire::I32)?.i32()?;
-    let (mut message, mut id) = (String::new(), None);
+    let (mut message, mut id, mut utc_offset) = (String::new(), None, 0);
     reader.fields(|reader, field| {
         match field {
             (2, Wire::Binary) => message = reader.text()?,
             (3, Wire::I64) => id = Some(reader.i64()?),
+            (4, Wire::I32) => utc_offset = reader.i32()?,
             _ => {}
         }
         Ok(())
     })?;
-    if code == 0 { Ok(id) } else { Err(Failure::of_graphd(code, message)) }
+    if code == 0 { Ok((id, utc_offset)) } else { Err(Failure::of_graphd(code, message)) }
 }
 
 /// Reads the reply to `execute`.

@@ -338,3 +338,15 @@ fn a_role_that_may_not_create_is_told_so_and_can_still_load() {
     assert_has(&label.message, &["may not change the schema", "`name`"]);
     assert_has(&whole.message, &["may not create the space"]);
 }
+
+#[test]
+fn nothing_is_created_if_the_target_says_so() {
+    let space = Space::with("INT64", "CREATE TAG item(size int)");
+    let refusal = |space: &Space, label, columns| space.refusal("create=false", &[vertices(label, columns)]);
+    assert_has(&refusal(&space, "iten", "~id:long"), &["unknown tag `iten`", "`item`"]);
+    assert_has(&refusal(&space, "item", "~id:long sise:long"), &["unknown property `sise`", "`size`"]);
+    assert_has(&refusal(&space.another().into(), "item", "~id:long"), &["there is no space"]);
+    let run = space.start("create=false&hash_ids=false", &[vertices("item", "~id:string size:long")]);
+    run.rejects(0, json!([["1", 5], ["a", 6]]), &[(1, "~id", "INT64")]);
+    assert_eq!(space.stored_vertices("item"), json!([[1, {"size": 5}]]));
+}

@@ -15,6 +15,7 @@ mod rules;
 mod sample;
 mod stream;
 mod survey;
+mod times;
 mod vertices;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -253,14 +254,15 @@ impl<'a> Graph<'a> {
                 (_, also) => also,
             });
             let also = also.filter(|also| from.widen(also).as_ref() == Some(also));
-            let to = widened.or(also).unwrap_or_else(|| property.ty.clone());
-            if from == to {
+            let in_utc = times::in_utc(&array, &from, property);
+            let to = widened.or(also).filter(|_| in_utc.is_none()).unwrap_or_else(|| property.ty.clone());
+            if from == to && in_utc.is_none() {
                 continue;
             }
             if !cast::is_possible(&from, &to) && array.null_count() < array.len() {
                 return Err(self.mismatch(piece.flow, stored, &property.name, &format!("the input has a {from}")));
             }
-            let converted = cast::exact(&array, &from, &to);
+            let converted = in_utc.unwrap_or_else(|| cast::exact(&array, &from, &to));
             let mut conversions = self.conversions.lock();
             let conversion = conversions.entry((piece.name.clone(), property.name.clone())).or_default();
             conversion.values += array.len() - array.null_count();

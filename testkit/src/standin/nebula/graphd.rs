@@ -47,7 +47,7 @@ fn authenticate(cluster: &Shared, graphd: usize, user: Name, password: &str) -> 
     }
     let id = now_micros().max(cluster.sessions.keys().next_back().map_or(0, |last| last + 1));
     cluster.sessions.insert(id, Session { user, space: None, graphd });
-    Ok(fields![0].with(3, id).with(4, 0).with(5, "UTC"))
+    Ok(fields![0].with(3, id).with(4, cluster.config.utc_offset).with(5, "UTC"))
 }
 
 /// Fails only if there is no such session.

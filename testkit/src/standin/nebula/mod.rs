@@ -47,12 +47,22 @@ pub struct Config {
     pub version: String,
     /// The host name by which the cluster knows its daemons. They listen on 127.0.0.1 whatever it is.
     pub host: String,
+    /// The seconds east of UTC that graphd gives as its zone. Statements are still read in UTC.
+    pub utc_offset: i32,
 }
 
 impl Default for Config {
     fn default() -> Self {
         let heartbeat = Duration::from_millis(20);
-        Self { graphd: 1, storaged: 1, tls: false, heartbeat, version: "3.8.0".into(), host: "127.0.0.1".into() }
+        Self {
+            graphd: 1,
+            storaged: 1,
+            tls: false,
+            heartbeat,
+            version: "3.8.0".into(),
+            host: "127.0.0.1".into(),
+            utc_offset: 0,
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The start of a file of which nothing is guessed.
 
+use std::collections::HashMap;
+
 use graphferry_model::{Error, Result};
 
 use super::{Head, SAMPLE_BYTES, given_names, sample, skip_lines, splitter, usual_width};
@@ -29,11 +31,14 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
     let has_header = settings.header.unwrap_or(settings.columns.is_none());
     let width = match (has_header, settings.short_rows) {
         (true, _) => top.cells.len(),
+        (false, _) if settings.spark_names => usual_width(&rows).max(top.cells.len()),
         (false, true) => rows.iter().map(|row| row.cells.len()).max().unwrap_or(0),
         (false, false) => usual_width(&rows),
     };
     let mut names = match given_names(settings) {
         Some(names) => names,
+        None if settings.spark_names && !has_header => spark_names(&vec![String::new(); width]),
+        None if settings.spark_names && top.is_text => spark_names(&top.cells),
         None if !has_header => (1..=width).map(|number| format!("column_{number}")).collect(),
         None if top.is_text => top.cells.clone(),
         None => return Err(Error::usage(NOT_TEXT).at(&*text.input.name, top.line, None)),
@@ -48,4 +53,16 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
     let line = skip_lines(&mut window, settings.skip_after_header, line, settings)?;
     let has_rows = rows.len() > usize::from(has_header);
     Ok(Some(Head { delimiter, names, required, header_line, offset: window.offset, line, has_rows, ..Head::default() }))
+}
+
+/// A column's position, from 0, stands in for a missing name, and follows a repeated one.
+fn spark_names(header: &[String]) -> Vec<String> {
+    let mut counts = HashMap::new();
+    header.iter().for_each(|name| *counts.entry(name.to_lowercase()).or_insert(0) += 1);
+    let name = |(index, name): (usize, &String)| match counts[&name.to_lowercase()] {
+        _ if name.is_empty() => format!("_c{index}"),
+        1 => name.clone(),
+        _ => format!("{name}{index}"),
+    };
+    header.iter().enumerate().map(name).collect()
 }

@@ -166,6 +166,7 @@ impl Splitter<'_> {
                 block.spans.push(span.quoted());
             } else {
                 let (from, mut escaped) = (at, false);
+                let escape = escape.filter(|_| !self.settings.escapes_only_quotes);
                 while !ends_field(at) {
                     let escapes = Some(bytes[at]) == escape && at + 1 < bytes.len();
                     (at, escaped) = (at + 1 + usize::from(escapes), escaped | escapes);
@@ -197,6 +198,9 @@ impl Splitter<'_> {
                 continue;
             }
             match rest.next() {
+                Some(next) if is_escape && self.settings.escapes_only_quotes && next != doubled && next != byte => {
+                    block.unescaped.extend([byte, next])
+                }
                 Some(b'n') if is_escape => block.unescaped.push(b'\n'),
                 Some(b'r') if is_escape => block.unescaped.push(b'\r'),
                 Some(b't') if is_escape => block.unescaped.push(b'\t'),

@@ -55,3 +55,12 @@ fn a_limit_counts_good_and_bad_records() {
     assert_eq!((content.bad_lines(), content.lines), (vec![5], vec![2, 6]));
     assert!(read("a.csv?exact=true&limit=0", "a,b\n1,2\n").rows.is_empty());
 }
+
+#[test]
+fn names_and_escapes_can_be_sparks() {
+    let names = |options: &str| read(&format!("a.csv?exact=true&names=spark{options}"), "id,,ID\n1,2,3\n").columns();
+    assert_eq!(names(""), "id0:string _c1:string ID2:string");
+    assert_eq!(names("&header=false"), "_c0:string _c1:string _c2:string");
+    let content = read(r"a.csv?exact=true&columns=a,b&quote_escape=\", r#"C:\new\,"a\"b\\c\n,""d""""#);
+    assert_eq!(content.rows, [r#"C:\new\|a"b\c\n,"d""#]);
+}

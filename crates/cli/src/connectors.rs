@@ -38,7 +38,13 @@ const SCHEMES: &[(&[&str], Connector)] = &[
     (&["hive"], of(graphferry_hive::source, no_sink)),
     (&["maxcompute"], of(graphferry_maxcompute::source, no_sink)),
     (&["generate"], of(graphferry_generate::source, no_sink)),
+    (&["console"], of(no_source, graphferry_console::console)),
+    (&["check"], of(no_source, graphferry_console::check)),
 ];
+
+fn no_source(address: Address, _: &Context) -> Result<Box<dyn Source>> {
+    Err(Error::usage(format!("`{}://` can be a target, but not a source", address.scheme)))
+}
 
 fn no_sink(address: Address, _: &Context) -> Result<Box<dyn Sink>> {
     Err(Error::usage(format!("`{}://` can be a source, but not a target", address.scheme)))
@@ -49,6 +55,10 @@ fn is_remote_files(address: &Address) -> bool {
 }
 
 fn connector(address: &mut Address) -> Result<&'static Connector> {
+    // These have no host, so they need no slashes.
+    if address.scheme.is_empty() && ["console:", "check:"].contains(&address.path.as_str()) {
+        address.scheme = std::mem::take(&mut address.path).replace(':', "");
+    }
     if !address.scheme.is_empty() && !is_remote_files(address) {
         let listed = SCHEMES.iter().find(|(schemes, _)| schemes.contains(&address.scheme.as_str()));
         let known = SCHEMES.iter().flat_map(|(schemes, _)| *schemes).chain(graphferry_stores::SCHEMES).chain(&["file"]);
@@ -90,7 +100,8 @@ impl Connectors for Opener<'_> {
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>> {
         let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
         let open = connector(&mut address)?.sink;
-        if address.scheme.is_empty() && address.path == "-" && std::io::stdout().is_terminal() {
+        let prints = address.scheme == "console" || address.scheme.is_empty() && address.path == "-";
+        if prints && std::io::stdout().is_terminal() {
             // Rows and a bar cannot share the screen.
             self.terminal.end_progress();
         }

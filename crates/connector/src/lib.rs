@@ -13,6 +13,7 @@ mod pace;
 mod sift;
 mod sink;
 mod source;
+pub mod template;
 
 use std::path::PathBuf;
 use std::sync::Arc;

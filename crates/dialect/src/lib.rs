@@ -1,8 +1,8 @@
 //! What the readers of other tools' job files share.
 //!
-//! A [`Dialect`] turns a tool's job file and flags into a native [`Job`]. It opens no store and has no run-time of its
-//! own: whatever it needs, a native job file can say. Its [`Manner`] gives the lines and exit codes that scripts around
-//! the tool rely on.
+//! A [`Dialect`] turns a tool's job file and flags into a native [`Job`]. It opens no store, though it can ask for a
+//! source's tables, and has no run-time of its own: whatever it needs, a native job file can say. Its [`Manner`] gives
+//! the lines and exit codes that scripts around the tool rely on.
 
 mod block;
 pub mod hocon;
@@ -14,7 +14,7 @@ pub mod stores;
 pub use block::{Block, Document};
 use clap::{ArgMatches, Command};
 use graphferry_job::{Defines, Job, JobFile};
-use graphferry_model::{Error, Place, Result};
+use graphferry_model::{Error, Place, Result, Table};
 pub use manner::{Manner, Outcome, Tally};
 
 /// The id of the argument that names the job file, in a tool's [`command`](Dialect::command).
@@ -61,6 +61,8 @@ pub struct Request<'a> {
     pub defines: &'a Defines,
     /// Reads an environment variable.
     pub environment: &'a dyn Fn(&str) -> Option<String>,
+    /// Asks the sources of a job for the tables that it would read, for a tool that builds its job from their columns.
+    pub tables: &'a dyn Fn(&Job) -> Result<Vec<Table>>,
 }
 
 /// Another tool's job, in our terms.

@@ -12,6 +12,11 @@ pub trait Manner: Sync {
         None
     }
 
+    /// The name of the run that the tool's flags ask to go on with, in place of a new one. Empty for the latest.
+    fn resumes(&self) -> Option<&str> {
+        None
+    }
+
     /// Called before the run. An error stops it.
     fn begin(&self) -> Result<String> {
         Ok(String::new())

@@ -26,6 +26,6 @@ mod run;
 mod state;
 
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
-pub use preview::{draft, inspect, plan};
+pub use preview::{draft, inspect, plan, tables};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};
 pub use run::Run;

@@ -128,6 +128,12 @@ pub fn draft(job: &Job, host: &Host) -> Result<Job> {
     Ok(Job { phases, ..job.clone() })
 }
 
+/// The tables that a job would read, as its sources describe them. Opens no target.
+pub fn tables(job: &Job, host: &Host) -> Result<Vec<Table>> {
+    let read = |inputs: Inputs| inputs.requests.iter().map(|request| inputs.table(request).clone()).collect::<Vec<_>>();
+    Ok(each_phase(job, host, |env, phase| Inputs::open(env, phase).map(read))?.concat())
+}
+
 /// The tables and labels in the source of a job, with their counts.
 pub fn inspect(job: &Job, host: &Host) -> Result<Vec<Table>> {
     let tables = each_phase(job, host, |env, phase| {

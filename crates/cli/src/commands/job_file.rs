@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use clap::ArgMatches;
 use graphferry_dialect::{Dialect, Manner, Outcome, Request, Tally, Translation};
-use graphferry_engine::{Activity, Counts, Report, Run};
+use graphferry_engine::{Activity, Counts, Host, Report, Run};
 use graphferry_job::{Defines, Job, JobFile};
 use graphferry_model::{Error, Place, Result};
 
@@ -45,8 +45,9 @@ impl Session<'_> {
 
     fn translate(&mut self, dialect: &dyn Dialect, flags: &ArgMatches, defines: &Defines) -> Result<Job> {
         let file = self.file.as_ref().expect("the file was read");
+        let tables = |job: &Job| graphferry_engine::tables(job, &self.host);
         let Translation { mut job, places, ignored, notes, only_checks, manner } =
-            dialect.translate(&Request { file, flags, defines, environment: &environment })?;
+            dialect.translate(&Request { file, flags, defines, environment: &environment, tables: &tables })?;
         self.foreign = Some(Foreign { places, ignored, notes, only_checks, manner, failure_code: Cell::new(None) });
         job.file = Some(std::path::absolute(file.path())?);
         job.check()?;
@@ -71,7 +72,10 @@ impl Session<'_> {
         if self.foreign.as_ref().is_some_and(|foreign| foreign.only_checks) {
             return self.show_plan(job, flags, flags.report.as_deref().map(ReportFile::new).transpose()?);
         }
-        self.load(flags, true, |session| Ok(Run::new(job?, &session.host)))
+        self.load(flags, true, |session| match session.foreign.as_ref().and_then(|foreign| foreign.manner.resumes()) {
+            Some(name) => resume(job?, Some(name).filter(|name| !name.is_empty()), &session.host),
+            None => Ok(Run::new(job?, &session.host)),
+        })
     }
 
     pub(super) fn convert(&mut self, path: &Path, variables: &Variables) -> Result<Exit> {
@@ -103,6 +107,17 @@ impl Session<'_> {
             _ => Exit::AsTool(refusal.or(self.foreign.and_then(|foreign| foreign.failure_code.get())).unwrap_or(1)),
         }
     }
+}
+
+/// An earlier run of a job file, with the secrets that the file gives.
+fn resume(mut job: Job, name: Option<&str>, host: &Host) -> Result<Run> {
+    let mut run = Run::resume(name, host)?;
+    if run.job.file != job.file {
+        return Err(Error::usage("the run to go on with is that of another job file")
+            .help("give the run's name, which is printed when it stops"));
+    }
+    run.job.restore_secrets(&job.endpoints_mut().map(std::mem::take).collect::<Vec<_>>());
+    Ok(run)
 }
 
 fn environment(name: &str) -> Option<String> {

@@ -141,6 +141,7 @@ fn candidates<'a>(inputs: &'a Inputs, target: Target) -> (Vec<Candidate<'a>>, Ve
     let candidate = |request: &'a Request| {
         let role = match (&request.listed, target) {
             (Some((role @ (Role::Vertices | Role::Edges), _)), _) => Some(*role),
+            (Some(_), Target::Rows(_)) if request.mapping.properties.is_some() => Some(Role::Rows),
             (_, Target::Rows(_)) => Some(inputs.table(request).role),
             _ => conventions::role(inputs.table(request)),
         };

@@ -67,6 +67,7 @@ pub fn complete(mapping: &Mapping, role: Role, table: &Table) -> Result<Mapping>
         mapping.id = Some(one(id(table).ok_or_else(|| missing("the id", "add `id: COLUMN`"))?));
     }
     if role == Role::Edges {
+        let says_all = mapping.key.is_some() && mapping.properties.is_some();
         let sides = [(&mut mapping.from, column::FROM_LABEL), (&mut mapping.to, column::TO_LABEL)];
         let plain = sides.iter().all(|(end, _)| end.is_none());
         for (side, (end, label_column)) in sides.into_iter().enumerate() {
@@ -83,7 +84,7 @@ pub fn complete(mapping: &Mapping, role: Role, table: &Table) -> Result<Mapping>
         if mapping.key.is_none() && table.key.is_none() {
             mapping.key = reserved(column::KEY).map(one);
         }
-        if mapping.id.is_none() {
+        if mapping.id.is_none() && !says_all {
             let plain_id = || id(table).filter(|_| plain && mapping.key.is_none() && table.role == Role::Rows);
             mapping.id = reserved(column::ID).or_else(plain_id).filter(|id| !mapping.exclude.contains(id)).map(one);
         }

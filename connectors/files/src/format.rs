@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use graphferry_model::Error;
+use encoding_rs::Encoding;
+use graphferry_model::{Error, Result};
 
 /// How a file holds its rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -64,6 +65,14 @@ impl FromStr for Compression {
             _ => Err("choose gzip, zstd, bzip2 or zip"),
         }
     }
+}
+
+/// The encoding of this name.
+pub(crate) fn encoding(name: &str) -> Result<&'static Encoding> {
+    let known = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
+    known(name).or_else(|| known(&name.replace(['-', '_'], ""))).ok_or_else(|| {
+        Error::unknown("encoding", name, ["utf-8", "utf-16le", "utf-16be", "windows-1252", "gbk", "big5", "shift_jis"])
+    })
 }
 
 /// A file name without the extensions that we know, and what those say: `a.csv.gz` is `a`, CSV, gzip.

@@ -2,6 +2,7 @@
 
 mod aligned;
 mod encode;
+mod naming;
 mod output;
 mod partition;
 mod publish;
@@ -20,7 +21,9 @@ use graphferry_connector::{Address, Context, Delivery, Sink, Traits};
 use graphferry_model::{Error, Result};
 use graphferry_stores::Entry;
 
+use self::naming::Naming;
 use self::output::Target;
+use self::partition::Folders;
 use self::staged::StagedSink;
 use self::staging::Site;
 use self::stream::StreamSink;
@@ -37,8 +40,9 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         split_name(Path::new(&address.path).file_name().and_then(|name| name.to_str()).unwrap_or(""));
     // A device or a named pipe must be written into, never replaced.
     let (is_stream, is_new) = (matches!(found, Entry::Stream), matches!(found, Entry::Missing));
-    let is_folder =
-        name.ends_with('/') || matches!(found, Entry::Folder) || (is_new && format.is_none() && compression.is_none());
+    let naming = Naming::take(&mut options, context)?;
+    let is_unlike_a_file = naming.is_some() || format.is_none() && compression.is_none();
+    let is_folder = name.ends_with('/') || matches!(found, Entry::Folder) || (is_new && is_unlike_a_file);
     let asked = options.take("format")?;
     let is_named_freely = asked.or(format.map(Asked::File)).is_some() || is_stream || (is_folder && !is_new);
     if let Some(error) = unsupported(&name).filter(|_| !is_named_freely) {
@@ -53,19 +57,15 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         Asked::Table => return Err(Error::usage("format `table` is only for standard output").help("write to `-`")),
     };
     let style = Style::new(format, compression, &mut options)?;
-    let partition_by: Vec<String> = match options.take::<String>("partition_by")? {
-        Some(_) if !is_folder => {
-            return Err(
-                Error::usage("`partition_by` writes folders").help("give a folder as the target, such as `out/`")
-            );
-        }
-        Some(columns) => columns.split(',').map(|column| column.trim().to_owned()).collect(),
-        None => Vec::new(),
-    };
+    let folders = Folders::take(&mut options, naming.is_some())?;
+    if !is_folder && (naming.is_some() || !folders.is_empty()) {
+        let what = if naming.is_some() { "`file_name` is for" } else { "`partition_by` writes" };
+        return Err(Error::usage(format!("{what} folders")).help("give a folder as the target, such as `out/`"));
+    }
     options.finish()?;
 
     if !is_stream {
-        return Ok(Box::new(StagedSink::new(Target { site, is_folder, style, partition_by }, context)));
+        return Ok(Box::new(StagedSink::new(Target { site, is_folder, style, folders, naming }, context)));
     }
     if style.compression == Some(Compression::Zip) || (asked == Asked::Table && style.compression.is_some()) {
         return Err(

@@ -7,7 +7,8 @@ use graphferry_connector::Load;
 use graphferry_model::{Error, Mode, Result, Role};
 use graphferry_stores::{Entry, parallel};
 
-use super::partition::Partitioning;
+use super::naming::Naming;
+use super::partition::{Folders, Partitioning};
 use super::several_tables;
 use super::shape::Shape;
 use super::staging::{SafeNames, Site};
@@ -18,7 +19,9 @@ pub struct Target {
     pub site: Site,
     pub is_folder: bool,
     pub style: Style,
-    pub partition_by: Vec<String>,
+    pub folders: Folders,
+    /// Without it, a table has one file, which is named after it.
+    pub naming: Option<Naming>,
 }
 
 /// The files of one load, by their paths from [`Target::root`].
@@ -28,6 +31,8 @@ pub struct Output {
     pub partitioning: Partitioning,
     /// What comes before the partition's folders.
     folder: PathBuf,
+    /// Its table, as far as a name can hold that.
+    stem: String,
     file_name: PathBuf,
 }
 
@@ -53,21 +58,21 @@ impl Target {
         let mut names: HashMap<Role, SafeNames> = HashMap::new();
         let output = |Load { table, mode, .. }: &Load| {
             let shape = Shape::new(table);
-            let partitioning = Partitioning::new(shape.columns(), &self.partition_by)
+            let partitioning = Partitioning::new(shape.columns(), &self.folders)
                 .map_err(|error| error.context(format_args!("cannot write `{}`", table.name)))?;
             let (mut folder, label) = match table.role {
                 Role::Vertices | Role::Edges if self.is_folder => (table.role.to_string().into(), table.label()),
                 _ => (PathBuf::new(), &*table.name),
             };
             let stem = names.entry(table.role).or_default().claim(label);
-            if !self.partition_by.is_empty() && (loads.len() > 1 || shape.is_graph()) {
+            if self.naming.is_none() && !self.folders.is_empty() && (loads.len() > 1 || shape.is_graph()) {
                 folder.push(&stem);
             }
             let file_name = match self.site.path.file_name() {
                 Some(name) if !self.is_folder => name.into(),
-                _ => (stem + &self.style.extension()).into(),
+                _ => (stem.clone() + &self.style.extension()).into(),
             };
-            Ok(Output { mode: *mode, shape, partitioning, folder, file_name })
+            Ok(Output { mode: *mode, shape, partitioning, folder, stem, file_name })
         };
         loads.iter().map(output).collect()
     }
@@ -76,6 +81,9 @@ impl Target {
     pub fn existing(&self, output: &Output) -> Result<Vec<PathBuf>> {
         let (store, root) = (&self.site.store, self.root());
         self.site.nearest_folder(&root.join(&output.folder))?;
+        if self.naming.is_some() {
+            return Ok(Vec::new());
+        }
         let mut folders = vec![output.folder.clone()];
         for prefix in output.partitioning.prefixes() {
             folders =
@@ -109,20 +117,18 @@ impl Target {
     /// What the plan says about an output.
     pub fn note(&self, output: &Output) -> Result<String> {
         let existing = self.existing(output)?.len();
-        let pattern: String = output.partitioning.prefixes().flat_map(|prefix| [prefix, "*/"]).collect();
-        let files = self.show(&output.path(&pattern));
+        let files = self.show(&self.path(output, &output.partitioning.path_of("*"), "*"));
         Ok(match (existing, output.mode) {
             (0, _) => format!("creates {files}"),
-            _ if pattern.is_empty() => format!("replaces the existing {files}"),
+            _ if self.folders.is_empty() => format!("replaces the existing {files}"),
             (_, Mode::Replace) => format!("replaces or removes all existing {files} ({existing})"),
             _ => format!("replaces the existing {files} ({existing}) in the partitions that get rows; the others stay"),
         })
     }
-}
 
-impl Output {
-    /// The file of a partition.
-    pub fn path(&self, partition: &str) -> PathBuf {
-        self.folder.join(partition).join(&self.file_name)
+    /// One of the files of a partition.
+    pub fn path(&self, output: &Output, partition: &str, part: &str) -> PathBuf {
+        let named = self.naming.as_ref().map(|naming| naming.file(&output.stem, part).into());
+        output.folder.join(partition).join(named.unwrap_or_else(|| output.file_name.clone()))
     }
 }

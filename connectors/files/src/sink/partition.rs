@@ -2,6 +2,8 @@
 
 use arrow::array::{Array, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::take_record_batch;
+use graphferry_connector::Options;
+use graphferry_connector::template::{self, Part};
 use graphferry_model::{Column, Error, Result, RowError, text};
 use indexmap::IndexMap;
 
@@ -12,13 +14,56 @@ const MAX_NAME_BYTES: usize = 255;
 /// Which columns go into folder names, and which into the files.
 pub struct Partitioning {
     keys: Vec<Key>,
+    /// What comes after the last key's value.
+    tail: String,
     kept: Vec<usize>,
+}
+
+/// The folders that were asked for.
+#[derive(Default)]
+pub struct Folders {
+    /// A column for each key, with what comes before its value.
+    keys: Vec<(String, String)>,
+    tail: String,
+    /// The files have the keys' columns too.
+    keeps_columns: bool,
+}
+
+impl Folders {
+    /// Takes `partition_by`, and if the files are `named`, the options that give another form.
+    pub fn take(options: &mut Options, named: bool) -> Result<Self> {
+        let mut folders = Self::default();
+        let by = options.take::<String>("partition_by")?;
+        for name in by.iter().flat_map(|by| by.split(',')).map(str::trim) {
+            push_escaped(&mut folders.tail, name, name.starts_with(['.', '_']));
+            folders.keys.push((name.to_owned(), std::mem::replace(&mut folders.tail, "/".to_owned()) + "="));
+        }
+        folders.keeps_columns = options.take("keep_partition_columns")?.unwrap_or(false);
+        let form = if named { options.take::<String>("folders")? } else { None };
+        let Some(form) = form else { return Ok(folders) };
+        if by.is_some() || form.trim_end_matches('/').split('/').any(|name| matches!(name, "" | "." | "..")) {
+            return Err(Error::usage(
+                "option `folders` must name folders inside the target, in place of `partition_by`",
+            ));
+        }
+        for part in template::parse(&format!("{}/", form.trim_end_matches('/')))? {
+            match part {
+                Part::Text(text) => folders.tail = text,
+                Part::Name(name) => folders.keys.push((name, std::mem::take(&mut folders.tail))),
+            }
+        }
+        Ok(folders)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tail.is_empty()
+    }
 }
 
 struct Key {
     index: usize,
     column: Column,
-    /// `k=`
+    /// What comes between the value before it and its own, such as `/k=`.
     prefix: String,
 }
 
@@ -26,23 +71,25 @@ struct Key {
 pub type Partitions = Vec<(String, Vec<RecordBatch>)>;
 
 impl Partitioning {
-    pub fn new(columns: &[Column], by: &[String]) -> Result<Self> {
-        let key = |name: &String| {
+    pub fn new(columns: &[Column], folders: &Folders) -> Result<Self> {
+        let key = |(name, prefix): &(String, String)| {
             let unknown = || Error::unknown("partition column", name, columns.iter().map(|column| &column.name));
             let index = columns.iter().position(|column| column.name == *name).ok_or_else(unknown)?;
-            let mut prefix = String::new();
-            push_escaped(&mut prefix, name, name.starts_with(['.', '_']));
-            Ok(Key { index, column: columns[index].clone(), prefix: prefix + "=" })
+            Ok(Key { index, column: columns[index].clone(), prefix: prefix.clone() })
         };
-        let keys = by.iter().map(key).collect::<Result<Vec<_>>>()?;
-        let kept: Vec<usize> = (0..columns.len()).filter(|&index| keys.iter().all(|key| key.index != index)).collect();
+        let keys = folders.keys.iter().map(key).collect::<Result<Vec<_>>>()?;
+        let mut kept: Vec<usize> =
+            (0..columns.len()).filter(|&index| keys.iter().all(|key| key.index != index)).collect();
         if keys.len() + kept.len() > columns.len() {
             return Err(Error::usage("`partition_by` names a column twice"));
+        }
+        if folders.keeps_columns {
+            kept = (0..columns.len()).collect();
         }
         if kept.is_empty() {
             return Err(Error::usage("no column is left to write"));
         }
-        Ok(Self { keys, kept })
+        Ok(Self { keys, tail: folders.tail.clone(), kept })
     }
 
     /// Those of the table's columns that the files have.
@@ -52,12 +99,17 @@ impl Partitioning {
 
     /// How the folders' names start, from the top.
     pub fn prefixes(&self) -> impl Iterator<Item = &str> {
-        self.keys.iter().map(|key| &*key.prefix)
+        self.keys.iter().map(|key| key.prefix.trim_start_matches('/'))
     }
 
     /// The partition where all keys are null.
     pub fn of_nulls(&self) -> String {
-        self.prefixes().flat_map(|prefix| [prefix, NULL, "/"]).collect()
+        self.path_of(NULL)
+    }
+
+    /// The path in which each key has this value.
+    pub fn path_of(&self, value: &str) -> String {
+        self.keys.iter().flat_map(|key| [&key.prefix, value]).chain([&*self.tail]).collect()
     }
 
     /// Splits a batch, without the rows that have no possible folder or that `refusals` finds. Those go to `rejected`.
@@ -73,7 +125,7 @@ impl Partitioning {
             let kept = rows.project(&self.kept)?;
             let mut errors = refusals(&kept);
             if self.keys.is_empty() && errors.is_empty() {
-                partitions.entry(String::new()).or_default().push(kept);
+                partitions.entry(self.tail.clone()).or_default().push(kept);
             } else {
                 for (path, members) in self.group(rows, &mut errors) {
                     partitions.entry(path).or_default().push(take_record_batch(&kept, &UInt32Array::from(members))?);
@@ -106,20 +158,22 @@ impl Partitioning {
     fn path(&self, texts: &[StringArray], row: usize, path: &mut String) -> Result<(), RowError> {
         path.clear();
         for (key, texts) in self.keys.iter().zip(texts) {
-            let start = path.len();
             path.push_str(&key.prefix);
-            if texts.is_null(row) {
+            let start = path.rfind('/').map_or(0, |slash| slash + 1);
+            // A value that starts a name must not make it empty, hidden or a way out.
+            let (value, leads) = (texts.value(row), path[start..].bytes().all(|byte| byte == b'.'));
+            if texts.is_null(row) || leads && value.is_empty() {
                 path.push_str(NULL);
             } else {
-                let value = texts.value(row);
-                push_escaped(path, value, value == NULL || value.eq_ignore_ascii_case("null"));
+                let is_hidden = leads && value.starts_with(['.', '_']);
+                push_escaped(path, value, is_hidden || value == NULL || value.eq_ignore_ascii_case("null"));
             }
             if path.len() - start > MAX_NAME_BYTES {
-                let reason = format!("`{}` is too long for the name of a folder", texts.value(row));
+                let reason = format!("`{value}` is too long for the name of a folder");
                 return Err(RowError::new(row, reason).in_column(&key.column.name));
             }
-            path.push('/');
         }
+        path.push_str(&self.tail);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The sink of a file or a folder.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,10 @@ impl StagedSink {
         Self { target, context: context.clone(), staging, outputs: Vec::new() }
     }
 
+    fn rows_per_file(&self) -> Option<u64> {
+        self.target.naming.as_ref()?.rows_per_file
+    }
+
     /// Whether the files are whole, and so hold every batch already.
     fn is_sealed(&self) -> Result<bool> {
         Ok(self.staging.is_committed() || self.staging.kept(SEALED)?.is_some())
@@ -43,13 +48,19 @@ impl StagedSink {
         let mut stale = Vec::new();
         for (output, spool) in &self.outputs {
             let existing = self.target.existing(output)?;
-            for file in spool.finish(&output.partitioning.of_nulls())? {
+            let mut parts: HashMap<String, u64> = HashMap::new();
+            let wants_empty = self.target.naming.as_ref().is_none_or(|naming| naming.empty_files);
+            for file in spool.finish(&output.partitioning.of_nulls())?.iter().filter(|it| it.rows > 0 || wants_empty) {
                 self.context.check_stop()?;
-                self.place(&file, &tree.join(output.path(&file.partition)))?;
+                let part = parts.entry(file.partition.clone()).and_modify(|part| *part += 1).or_default();
+                self.place(file, &tree.join(self.target.path(output, &file.partition, &part.to_string())))?;
             }
             if output.mode == Mode::Replace {
                 stale.extend(existing.into_iter().filter(|file| !tree.join(file).exists()));
             }
+        }
+        if let Some(naming) = &self.target.naming {
+            stale = naming.stale(&self.target.site, &tree)?;
         }
         disk::sync_folders(&tree)?;
         self.staging.keep(SEALED, &serde_json::to_vec(&stale).map_err(io::Error::from)?)?;
@@ -69,13 +80,18 @@ impl StagedSink {
 
 impl Sink for StagedSink {
     fn traits(&self) -> Traits {
-        traits(Delivery::Staged, &self.context)
+        let traits = traits(Delivery::Staged, &self.context);
+        let most = self.rows_per_file().and_then(|rows| usize::try_from(rows).ok());
+        Traits { max_rows: traits.max_rows.min(most.unwrap_or(usize::MAX)), ..traits }
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let mut plan = self.target.style.plan(loads)?;
         for output in self.target.outputs(loads)? {
             plan.notes.push(self.target.note(&output)?);
+        }
+        if let Some(naming) = &self.target.naming {
+            plan.notes.extend(naming.plan(&self.target.site, loads)?);
         }
         Ok(plan)
     }
@@ -89,7 +105,8 @@ impl Sink for StagedSink {
         for (load, output) in self.target.outputs(loads)?.into_iter().enumerate() {
             let columns = output.partitioning.kept(output.shape.columns());
             let encoder = self.target.style.encoder(&columns, output.shape.is_graph())?;
-            self.outputs.push((output, self.staging.spool(load, encoder, None, start)?));
+            let spool = self.staging.spool(load, encoder, None, start)?.with_most_rows(self.rows_per_file());
+            self.outputs.push((output, spool));
         }
         Ok(())
     }

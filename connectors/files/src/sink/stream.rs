@@ -9,7 +9,7 @@ use graphferry_model::{Error, Result};
 
 use super::aligned::Aligned;
 use super::encode::{Encoder, Piece, Placed};
-use super::partition::Partitioning;
+use super::partition::{Folders, Partitioning};
 use super::shape::Shape;
 use super::style::Style;
 use super::turns::Turns;
@@ -113,7 +113,8 @@ impl Sink for StreamSink {
             }
             Form::Encoded(encoder, turns) => {
                 let encode = || {
-                    let (whole, rows) = (Partitioning::new(shape.columns(), &[])?, shape.apply(&batch.rows)?);
+                    let (whole, rows) =
+                        (Partitioning::new(shape.columns(), &Folders::default())?, shape.apply(&batch.rows)?);
                     let mut accepted = whole.split(&rows, |rows| self.style.refusals(rows), &mut written.rejected)?;
                     accepted.pop().map(|(_, rows)| encoder.encode(&rows)).transpose()
                 };

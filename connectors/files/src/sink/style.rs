@@ -1,13 +1,18 @@
 //! The format and compression that were asked for.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use encoding_rs::{Encoding, UTF_8};
 use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
-use graphferry_model::{Column, Error, Mode, Result, RowError, Type};
+use graphferry_model::{Column, Error, Mode, Result, RowError, Type, text};
 
-use super::encode::{CsvEncoder, Dates, Encoder, JsonEncoder, OrcEncoder, ParquetEncoder, Squeezed};
-use crate::format::{Compression, Format};
+use super::encode::{
+    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed, bytes_of,
+};
+use crate::format::{Compression, Format, encoding};
 
 /// A value of the option `format`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +35,9 @@ impl FromStr for Asked {
 pub struct Style {
     pub format: Format,
     pub compression: Option<Compression>,
-    delimiter: u8,
+    lines: Lines,
+    /// Unless it is UTF-8.
+    encoding: Option<&'static Encoding>,
     dates: Dates,
 }
 
@@ -42,21 +49,13 @@ impl Style {
             return Err(Error::usage("Parquet and ORC files are compressed inside, and cannot be compressed again")
                 .help("leave the compression out"));
         }
-        let delimiter = match (options.take::<String>("delimiter")?.as_deref(), format) {
-            (None, Format::Tsv) => b'\t',
-            (None, _) => b',',
-            (Some("tab" | r"\t"), Format::Csv | Format::Tsv) => b'\t',
-            (Some(text), Format::Csv | Format::Tsv) => match *text.as_bytes() {
-                [byte] if !matches!(byte, b'"' | b'\n' | b'\r') => byte,
-                _ => {
-                    return Err(Error::usage(
-                        "option `delimiter` must be one ASCII character, not a quote or line end",
-                    ));
-                }
-            },
-            (Some(_), _) => return Err(Error::usage("option `delimiter` is only for CSV and TSV")),
-        };
-        Ok(Self { format, compression, delimiter, dates: Dates::new(format, options)? })
+        let encoding = options.take::<String>("encoding")?.map(|name| encoding(&name)).transpose()?;
+        let encoding = encoding.filter(|encoding| *encoding != UTF_8);
+        if encoding.is_some() && matches!(format, Format::Parquet | Format::Orc) {
+            return Err(Error::usage("Parquet and ORC files hold UTF-8").help("leave the encoding out"));
+        }
+        let lines = Lines::take(format, options)?;
+        Ok(Self { format, compression, lines, encoding, dates: Dates::new(format, options)? })
     }
 
     /// How a file's name ends, from its first dot.
@@ -89,11 +88,14 @@ impl Style {
 
     fn plain_encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
         let encoder: Box<dyn Encoder> = match self.format {
-            Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, self.delimiter, is_graph)),
-            Format::Json | Format::JsonLines => Box::new(JsonEncoder::new(columns, self.format == Format::Json)),
+            Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, &self.lines, is_graph)),
+            Format::Json | Format::JsonLines => {
+                Box::new(JsonEncoder::new(columns, self.format == Format::Json, &self.lines.end))
+            }
             Format::Parquet => Box::new(ParquetEncoder::new(columns)?),
             Format::Orc => Box::new(OrcEncoder::new(columns)),
         };
+        let encoder = self.encoding.into_iter().fold(encoder, |text, encoding| Box::new(Recoded::new(text, encoding)));
         match self.compression {
             None | Some(Compression::Zip) => Ok(encoder),
             Some(compression) => Ok(Box::new(Squeezed::new(encoder, compression)?)),
@@ -102,7 +104,35 @@ impl Style {
 
     /// The rows that the format cannot hold, in order.
     pub fn refusals(&self, rows: &RecordBatch) -> Vec<RowError> {
-        if self.format == Format::Orc { OrcEncoder::refusals(rows) } else { Vec::new() }
+        if self.format == Format::Orc {
+            return OrcEncoder::refusals(rows);
+        }
+        let is_bare = self.lines.quoting == Quoting::None;
+        let marks: Vec<u8> = self.lines.marks().filter(|_| is_bare).collect();
+        let can_be_in_any = marks.iter().any(|mark| mark.is_ascii_alphanumeric() || b" .:-+/=".contains(mark));
+        let mut refused = BTreeMap::new();
+        for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+            let is_free = *field.data_type() == DataType::Utf8 || field.data_type().is_nested();
+            if !(can_be_in_any || is_free && (is_bare || self.encoding.is_some())) {
+                continue;
+            }
+            let texts = text::to_text(values, &Type::of_field(field));
+            // Most columns have nothing amiss, which a pass over all their bytes shows.
+            let can_break = marks.iter().any(|mark| memchr::memchr(*mark, bytes_of(&texts)).is_some());
+            let encoding = self.encoding.filter(|_| !bytes_of(&texts).is_ascii());
+            let all = texts.iter().enumerate().take_while(|_| can_break || encoding.is_some());
+            for (row, value) in all.filter_map(|(row, value)| Some((row, value?))) {
+                let reason = match encoding.filter(|encoding| !Recoded::holds(encoding, value)) {
+                    Some(encoding) => format!("`{value:.80}` has a character that {} lacks", encoding.name()),
+                    None if can_break && self.lines.is_broken_by(value) => {
+                        format!("`{value:.80}` holds the delimiter or a line end, and this file has no quotes")
+                    }
+                    None => continue,
+                };
+                refused.entry(row).or_insert_with(|| RowError::new(row, reason).in_column(field.name()));
+            }
+        }
+        refused.into_values().collect()
     }
 
     /// Refuses what files cannot do, and chooses the types.

@@ -9,7 +9,7 @@ use graphferry_dates::Zone;
 use graphferry_model::{Error, Result};
 
 use super::spelling::DateFormat;
-use crate::format::{Compression, Format};
+use crate::format::{Compression, Format, encoding};
 
 /// How to read. What is `None` is worked out from each file.
 #[derive(Debug, Clone)]
@@ -139,13 +139,6 @@ impl Settings {
         }
         Ok(Self { escape: settings.escape.filter(|escape| Some(*escape) != settings.quote), ..settings })
     }
-}
-
-fn encoding(name: &str) -> Result<&'static Encoding> {
-    let known = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
-    known(name).or_else(|| known(&name.replace(['-', '_'], ""))).ok_or_else(|| {
-        Error::unknown("encoding", name, ["utf-8", "utf-16le", "utf-16be", "windows-1252", "gbk", "big5", "shift_jis"])
-    })
 }
 
 fn delimiter(text: &str) -> Result<String> {

@@ -10,14 +10,16 @@ pub struct JsonEncoder {
     /// Each column's type, and what comes before its value.
     columns: Vec<(Type, String)>,
     in_array: bool,
+    /// What comes after a row's last value.
+    end: String,
 }
 
 impl JsonEncoder {
-    pub fn new(columns: &[Column], in_array: bool) -> Self {
+    pub fn new(columns: &[Column], in_array: bool, line_end: &str) -> Self {
         let columns = columns.iter().enumerate().map(|(index, column)| {
             (column.ty.clone(), format!("{}{}:", if index == 0 { '{' } else { ',' }, Value::from(&*column.name)))
         });
-        Self { columns: columns.collect(), in_array }
+        Self { columns: columns.collect(), in_array, end: format!("}}{}", if in_array { "" } else { line_end }) }
     }
 
     fn push_rows(&self, out: &mut Vec<u8>, rows: &RecordBatch) {
@@ -37,7 +39,7 @@ impl JsonEncoder {
                     out.extend_from_slice(value.as_bytes());
                 }
             }
-            out.extend_from_slice(if self.in_array { b"}" } else { b"}\n" });
+            out.extend_from_slice(self.end.as_bytes());
         }
     }
 }

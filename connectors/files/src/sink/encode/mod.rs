@@ -3,18 +3,22 @@
 mod csv;
 mod dated;
 mod json;
+mod lines;
 mod orc;
 mod parquet;
+mod recode;
 mod squeeze;
 
 use arrow::array::RecordBatch;
 use graphferry_model::Result;
 
-pub use self::csv::CsvEncoder;
+pub use self::csv::{CsvEncoder, bytes_of};
 pub use self::dated::Dates;
 pub use self::json::JsonEncoder;
+pub use self::lines::{Lines, Quoting};
 pub use self::orc::OrcEncoder;
 pub use self::parquet::ParquetEncoder;
+pub use self::recode::Recoded;
 pub use self::squeeze::{Squeezed, zip};
 
 /// A file is its head, then its pieces with a joint between them, then its tail.

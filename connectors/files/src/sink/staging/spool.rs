@@ -23,6 +23,7 @@ pub struct Spool {
     journal: PathBuf,
     encoder: Box<dyn Encoder>,
     limit: Option<u64>,
+    most_rows: u64,
     turns: Turns<Files>,
 }
 
@@ -116,7 +117,12 @@ impl Spool {
                 return Err(lost(io::ErrorKind::UnexpectedEof.into()));
             }
         }
-        Ok(Self { journal, encoder, limit, turns: Turns::new(batches, files) })
+        Ok(Self { journal, encoder, limit, most_rows: u64::MAX, turns: Turns::new(batches, files) })
+    }
+
+    /// Starts a new file for a batch that would take the last one beyond this many rows.
+    pub fn with_most_rows(self, rows: Option<u64>) -> Self {
+        Self { most_rows: rows.unwrap_or(u64::MAX), ..self }
     }
 
     /// Adds batch `number`, whose rows `split` gives by partition. Returns once all earlier ones are in too.
@@ -141,7 +147,8 @@ impl Spool {
                 return Err(Error::usage(format!("a table can have at most {MAX_PARTITIONS} partitions"))
                     .help("partition by columns with fewer values"));
             }
-            let (file, length, lead) = match current.filter(|&file| !self.is_full(&files.all[file])) {
+            let has_room = |file: &Growing| !self.is_full(file) && file.rows + rows <= self.most_rows;
+            let (file, length, lead) = match current.filter(|&file| has_room(&files.all[file])) {
                 Some(file) => (file, files.all[file].length, self.encoder.joint()),
                 None => (files.all.len(), 0, self.encoder.head()),
             };

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod formats;
+mod shaping;
 
 use std::fs;
 use std::path::PathBuf;

@@ -154,6 +154,8 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Read, write and run jobs for another program, over standard input and output
+    Worker,
     /// Another tool's own command line.
     #[command(skip)]
     Tool(ToolCall),

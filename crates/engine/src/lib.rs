@@ -23,9 +23,11 @@ mod replay;
 mod report;
 mod rows;
 mod run;
+mod splits;
 mod state;
 
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
 pub use preview::{draft, inspect, plan, tables};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};
 pub use run::Run;
+pub use splits::Splits;

@@ -56,6 +56,10 @@ impl Session<'_> {
             }
             Command::Plan { arguments, variables, flags } => self.plan(&arguments, &variables, &flags),
             Command::Convert { job, variables } => self.convert(&job, &variables),
+            Command::Worker => {
+                self.terminal.end_progress();
+                graphferry_worker::serve(&self.host, std::io::stdin(), std::io::stdout()).map(|()| Exit::Success)
+            }
             Command::Tool(call) => return self.stand_in(&call),
             Command::Init { endpoints, output } => self.init(&endpoints, output.as_deref()),
             Command::Inspect { endpoint, format } => self.inspect(endpoint, format),

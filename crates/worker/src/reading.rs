@@ -1,0 +1,64 @@
+//! `splits` and `read`.
+
+use graphferry_connector::BadRow;
+use graphferry_engine::{Host, Splits};
+use graphferry_job::{Job, Mapping, Phase};
+use graphferry_model::{Error, Result, Table};
+use serde_json::json;
+
+use crate::frames::{Output, ReadSplit, What, encode};
+
+/// The source that was asked for last, which stays open because finding its types can take a whole reading.
+#[derive(Default)]
+pub struct Reading(Option<(What, Splits)>);
+
+impl Reading {
+    fn open(&mut self, host: &Host, what: What) -> Result<&Splits> {
+        let splits = match self.0.take().filter(|(open, _)| *open == what) {
+            Some((_, splits)) => splits,
+            None => {
+                let mapping = Mapping { table: what.table.clone(), query: what.query.clone(), ..Mapping::default() };
+                let phase = Phase { source: Some(what.source.clone()), tables: vec![mapping], ..Phase::default() };
+                let job = Job { base_dir: std::env::current_dir()?, phases: vec![phase], ..Job::default() };
+                Splits::open(&job, host).map_err(crate::running::without_job_path)?
+            }
+        };
+        Ok(&self.0.insert((what, splits)).1)
+    }
+
+    pub fn splits(&mut self, host: &Host, what: What, output: &Output) -> Result<()> {
+        self.0 = None;
+        let splits = self.open(host, what)?;
+        output.send_table(splits.table())?;
+        output
+            .send(&json!({ "type": "done", "splits": splits.all().collect::<Vec<_>>(), "versions": splits.versions() }))
+    }
+
+    pub fn read(&mut self, host: &Host, request: ReadSplit, output: &Output) -> Result<()> {
+        let splits = self.open(host, request.of)?;
+        let (then, now, table) = (&request.versions, splits.versions(), splits.table());
+        if let Some(name) = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name)) {
+            return Err(Error::usage(format!("{name} has changed since its splits were listed")).help("start again"));
+        }
+        let all = || table.columns.iter().map(|column| column.name.clone()).collect();
+        let names: Vec<String> = request.columns.unwrap_or_else(all);
+        let columns = table.columns.iter().filter(|column| names.contains(&column.name)).cloned().collect();
+        let wanted = Table { columns, ..table.clone() };
+        let place = |name: &String| {
+            let place = wanted.columns.iter().position(|column| column.name == *name);
+            place.ok_or_else(|| Error::unknown("column", name, all()))
+        };
+        let order = names.iter().map(place).collect::<Result<Vec<_>>>()?;
+        let schema = wanted.schema().project(&order)?;
+        splits.read(host, &request.split, request.cursor, &wanted, |chunks, cursor| {
+            for BadRow { origin, column, reason, row } in chunks.iter().flat_map(|chunk| &chunk.bad) {
+                output.send(&json!({
+                    "type": "reject", "table": table.name, "origin": origin, "column": column, "reason": reason, "row": row,
+                }))?;
+            }
+            let batches = chunks.iter().map(|chunk| chunk.rows.project(&order)).collect::<Result<Vec<_>, _>>()?;
+            output.send_with(json!({ "type": "rows", "table": table.name, "cursor": cursor }), &encode(&schema, &batches)?)
+        })?;
+        output.send(&json!({ "type": "done" }))
+    }
+}

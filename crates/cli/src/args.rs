@@ -30,7 +30,7 @@ Exit codes:
 
 /// Moves data into, out of and between graph databases.
 #[derive(Parser)]
-#[command(name = "graphferry", version, after_help = OVERVIEW, max_term_width = 120)]
+#[command(name = "graphferry", version, after_help = format!("{}\n\n{OVERVIEW}", dialects::help()), max_term_width = 120)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,

@@ -10,7 +10,7 @@ use graphferry_job::JobFile;
 
 #[rustfmt::skip]
 const DIALECTS: &[&dyn Dialect] = &[
-    // importer
+    &graphferry_importer::Importer,
 
     // exchange
 
@@ -24,6 +24,12 @@ const DIALECTS: &[&dyn Dialect] = &[
 /// What `--dialect` takes.
 pub fn names() -> impl Iterator<Item = &'static str> {
     DIALECTS.iter().map(|dialect| dialect.name()).chain(["native"])
+}
+
+/// The part of the help that lists the tools.
+pub fn help() -> String {
+    let names: Vec<_> = DIALECTS.iter().map(|dialect| dialect.name()).collect();
+    format!("Other tools' command lines:\n  graphferry TOOL [ITS FLAGS], where TOOL is {}", names.join(", "))
 }
 
 /// The dialect of this name, or else the one that the file looks like. `None` is the native one.
@@ -55,6 +61,10 @@ pub struct ToolCall {
 impl ToolCall {
     /// The call, if the program is linked under a tool's name or has that name as its first argument.
     pub fn parse(arguments: Vec<OsString>) -> Option<Result<Self, clap::Error>> {
+        // A run suggests these under the name that it was started by.
+        if arguments.get(1).is_some_and(|word| word == "resume" || word == "replay") {
+            return None;
+        }
         let (dialect, rest) = arguments.iter().take(2).enumerate().find_map(|(index, word)| {
             let word = if index == 0 { Path::new(word).file_name()? } else { word }.to_str()?;
             let dialect = DIALECTS.iter().find(|it| it.name() == word || it.aliases().contains(&word))?;

@@ -102,8 +102,7 @@ impl<'a> Block<'a> {
 
     /// The same, for [`Translation::places`](crate::Translation::places).
     pub fn place(self, key: &str) -> Place {
-        let Position(line, column) = self.at(key);
-        Place::File { name: String::new(), line, column: Some(column) }
+        self.at(key).place()
     }
 
     /// A usage error at a key.

@@ -1,5 +1,6 @@
 //! What a tool prints and exits with.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -58,6 +59,9 @@ pub struct Outcome<'a> {
     pub tally: Tally,
     /// The same for each table or label at the target.
     pub tables: Vec<(&'a str, Role, Tally)>,
+    /// The rows in the source of each mapping that has begun to load, by paths such as `phases[0].edges[1]`, where the
+    /// source counts them.
+    pub mappings: BTreeMap<String, u64>,
     /// The file of rejected rows, if there are any.
     pub rejects: Option<&'a Path>,
     /// Why it failed, if it did.

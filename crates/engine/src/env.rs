@@ -11,6 +11,9 @@ use graphferry_model::{Error, ErrorKind, Result};
 
 use crate::Host;
 
+/// The name of a run that only looks.
+pub const PREVIEW: &str = "preview";
+
 /// As good as never, and still safe to add to an `Instant`.
 pub const FOREVER: Duration = Duration::from_secs(10 * 365 * 86_400);
 
@@ -88,6 +91,11 @@ impl Env<'_> {
             .connectors
             .sink(target, &self.context("target"))
             .map_err(|error| error.in_job(self.job_path("target")))
+    }
+
+    /// Whether this is a preview, which has passed over statements that a run would have run by now.
+    pub fn skipped_statements(&self) -> bool {
+        self.run == PREVIEW && self.job.phases[..=self.phase].iter().any(|phase| !phase.before.is_empty())
     }
 
     /// The full path in the job of a key of this phase.

@@ -4,7 +4,7 @@ use graphferry_job::{Job, Label, Mapping, Phase};
 use graphferry_model::{Error, ErrorKind, Result, Role, Table};
 
 use crate::census::{Census, empty_pieces};
-use crate::env::Env;
+use crate::env::{Env, PREVIEW};
 use crate::flow::{Flow, Flows, Target, bind, conventions, relations};
 use crate::input::Inputs;
 use crate::load::stream;
@@ -23,7 +23,7 @@ fn each_phase<T>(job: &Job, host: &Host, each: impl Fn(&Env, &Phase) -> Result<T
             total: None,
             counts: Counts::default(),
         });
-        each(&Env { host, job, run: "preview", phase: index, dir: scratch.path().join(index.to_string()) }, phase)
+        each(&Env { host, job, run: PREVIEW, phase: index, dir: scratch.path().join(index.to_string()) }, phase)
     };
     job.phases.iter().enumerate().map(each).collect()
 }

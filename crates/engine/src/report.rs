@@ -1,5 +1,6 @@
 //! What a plan and a run tell their caller.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::path::PathBuf;
 
@@ -85,6 +86,9 @@ pub struct Report {
     pub seconds: f64,
     /// The counts by table.
     pub tables: Vec<TableReport>,
+    /// The rows in the source of each mapping, by its path in the job, where the source counts them.
+    #[serde(skip)]
+    pub mappings: BTreeMap<String, u64>,
     /// The run's name, for `resume`.
     pub run: String,
     /// Writes that were sent again.

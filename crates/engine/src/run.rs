@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use graphferry_connector::{Delivery, Sink, Start};
-use graphferry_job::{Job, Phase};
+use graphferry_job::{Job, Phase, pause};
 use graphferry_model::{Error, ErrorKind, Result};
 
 use crate::env::Env;
@@ -216,7 +217,13 @@ impl<'a> Execution<'a> {
             if self.ledger.checkpoint.stage == stage(index) {
                 env.check_stop()?;
                 self.wrote = true;
-                sink.execute(statement).map_err(|error| error.in_job(env.job_path(&format!("{key}[{index}]"))))?;
+                let run = |pause: Option<_>| match pause {
+                    Some(time) => env.sleep_until(Instant::now() + time),
+                    None => sink.execute(statement),
+                };
+                pause(statement)
+                    .and_then(run)
+                    .map_err(|error| error.in_job(env.job_path(&format!("{key}[{index}]"))))?;
                 self.ledger.advance(stage(index + 1));
                 self.ledger.save()?;
             }
@@ -283,6 +290,8 @@ impl<'a> Execution<'a> {
         let retyped = is_table.then(|| bind(&inputs, env.settings(), Target::Rows(&planned))).transpose()?;
         let flows = retyped.as_ref().unwrap_or(&flows);
         let rows = flows.all.iter().map(|flow| flow.table.rows).sum();
+        let counted = flows.all.iter().filter_map(|flow| flow.path.clone().zip(flow.table.rows));
+        self.ledger.checkpoint.mappings.extend(counted);
         self.ledger.expect(&plan, rows, env.phase + 1 == env.job.phases.len());
         self.ledger.show(Activity::Loading);
         Loader::new(env, sink, &plan, graph.as_ref(), &mut self.ledger).run(&inputs, flows)

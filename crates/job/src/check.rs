@@ -23,6 +23,11 @@ fn check_phase(phase: &Phase, prefix: &str) -> Result<()> {
     if phase.target.is_empty() {
         return refuse("target", "the job has no `target`", "add one, such as `target: out.graph`");
     }
+    for (key, statements) in [("before", &phase.before), ("after", &phase.after)] {
+        for (index, statement) in statements.iter().enumerate() {
+            crate::pause(statement).map_err(|error| error.in_job(format!("{prefix}{key}[{index}]")))?;
+        }
+    }
     let has_statements = !(phase.before.is_empty() && phase.after.is_empty());
     if phase.source.is_none() && phase.mappings().next().is_none() && !has_statements {
         return refuse("source", "the job has nothing to move", "add a `source`, or `vertices`, `edges` or `tables`");

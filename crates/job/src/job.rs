@@ -1,8 +1,9 @@
 //! Jobs and their phases.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use graphferry_model::Role;
+use graphferry_model::{Error, Result, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +78,15 @@ pub struct Phase {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Columns")]
     pub after: Vec<String>,
+}
+
+/// The time to wait, if an entry of `before` or `after` is `:sleep SECONDS`.
+pub fn pause(statement: &str) -> Result<Option<Duration>> {
+    let time = |seconds: &str| {
+        let seconds = seconds.trim().parse().ok().filter(|seconds| (0.0..=86_400.0).contains(seconds));
+        seconds.map(Duration::from_secs_f64).ok_or_else(|| Error::usage("a pause takes from 0 to 86400 seconds"))
+    };
+    statement.strip_prefix(":sleep ").map(time).transpose()
 }
 
 impl Phase {

@@ -20,7 +20,7 @@ mod variables;
 pub use endpoint::Endpoint;
 pub use file::{JobFile, json_schema, tree};
 pub use hours::Hours;
-pub use job::{Job, Phase};
+pub use job::{Job, Phase, pause};
 pub use mapping::{Columns, End, Label, Mapping, Properties};
 pub use resolve::{Resolver, Surroundings};
 pub use secrets::hide_secrets;

@@ -87,7 +87,8 @@ pub(crate) fn start_in(line: &str) -> Option<usize> {
         end += word.len();
         // A mistyped name is a likely cause of the error, and its value is no less secret.
         let lower = word.to_lowercase();
-        let secret = is_secret_option(word) || ["pasw", "passw", "pwd"].iter().any(|hint| lower.contains(hint));
+        let hints = ["pasw", "passw", "pwd", "pswd", "passphrase", "keydata", "privatekey", "accesskey", "credentials"];
+        let secret = is_secret_option(word) || hints.iter().any(|hint| lower.contains(hint));
         (secret || lower.trim_end_matches([':', '=', '"']) == "pass").then_some(end)
     });
     login.into_iter().chain(key).min()

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use graphferry_connector::Address;
 use graphferry_model::{Error, Result};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
@@ -27,6 +28,25 @@ impl Tls {
             return Err(Error::usage("option `ca_file` needs TLS").help(help));
         }
         address.tls.then(|| Self::new(ca_file.as_deref())).transpose()
+    }
+
+    /// Also takes `client_cert_file` and `client_key_file`, for a client that goes by [`config`](Tls::config) alone.
+    pub fn take_with_identity(address: &mut Address, base_dir: &Path) -> Result<Option<Self>> {
+        let mut file = |name| address.options.take::<PathBuf>(name).map(|file| file.map(|file| base_dir.join(file)));
+        match (file("client_cert_file")?, file("client_key_file")?, Self::take(address, base_dir)?) {
+            (None, None, tls) => Ok(tls),
+            (Some(chain), Some(key), Some(mut tls)) => {
+                let chain =
+                    CertificateDer::pem_file_iter(&chain).and_then(Iterator::collect).map_err(unusable(&chain))?;
+                let secret = PrivateKeyDer::from_pem_file(&key).map_err(unusable(&key))?;
+                let secret =
+                    tls.config.crypto_provider().key_provider.load_private_key(secret).map_err(unusable(&key))?;
+                let identity = SingleCertAndKey::from(CertifiedKey::new(chain, secret));
+                Arc::make_mut(&mut tls.config).client_auth_cert_resolver = Arc::new(identity);
+                Ok(Some(tls))
+            }
+            _ => Err(Error::usage("options `client_cert_file` and `client_key_file` need each other, and TLS")),
+        }
     }
 
     /// Trusts the certificates in a PEM file, or else the system's.
@@ -53,13 +73,20 @@ impl Tls {
     }
 }
 
+fn unusable<E: fmt::Display>(file: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::usage(format!("cannot use {}: {cause}", file.display()))
+}
+
 fn read_authorities(file: &Path) -> Result<(RootCertStore, Vec<CertificateDer<'static>>)> {
-    let unusable = |cause: &dyn fmt::Display| Error::usage(format!("cannot use {}: {cause}", file.display()));
     let certificates: Vec<_> =
-        CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|cause| unusable(&cause))?;
+        CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(unusable(file))?;
     let mut roots = RootCertStore::empty();
     for certificate in &certificates {
-        roots.add(certificate.clone()).map_err(|cause| unusable(&cause))?;
+        roots.add(certificate.clone()).map_err(unusable(file))?;
     }
-    if roots.is_empty() { Err(unusable(&"it holds no certificate in PEM form")) } else { Ok((roots, certificates)) }
+    if roots.is_empty() {
+        Err(unusable(file)("it holds no certificate in PEM form"))
+    } else {
+        Ok((roots, certificates))
+    }
 }

@@ -72,7 +72,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// Takes the hosts, the login, the space and the options of the connection, and leaves the other options.
     pub fn take(address: &mut Address, context: &Context) -> Result<Self> {
-        let tls = Tls::take(address, &context.base_dir)?;
+        let tls = Tls::take_with_identity(address, &context.base_dir)?;
         let options = &mut address.options;
         // graphd itself waits a minute for storaged, and its answer says more than ours could.
         let timeout = options.take_seconds("timeout")?.unwrap_or(Duration::from_secs(120));

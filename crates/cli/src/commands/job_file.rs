@@ -29,6 +29,9 @@ pub struct Foreign {
     failure_code: Cell<Option<u8>>,
 }
 
+/// Prints a tool's lines.
+pub type Print = fn(&str) -> Result<()>;
+
 impl Session<'_> {
     pub(super) fn read_job(&mut self, path: &Path, variables: &Variables) -> Result<Job> {
         let file = self.file.insert(JobFile::read(path)?);
@@ -124,6 +127,11 @@ fn environment(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
+/// A job of one phase leaves that out of its paths.
+fn with_phase(path: &str) -> String {
+    if path.starts_with("phases[") { path.to_owned() } else { format!("phases[0].{path}") }
+}
+
 fn tally(counts: Counts) -> Tally {
     let Counts { read, written, rejected, filtered, unknown } = counts;
     Tally { read, written, rejected: rejected + unknown, filtered }
@@ -139,7 +147,7 @@ impl Foreign {
     /// Points an error at the line that its part of the job comes from. The user never saw our keys.
     pub fn locate(&self, error: Error) -> Error {
         let Some(Place::Job(path)) = &error.place else { return error };
-        let path = if path.starts_with("phases[") { path.clone() } else { format!("phases[0].{path}") };
+        let path = with_phase(path);
         let holds =
             |part: &str| path.strip_prefix(part).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
         let nearest = self.places.iter().filter(|(part, _)| holds(part)).max_by_key(|(part, _)| part.len());
@@ -147,9 +155,9 @@ impl Foreign {
     }
 
     /// Does the run while another thread prints the tool's progress lines.
-    pub fn watch(&self, terminal: &Terminal, run: impl FnOnce() -> Report) -> Result<Report> {
+    pub fn watch(&self, terminal: &Terminal, print: Print, run: impl FnOnce() -> Report) -> Result<Report> {
         let manner = &*self.manner;
-        terminal::print(&manner.begin()?)?;
+        let _ = print(&manner.begin()?);
         let Some(interval) = manner.interval() else { return Ok(run()) };
         let began = Instant::now();
         Ok(std::thread::scope(|scope| {
@@ -162,7 +170,7 @@ impl Foreign {
                     let lines =
                         manner.tick(began.elapsed(), latest.map(|it| tally(it.counts)).unwrap_or_default(), share);
                     // A log that cannot be written shows at the end, and is no reason to stop a load.
-                    let _ = lines.and_then(|lines| terminal.pause(|| terminal::print(&lines)));
+                    let _ = lines.and_then(|lines| terminal.pause(|| print(&lines)));
                 }
             });
             run()
@@ -170,17 +178,18 @@ impl Foreign {
     }
 
     /// Prints the tool's closing lines.
-    pub fn conclude(&self, report: &Report) -> Result<()> {
+    pub fn conclude(&self, report: &Report, print: Print) -> Result<()> {
         let outcome = Outcome {
             elapsed: Duration::from_secs_f64(report.seconds),
             tally: tally(report.counts),
             tables: report.tables.iter().map(|table| (table.name.as_str(), table.kind, tally(table.counts))).collect(),
+            mappings: report.mappings.iter().map(|(path, rows)| (with_phase(path), *rows)).collect(),
             rejects: report.rejects_file.as_deref(),
             error: report.error.as_ref(),
         };
         self.failure_code.set(Some(self.manner.failure_code(&outcome)));
         // A closed pipe must not hide how the run went.
-        let _ = terminal::print(&self.manner.conclude(&outcome)?);
+        let _ = print(&self.manner.conclude(&outcome)?);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
 use graphferry_model::{Error, ErrorKind, Place, Result};
 use serde_json::json;
 
-use self::job_file::Foreign;
+use self::job_file::{Foreign, Print};
 use crate::Exit;
 use crate::args::{Command, Flags, Layout, Variables};
 use crate::connectors::Opener;
@@ -49,8 +49,12 @@ impl Session<'_> {
                 }
                 Ok(session.with_secrets(Run::resume(run.as_deref(), &session.host)?, &variables))
             }),
-            Command::Replay { file, variables, flags } => self
-                .load(&flags, true, |session| Ok(session.with_secrets(Run::replay(&file, &session.host)?, &variables))),
+            Command::Replay { file, variables, flags } => self.load(&flags, true, |session| {
+                let run = session.with_secrets(Run::replay(&file, &session.host)?, &variables);
+                // The tool's log and failure files tell of the whole job, which this is not.
+                session.foreign = None;
+                Ok(run)
+            }),
             Command::Query { endpoint, sql, format, flags } => {
                 self.load(&flags, false, |session| Ok(Run::new(query_job(endpoint, sql, format)?, &session.host)))
             }
@@ -81,15 +85,19 @@ impl Session<'_> {
         if !summary {
             self.terminal.drop_notes();
         }
+        // A report on standard output must be all that is there.
+        let print: Print = if flags.report.as_deref() == Some("-".as_ref()) { |_| Ok(()) } else { terminal::print };
         let mut report = match &self.foreign {
-            Some(foreign) => foreign.watch(self.terminal, || run.execute(&self.host))?,
+            Some(foreign) => foreign
+                .watch(self.terminal, print, || run.execute(&self.host))
+                .map_err(|error| self.report_failure(error, report_file.as_ref()))?,
             None => run.execute(&self.host),
         };
         self.terminal.end_progress();
         report.error = report.error.map(|error| self.locate(error));
         let saved = report_file.map_or(Ok(()), |file| file.write(&report));
         let exit = self.conclude(&report, summary && !self.terminal.quiet);
-        self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report))?;
+        self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report, print))?;
         saved.map(|()| exit)
     }
 

@@ -5,9 +5,9 @@ mod label;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use graphferry_connector::{Delivery, Load, Sink, Split};
+use graphferry_connector::{Delivery, Load, Sink, SinkPlan, Split};
 use graphferry_job::{Mapping, Phase};
-use graphferry_model::{Error, Link, Mode, Result, Role, Table, column};
+use graphferry_model::{Error, ErrorKind, Link, Mode, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
 use self::label::{Label, check_widening, describe_label};
@@ -195,7 +195,13 @@ pub fn plan<'a>(
         }
     }
 
-    let sink_plan = env.retry(|| sink.plan(&loads)).map_err(|error| error.in_job(env.job_path("target")))?;
+    let sink_plan = match env.retry(|| sink.plan(&loads)) {
+        Err(error) if error.kind == ErrorKind::Usage && env.skipped_statements() => {
+            let note = format!("unless `before` changes the target, the run is refused: {}", error.message);
+            SinkPlan { tables: Vec::new(), notes: vec![note] }
+        }
+        planned => planned.map_err(|error| error.in_job(env.job_path("target")))?,
+    };
     notes.extend(sink_plan.notes);
     let mut methods = Vec::new();
     for ((load, table_plan), merged) in loads.iter_mut().zip(sink_plan.tables).zip(merged) {

@@ -42,6 +42,9 @@ pub struct Checkpoint {
     /// What the commits so far have left for the user to do.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// See [`Report::mappings`](crate::Report::mappings).
+    #[serde(default)]
+    pub mappings: BTreeMap<String, u64>,
     /// The time spent so far.
     pub seconds: f64,
     /// The writes sent again so far.

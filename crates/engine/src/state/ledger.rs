@@ -401,6 +401,7 @@ impl<'a> Ledger<'a> {
             rejects_file: (counts.rejected + counts.unknown > 0).then(|| self.rejects.path().to_owned()),
             tables: self.account.tables,
             first_rejects: self.account.first_rejects,
+            mappings: self.checkpoint.mappings,
             notes: self.checkpoint.notes,
             resumable: self.resumable && error.is_some(),
             error,

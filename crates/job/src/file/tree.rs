@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle};
-use graphferry_model::Error;
+use graphferry_model::{Error, Place};
 
 /// The deepest that lists and maps may be nested.
 pub const MAX_DEPTH: usize = 32;
@@ -22,6 +22,11 @@ impl Position {
     /// Points the error here, unless it has a more exact place. The file's name is added later.
     pub fn mark(self, error: Error) -> Error {
         if error.place.is_some() { error } else { error.at("", self.0, Some(self.1)) }
+    }
+
+    /// This place in a file whose name is added later.
+    pub fn place(self) -> Place {
+        Place::File { name: String::new(), line: self.0, column: Some(self.1) }
     }
 
     /// A usage error here.

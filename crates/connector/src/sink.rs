@@ -147,6 +147,12 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
+    /// Checks statements without running them, if it can tell what they do, and says whether it can. If so, it describes
+    /// and plans as though they had run, until one does. An error's place is the statement's index, as in `[2]`.
+    fn foresee(&self, _statements: &[String]) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Runs a statement in the store's own language, if [`Traits::statements`] says that it has one.
     fn execute(&self, _statement: &str) -> Result<()> {
         Err(Error::usage("this target runs no statements"))

@@ -39,13 +39,14 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
         let sink = env.sink()?;
         check_target(env, phase, &*sink)?;
         let planned = Inputs::open(env, phase).and_then(|inputs| {
+            let is_foreseen = phase.before.is_empty() || crate::plan::foresee(env, phase, &*sink)?;
             let stored = env.retry(|| sink.describe())?;
             let mut flows = bind(&inputs, env.settings(), Target::of(&*sink, &stored))?;
             if stream::is_followed(env, &inputs, &*sink)? {
                 stream::take_sample(env, &inputs, &mut flows)?;
             }
             let mut summary = crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.summary;
-            if !phase.before.is_empty() {
+            if !is_foreseen {
                 summary.notes.push("this is the plan for the target as it is now; `before` may change it".to_owned());
             }
             Ok(summary)
@@ -76,7 +77,15 @@ pub(crate) fn check(env: &Env) -> Result<()> {
     let sink = env.sink()?;
     check_target(env, phase, &*sink)?;
     if !reads_earlier_output(env) {
-        bind(&Inputs::open(env, phase)?, env.settings(), Target::of(&*sink, &[]))?;
+        // Mappings that conform create no label, so only statements change the schema. A wrong one fails in its own phase.
+        let so_far = &env.job.phases[..=env.phase];
+        let conforms = |other: &Phase| {
+            other.target == phase.target && other.after.is_empty() && other.mappings().all(|(.., it)| it.conform.is_some())
+        };
+        let statements: Vec<String> = so_far.iter().flat_map(|phase| phase.before.clone()).collect();
+        let is_foreseen = so_far.iter().all(conforms) && sink.foresee(&statements).unwrap_or(false);
+        let foreseen = is_foreseen.then(|| env.retry(|| sink.describe())).transpose()?;
+        crate::flow::check(&Inputs::open(env, phase)?, env.settings(), &*sink, foreseen.as_deref())?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::graph::survey;
 use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
-use crate::plan::{Plan, Planned, check_target, plan};
+use crate::plan::{Plan, Planned, check_target, foresee, plan};
 use crate::state::{Checkpoint, DeadLetters, Ledger, RunDir, Stage};
 use crate::{Activity, Host, Report, preview, replay};
 
@@ -248,7 +248,9 @@ impl<'a> Execution<'a> {
             Some(plan) => plan.adopt(&mut inputs).map(|()| plan.stored.clone())?,
             None => {
                 if !phase.before.is_empty() {
-                    bind(&inputs, env.settings(), Target::of(sink, &[]))?;
+                    let is_foreseen = self.ledger.checkpoint.stage == Stage::Before(0) && foresee(env, phase, sink)?;
+                    let foreseen = is_foreseen.then(|| env.retry(|| sink.describe())).transpose()?;
+                    crate::flow::check(&inputs, env.settings(), sink, foreseen.as_deref())?;
                     self.statements(env, sink, "before", &phase.before, Stage::Before)?;
                 }
                 env.retry(|| sink.describe())?

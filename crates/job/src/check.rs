@@ -2,7 +2,7 @@
 
 use graphferry_model::{Error, Result, Role};
 
-use crate::{Job, Mapping, Phase};
+use crate::{Job, Label, Mapping, Phase};
 
 impl Job {
     /// Refuses keys that contradict each other or mean nothing where they are.
@@ -46,6 +46,7 @@ fn check_mapping(role: Role, mapping: &Mapping, path: &str) -> Result<()> {
         ("id", mapping.id.is_some()),
         ("ids", mapping.ids.is_some()),
         ("update", !mapping.update.is_empty()),
+        ("conform", mapping.conform.is_some()),
         ("ttl", mapping.ttl.is_some()),
         ("indexes", !mapping.indexes.is_empty()),
     ];
@@ -56,6 +57,19 @@ fn check_mapping(role: Role, mapping: &Mapping, path: &str) -> Result<()> {
     if let Some(key) = first_set(&graph_keys).filter(|_| role == Role::Rows) {
         let help = "remove it, or move this entry to `vertices` or `edges`";
         return refuse(key, &format!("plain tables have no `{key}`"), help);
+    }
+    let stated_keys = [
+        ("types", !mapping.types.is_empty()),
+        ("compute", !mapping.compute.is_empty()),
+        ("where", mapping.filter.is_some()),
+        ("properties", mapping.properties.is_some()),
+        ("key", mapping.key.is_some()),
+        ("op", mapping.op.is_some()),
+        ("id", mapping.id.is_some() && role == Role::Edges),
+        ("label", matches!(mapping.label, Some(Label::Column { .. }))),
+    ];
+    if let Some(key) = first_set(&stated_keys).filter(|_| mapping.conform.is_some()) {
+        return refuse(key, &format!("this `{key}` cannot go with `conform`"), "remove one, or use a `query`");
     }
     if mapping.table.is_some() && mapping.query.is_some() {
         return refuse("query", "`table` and `query` cannot both be given", "name the table in the query's FROM");

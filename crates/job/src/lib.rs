@@ -5,6 +5,7 @@
 //! An [`Endpoint`] stays as it was written until a [`Resolver`] turns it into an address.
 
 mod check;
+mod conform;
 mod endpoint;
 mod file;
 mod forms;
@@ -17,6 +18,7 @@ mod settings;
 mod units;
 mod variables;
 
+pub use conform::{Conform, ListFormat};
 pub use endpoint::Endpoint;
 pub use file::{JobFile, json_schema, tree};
 pub use hours::Hours;

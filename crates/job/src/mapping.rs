@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Endpoint;
 use crate::forms::Scalar;
+use crate::{Conform, Endpoint};
 
 /// One flow of rows. What is left out comes from the table's reserved or conventional columns.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,13 @@ pub struct Mapping {
     /// A SQL condition. Rows that do not meet it are counted as filtered.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
+    /// Columns of lists. A row becomes one row for each of their items.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Columns")]
+    pub unfold: Vec<String>,
+    /// Fits the rows to the label as the target has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conform: Option<Conform>,
     /// The columns that identify a vertex, or an edge that has an id of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<Columns>,

@@ -110,7 +110,7 @@ impl Schema {
             Ok(reply.into_values().flatten().collect())
         };
         let mut unindexed = BTreeSet::new();
-        for member in self.members(role, name) {
+        for member in self.members(role, name).into_iter().filter(|member| member.exists()) {
             if member.enable_label_index == Some(false) {
                 unindexed.insert(&member.name);
             } else if !list(format!("label={}&limit=1", encode(&member.name)))?.is_empty() {

@@ -157,6 +157,11 @@ impl Label {
         if self.id_strategy.is_some() { Role::Vertices } else { Role::Edges }
     }
 
+    /// Whether the server has it, and so has given it an id.
+    pub fn exists(&self) -> bool {
+        self.id != 0
+    }
+
     fn base_type(&self) -> &'static str {
         if self.role() == Role::Vertices { "VERTEX_LABEL" } else { "EDGE_LABEL" }
     }

@@ -273,8 +273,7 @@ impl<'a> Design<'a> {
             let mut notes = Vec::new();
             for label in self.schema.labels_mut(role).iter_mut().filter(lacks) {
                 label.properties.push(property.clone());
-                // Only a label that the server has given an id exists already.
-                let is_new = label.id == 0;
+                let is_new = !label.exists();
                 if !(required && is_new
                     || label.primary_keys.contains(&property)
                     || label.sort_keys.contains(&property))

@@ -21,7 +21,7 @@ pub fn run(
 ) -> Result<Vec<Option<Found>>, WriteError> {
     let ours: ArrayRef = Arc::new(ids.clone());
     let mut candidates = Vec::new();
-    for label in schema.vertices.iter().filter(|label| wanted.is_none_or(|name| name == label.name)) {
+    for label in schema.vertices.iter().filter(|label| label.exists() && wanted.is_none_or(|name| name == label.name)) {
         let rule = VertexIds::new(schema, label);
         // Without an indexed key property, no vertex of this label was loaded by us.
         if rule.is_assigned() && !schema.indexes_on(label).any(|index| index.fields.first() == label.keys().first()) {

@@ -128,7 +128,7 @@ pub fn build_index(client: &Client, context: &Context, index: &IndexLabel) -> Re
 }
 
 /// Waits for the task that a reply names, if it names one.
-fn await_task(client: &Client, context: &Context, reply: &Value) -> Result<()> {
+pub fn await_task(client: &Client, context: &Context, reply: &Value) -> Result<()> {
     /// A fault that passes must not make the engine start a long task again.
     const PATIENCE: u32 = 30;
     let Some(id) = reply["task_id"].as_u64().filter(|id| *id != 0) else { return Ok(()) };

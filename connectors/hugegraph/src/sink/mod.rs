@@ -17,6 +17,7 @@ mod migrate;
 mod orphans;
 mod replace;
 mod rows;
+mod statement;
 mod target;
 mod write;
 
@@ -33,6 +34,7 @@ use serde_json::json;
 
 use self::design::Design;
 use self::rows::Rows;
+use self::statement::Statement;
 use self::target::Target;
 use self::write::Writer;
 use crate::schema::{SCHEME, Schema};
@@ -45,17 +47,20 @@ pub struct HugeGraph {
     context: Context,
     /// As last fetched. Lookups come often, and use this.
     schema: Mutex<Option<Arc<Schema>>>,
+    /// What statements that have yet to run will make of it.
+    foreseen: Mutex<Option<Arc<Schema>>>,
     /// One per load; `None` for deletes from a label that does not exist.
     targets: Vec<Option<Target>>,
 }
 
 impl HugeGraph {
     pub fn new(client: Client, sub_labels: bool, context: Context) -> Self {
-        Self { client, sub_labels, context, schema: Mutex::new(None), targets: Vec::new() }
+        Self { client, sub_labels, context, schema: Mutex::new(None), foreseen: Mutex::new(None), targets: Vec::new() }
     }
 
     fn fetch_schema(&self) -> Result<Arc<Schema>> {
-        let schema = Arc::new(Schema::fetch(&self.client)?);
+        let foreseen = self.foreseen.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let schema = foreseen.map_or_else(|| Schema::fetch(&self.client).map(Arc::new), Ok)?;
         *self.schema.lock().unwrap_or_else(PoisonError::into_inner) = Some(schema.clone());
         Ok(schema)
     }
@@ -166,7 +171,23 @@ impl Sink for HugeGraph {
         Ok(())
     }
 
+    fn foresee(&self, statements: &[String]) -> Result<bool> {
+        let Some(statements) = statements.iter().map(|text| Statement::parse(text)).collect::<Option<Vec<_>>>() else {
+            return Ok(false);
+        };
+        let mut schema = Schema::fetch(&self.client)?;
+        for (index, statement) in statements.into_iter().enumerate() {
+            statement.and_then(|it| it.foresee(&mut schema)).map_err(|error| error.in_job(format!("[{index}]")))?;
+        }
+        *self.foreseen.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(schema));
+        Ok(true)
+    }
+
     fn execute(&self, statement: &str) -> Result<()> {
+        self.foreseen.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(statement) = Statement::parse(statement) {
+            return statement?.run(&self.client, &self.context);
+        }
         self.client.gremlin(statement, json!({})).map(drop).map_err(|failure| match failure {
             // Not worth another try: the statement may have run, and may not be safe to repeat.
             WriteError::Unknown(reason) => Error::failed(reason),

@@ -26,7 +26,7 @@ pub fn check(client: &Client, schema: &Schema, loads: &[Load]) -> Result<()> {
 
 /// Whether the server lists an edge that it cannot find by its id. Nothing else gives away one that others made.
 fn loses_an_edge(client: &Client, schema: &Schema, label: &Label) -> Result<bool, WriteError> {
-    if label.parent_label.is_some() || label.enable_label_index == Some(false) {
+    if !label.exists() || label.parent_label.is_some() || label.enable_label_index == Some(false) {
         return Ok(false);
     }
     let first = || -> Result<Option<String>, WriteError> {

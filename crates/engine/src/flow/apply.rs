@@ -7,6 +7,7 @@ use graphferry_connector::BadRow;
 use graphferry_model::{Result, RowError, Type, cast, column, id, text};
 use indexmap::IndexMap;
 
+use super::unfold::unfold;
 use super::{Derived, Flow, Output, Value};
 use crate::census::{MAX_LABELS, too_many_labels};
 use crate::rows::{Name, Piece, Raw, Reject, SetAside};
@@ -33,6 +34,7 @@ impl Flow {
         }
         let [for_label, for_filter, rest] = &self.derived;
         let mut piece = Piece::new(self.index, self.name(), raw);
+        self.conformer.iter().try_for_each(|conformer| conformer.apply(&mut piece, aside))?;
         derive(&mut piece, for_label, aside)?;
         let mut pieces = self.split(piece, aside)?;
         for piece in &mut pieces {
@@ -47,6 +49,7 @@ impl Flow {
                 keep(piece, passes.as_boolean(), aside)?;
             }
             derive(piece, rest, aside)?;
+            unfold(piece, &self.mapping.unfold, aside)?;
             self.project(piece, aside)?;
         }
         Ok(pieces)
@@ -117,7 +120,7 @@ fn derive(piece: &mut Piece, steps: &[Derived], aside: &mut SetAside) -> Result<
     })
 }
 
-fn keep(piece: &mut Piece, mask: &BooleanArray, aside: &mut SetAside) -> Result<()> {
+pub(super) fn keep(piece: &mut Piece, mask: &BooleanArray, aside: &mut SetAside) -> Result<()> {
     let dropped = piece.len() - mask.true_count();
     aside.filtered.extend((dropped > 0).then(|| (piece.name.clone(), dropped as u64)));
     piece.retain(mask)

@@ -7,6 +7,7 @@ use graphferry_job::{Label, Mapping, Settings};
 use graphferry_model::{Column, Error, Mode, Result, Role, Table, Type, column};
 
 use super::binder::Binder;
+use super::conform::Conformer;
 use super::{Flow, Flows, blame, conventions, relations};
 use crate::input::{Inputs, Request, fixed_label};
 
@@ -17,6 +18,7 @@ pub struct Settled<'a> {
     pub role: Role,
     pub mode: Mode,
     pub mapping: Mapping,
+    pub conformer: Option<Conformer>,
 }
 
 /// What binding needs to know of a target.
@@ -55,11 +57,20 @@ impl<'a> Target<'a> {
     }
 }
 
+/// Checks a phase's mappings before statements or earlier phases have made its target ready. `foreseen` are the labels
+/// that it will have then, if that is known.
+pub fn check(inputs: &Inputs, settings: &Settings, sink: &dyn Sink, foreseen: Option<&[Table]>) -> Result<()> {
+    if foreseen.is_none() && inputs.requests.iter().any(|request| request.mapping.conform.is_some()) {
+        return Ok(());
+    }
+    bind(inputs, settings, Target::of(sink, foreseen.unwrap_or_default())).map(drop)
+}
+
 /// The flows of a phase.
 pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flows> {
     let (candidates, mut notes) = candidates(inputs, target);
     let mut settled = Vec::new();
-    for Candidate { request, role, mapping } in select(inputs, candidates, &settings.labels)? {
+    for Candidate { request, role, mut mapping } in select(inputs, candidates, &settings.labels)? {
         let table = inputs.table(request);
         let path = request.listed.as_ref().map(|(_, path)| path.as_str());
         let role = match role {
@@ -68,6 +79,7 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
             None => return Err(blame(path, relations::no_role(table, &inputs.all[request.input].catalog.tables), "")),
         };
         let mode = mapping.mode.or(settings.mode).unwrap_or_default();
+        let conformer = Conformer::bind(&mut mapping, role, table, target.typed_labels(mode), path)?;
         let (names_label, names_properties) = (mapping.label.is_some(), mapping.properties.is_some());
         let mut mapping = conventions::complete(&mapping, role, table).map_err(|error| blame(path, error, ""))?;
         let stored: Vec<&Table> = target.typed_labels(mode).iter().filter(|label| label.role == role).collect();
@@ -81,7 +93,7 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
         if request.listed.is_none() && table.primary_key.is_empty() && table.foreign_keys.is_empty() {
             notes.extend(conventions::describe(&mapping, role, table));
         }
-        settled.push(Settled { request, table, role, mode, mapping });
+        settled.push(Settled { request, table, role, mode, mapping, conformer });
     }
 
     let mut wanted: BTreeMap<(usize, usize), Table> = BTreeMap::new();
@@ -182,6 +194,9 @@ fn select<'a>(inputs: &Inputs, mut candidates: Vec<Candidate<'a>>, labels: &[Str
 impl Settled<'_> {
     /// Whether an inferred column must be read as it was written: `1.50` is not the text `1.5`.
     fn needs_text(&self, column: &Column, all: &[Settled], target: Target) -> bool {
+        if self.conformer.is_some() {
+            return matches!(column.ty, Type::Float64 | Type::Date | Type::DateTime | Type::Timestamp);
+        }
         let textual = |ty: &Type| {
             column.ty != *ty && matches!(ty, Type::Text | Type::Decimal(..) | Type::Uuid | Type::Json | Type::Bytes)
         };

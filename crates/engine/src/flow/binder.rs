@@ -8,6 +8,7 @@ use graphferry_sql::Expression;
 
 use super::bind::Settled;
 use super::conventions::ROW_KEY;
+use super::unfold::item_type;
 use super::{Derived, Flow, Output, Value, blame, property_names};
 
 /// The columns that one mapping can use.
@@ -23,9 +24,14 @@ pub struct Binder<'a> {
 impl Binder<'_> {
     /// The flow of a mapping.
     pub fn flow(mut self, index: usize, settled: Settled, settings: &Settings, keeps_labels: bool) -> Result<Flow> {
-        let Settled { request, table, role, mode, mapping } = settled;
+        let Settled { request, table, role, mode, mapping, conformer } = settled;
+        if let Some(conformer) = &conformer {
+            self.used.extend(conformer.inputs());
+            self.columns = conformer.columns();
+        }
         let derived = self.derive(&mapping)?;
         let filter = mapping.filter.as_ref().map(|sql| self.condition(sql)).transpose()?;
+        mapping.unfold.iter().try_for_each(|name| self.unfold(name))?;
         for name in &mapping.exclude {
             self.find(name, ".exclude")?;
         }
@@ -58,6 +64,7 @@ impl Binder<'_> {
             derived: stages(derived, label_column.iter().cloned().collect(), filter_inputs),
             label,
             label_column,
+            conformer,
             filter,
         })
     }
@@ -91,6 +98,17 @@ impl Binder<'_> {
             return Err(self.blame(error.help("compare it with something, as in `amount > 0`"), ".where"));
         }
         Ok(condition)
+    }
+
+    /// Gives a column of lists the type of their items.
+    fn unfold(&mut self, name: &str) -> Result<()> {
+        let (index, ty) = (self.find(name, ".unfold")?, self.column(name, ".unfold")?.ty);
+        let Some(item) = item_type(&ty) else {
+            let error = Error::usage(format!("`{name}` is a {ty}, and only a list can be unfolded"));
+            return Err(self.blame(error.help("split it under `compute:`, with `string_to_array`"), ".unfold"));
+        };
+        self.columns[index] = Column::new(name, item.clone());
+        Ok(())
     }
 
     /// Declared types of source columns, then computed columns, each with its declared type.

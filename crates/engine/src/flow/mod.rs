@@ -3,13 +3,15 @@
 mod apply;
 mod bind;
 mod binder;
+mod conform;
 pub mod conventions;
 pub mod relations;
+mod unfold;
 
 use std::collections::BTreeMap;
 
 pub use apply::{DELETE, identity};
-pub use bind::{Target, bind};
+pub use bind::{Target, bind, check};
 use graphferry_job::{End, Mapping};
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Role, Table, Type, column};
 use graphferry_sql::Expression;
@@ -56,6 +58,7 @@ pub struct Flow {
     only: Vec<String>,
     /// Labels stay in their column: the target holds plain rows.
     keeps_labels: bool,
+    conformer: Option<conform::Conformer>,
     filter: Option<Expression>,
     /// What to derive before the rows are split by label, before they are filtered, and after that.
     /// A row that is left out is thus never rejected for a value that did not decide so.
@@ -142,9 +145,9 @@ impl Flow {
         *key == EdgeKey::Row && !self.gives(column::KEY)
     }
 
-    /// Whether it leaves no row out.
+    /// Whether it gives one row for each that it reads.
     pub fn keeps_every_row(&self) -> bool {
-        self.filter.is_none() && self.only.is_empty()
+        self.filter.is_none() && self.only.is_empty() && self.conformer.is_none() && self.mapping.unfold.is_empty()
     }
 
     /// The properties that make up its `~id`, if all the parts are properties.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use graphferry_connector::{Delivery, Load, Sink, SinkPlan, Split};
 use graphferry_job::{Mapping, Phase};
-use graphferry_model::{Error, ErrorKind, Link, Mode, Result, Role, Table, column};
+use graphferry_model::{Error, ErrorKind, Link, Mode, Place, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
 use self::label::{Label, check_widening, describe_label};
@@ -87,6 +87,14 @@ pub fn check_target(env: &Env, phase: &Phase, sink: &dyn Sink) -> Result<()> {
         Some((key, _)) => Err(Error::usage(format!("{} runs no statements", phase.target)).in_job(env.job_path(key))),
         None => Ok(()),
     }
+}
+
+/// Has the sink take the phase's `before` as done, and says whether it does.
+pub fn foresee(env: &Env, phase: &Phase, sink: &dyn Sink) -> Result<bool> {
+    env.retry(|| sink.foresee(&phase.before)).map_err(|error| match &error.place {
+        Some(Place::Job(index)) => Error { place: Some(Place::Job(env.job_path(&format!("before{index}")))), ..error },
+        _ => error,
+    })
 }
 
 /// Plans a phase whose target holds the `stored` labels.

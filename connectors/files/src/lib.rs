@@ -1,5 +1,6 @@
 //! CSV, JSON, Parquet and ORC files as source and sink.
 
+pub mod codec;
 pub mod columnar;
 pub mod format;
 mod sink;

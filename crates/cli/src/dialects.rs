@@ -14,7 +14,7 @@ const DIALECTS: &[&dyn Dialect] = &[
 
     // exchange
 
-    // loader
+    &graphferry_loader::Loader,
 
     // seatunnel
 

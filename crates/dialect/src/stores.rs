@@ -36,6 +36,25 @@ pub fn properties(block: &Node) -> Properties {
     found
 }
 
+/// The settings in one of Hadoop's XML files, such as `core-site.xml`.
+pub fn site(path: &std::path::Path) -> Result<Properties> {
+    #[derive(serde::Deserialize)]
+    struct Configuration {
+        #[serde(default)]
+        property: Vec<Property>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Property {
+        name: String,
+        #[serde(default)]
+        value: String,
+    }
+    let file = graphferry_job::JobFile::read(path)?;
+    let Configuration { property } = quick_xml::de::from_str(file.text())
+        .map_err(|_| Error::usage(format!("{} is not XML with Hadoop's settings", path.display())))?;
+    Ok(property.into_iter().map(|it| (it.name.trim().to_owned(), it.value.trim().to_owned())).collect())
+}
+
 /// `scheme://hosts/path`, in which neither part can be taken for another.
 pub fn server(scheme: &str, hosts: &str, path: &str) -> Result<Endpoint> {
     let hosts: Vec<_> = hosts.split(',').map(str::trim).collect();

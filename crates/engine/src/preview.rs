@@ -80,7 +80,9 @@ pub(crate) fn check(env: &Env) -> Result<()> {
         // Mappings that conform create no label, so only statements change the schema. A wrong one fails in its own phase.
         let so_far = &env.job.phases[..=env.phase];
         let conforms = |other: &Phase| {
-            other.target == phase.target && other.after.is_empty() && other.mappings().all(|(.., it)| it.conform.is_some())
+            other.target == phase.target
+                && other.after.is_empty()
+                && other.mappings().all(|(.., it)| it.conform.is_some())
         };
         let statements: Vec<String> = so_far.iter().flat_map(|phase| phase.before.clone()).collect();
         let is_foreseen = so_far.iter().all(conforms) && sink.foresee(&statements).unwrap_or(false);

@@ -7,9 +7,9 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use graphferry_model::{Error, Result};
 use graphferry_stores::Object;
 
+pub use crate::codec::Bytes;
+use crate::codec::Codec;
 use crate::format::{Compression, Format};
-
-pub type Bytes = Box<dyn Read + Send>;
 
 /// A file, or a member of a zip archive.
 #[derive(Debug, Clone)]
@@ -21,6 +21,7 @@ pub struct Input {
     pub object: Object,
     pub member: Option<Member>,
     pub compression: Option<Compression>,
+    pub codec: Option<Codec>,
     pub format: Option<Format>,
     /// The name without its folders and known extensions.
     pub stem: String,
@@ -61,7 +62,7 @@ pub fn members(archive: &Object) -> Result<Vec<(String, Member)>> {
 impl Input {
     /// Whether its bytes are stored as they are, so that reading can start anywhere.
     pub fn is_plain(&self) -> bool {
-        self.member.is_none() && self.compression.is_none()
+        self.member.is_none() && self.compression.is_none() && self.codec.is_none()
     }
 
     /// Its bytes, decompressed.
@@ -70,6 +71,9 @@ impl Input {
             None => Box::new(self.object.open(0)?),
             Some(member) => self.unzip(member)?,
         };
+        if let Some(codec) = self.codec {
+            return codec.open(stored).map_err(|cause| self.failure(cause));
+        }
         Ok(match self.compression {
             None => stored,
             Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(stored)),

@@ -87,13 +87,19 @@ impl Lister<'_> {
         let root = self.folder(path)?;
         let absolute = self.context.base_dir.join(&root);
         let walk = |steps: &[glob::Pattern]| {
-            self.store.walk(&absolute, |path, folder| !is_hidden(&file_name(path), folder) && fits(steps, path, folder))
+            self.store.walk(&absolute, |path, folder| {
+                let name = file_name(path);
+                !is_hidden(&name, folder) && self.settings.wants(&name, folder) && fits(steps, path, folder)
+            })
         };
         let entry = self.entry(path)?;
         let (named, is_folder) = (matches!(entry, Entry::File(_)), matches!(entry, Entry::Folder));
         let mut objects = Vec::new();
         match entry {
             Entry::Stream => return self.stream(Some(&self.context.base_dir.join(path)), &file_name(path)),
+            Entry::File(_) if !self.settings.wants(&file_name(path), false) => {
+                return Err(Error::usage(format!("`{}` is not among the names that are read", self.store.show(path))));
+            }
             Entry::File(object) => objects.push(object),
             Entry::Folder => objects = walk(&[])?,
             Entry::Missing if is_pattern(path) => {
@@ -157,7 +163,8 @@ impl Lister<'_> {
         let (key, stem) = (shown.to_string_lossy().into_owned(), stem.to_owned());
         let name = if self.store.is_local() { &self.settings.job_folder.join(shown) } else { shown };
         let name = name.to_string_lossy().into();
-        Input { name, key, object, member: None, compression, format, stem, folders, partitions, header: None }
+        let codec = self.settings.codec;
+        Input { name, key, object, member: None, compression, codec, format, stem, folders, partitions, header: None }
     }
 
     /// An archive's members, as if it were a folder. A lone member stands in the archive's place.

@@ -7,8 +7,10 @@ use encoding_rs::Encoding;
 use graphferry_connector::Options;
 use graphferry_dates::Zone;
 use graphferry_model::{Error, Result};
+use regex::bytes::Regex;
 
 use super::spelling::DateFormat;
+use crate::codec::Codec;
 use crate::format::{Compression, Format, encoding};
 
 /// How to read. What is `None` is worked out from each file.
@@ -17,6 +19,10 @@ pub struct Settings {
     pub format: Option<Format>,
     /// `Some(None)` says that files are not compressed, whatever their names.
     pub compression: Option<Option<Compression>>,
+    pub codec: Option<Codec>,
+    pub name_pattern: Option<Regex>,
+    pub folder_pattern: Option<Regex>,
+    pub folder_exclude: Option<Regex>,
     pub encoding: Option<&'static Encoding>,
     pub label: Option<String>,
     /// Nothing about delimited text is guessed.
@@ -27,7 +33,10 @@ pub struct Settings {
     /// It works only inside quotes, and only before a quote or itself.
     pub escapes_only_quotes: bool,
     pub comment: Option<String>,
+    pub skip_matching: Option<Regex>,
     pub header: Option<bool>,
+    /// The first record is a header if it equals `columns`.
+    pub optional_header: bool,
     pub columns: Option<String>,
     /// `columns` ended in `...`.
     pub may_be_wider: bool,
@@ -36,7 +45,11 @@ pub struct Settings {
     pub types: Option<String>,
     pub required: Option<String>,
     pub short_rows: bool,
+    /// The fields that a short row lacks are empty, and not null.
+    pub pads_with_empty: bool,
     pub long_rows: bool,
+    /// The fields that a long row has too many must be empty.
+    pub drops_only_empty: bool,
     pub lazy_quotes: bool,
     pub limit: Option<u64>,
     pub skip: Option<u64>,
@@ -72,6 +85,16 @@ pub struct Sizes {
 impl Settings {
     pub fn new(mut options: Options) -> Result<Self> {
         let exact = options.take("exact")?.unwrap_or(false);
+        let compression: Option<String> = options.take("compression")?;
+        let codec = compression.as_deref().and_then(Codec::named);
+        let compression = compression.map(|name| if codec.is_some() { Ok(OrNone(None)) } else { name.parse() });
+        let unknown = |help| {
+            Error::usage("option `compression` names none that is known")
+                .help(format!("{help}, or xz, lzma, deflate, lz4 or snappy"))
+        };
+        let (header, optional_header) = flag_or(&mut options, "header", "optional")?;
+        let (short_rows, pads_with_empty) = flag_or(&mut options, "short_rows", "empty")?;
+        let (long_rows, drops_only_empty) = flag_or(&mut options, "long_rows", "empty")?;
         let columns: Option<String> = options.take("columns")?;
         let first_columns = columns.as_deref().and_then(|columns| columns.strip_suffix(",...")).map(str::to_owned);
         let quote_escape = options.take::<Mark>("quote_escape")?.map(|mark| mark.0);
@@ -82,7 +105,11 @@ impl Settings {
         let mut settings = Self {
             exact,
             format: options.take("format")?,
-            compression: options.take::<OrNone<_>>("compression")?.map(|choice| choice.0),
+            compression: compression.transpose().map_err(unknown)?.map(|choice| choice.0),
+            codec,
+            name_pattern: pattern(&mut options, "name_pattern")?,
+            folder_pattern: pattern(&mut options, "folder_pattern")?,
+            folder_exclude: pattern(&mut options, "folder_exclude")?,
             encoding: options.take::<String>("encoding")?.map(|name| encoding(&name)).transpose()?,
             label: options.take("label")?,
             delimiter: options.take::<String>("delimiter")?.map(|text| delimiter(&text)).transpose()?,
@@ -90,7 +117,9 @@ impl Settings {
             escape: escape.or(quote_escape),
             escapes_only_quotes: escape.is_none(),
             comment: options.take::<String>("comment")?.filter(|prefix| !prefix.is_empty()),
-            header: options.take("header")?,
+            skip_matching: pattern(&mut options, "skip_matching")?,
+            header,
+            optional_header,
             may_be_wider: first_columns.is_some(),
             columns: first_columns.or(columns),
             spark_names: match options.take::<String>("names")?.as_deref() {
@@ -100,8 +129,10 @@ impl Settings {
             },
             types: options.take("types")?,
             required: options.take("required")?,
-            short_rows: options.take("short_rows")?.unwrap_or(false),
-            long_rows: options.take("long_rows")?.unwrap_or(false),
+            short_rows: short_rows.unwrap_or(pads_with_empty),
+            pads_with_empty,
+            long_rows: long_rows.unwrap_or(drops_only_empty),
+            drops_only_empty,
             lazy_quotes: options.take("lazy_quotes")?.unwrap_or(false),
             limit: options.take("limit")?,
             skip: options.take("skip")?,
@@ -130,6 +161,9 @@ impl Settings {
         if let Some(DateFormat::Java(_, home)) = &mut settings.date_format {
             *home = settings.time_zone.unwrap_or_default();
         }
+        if optional_header && !(exact && settings.columns.is_some()) {
+            return Err(Error::usage("option `header=optional` needs `exact=true` and `columns`"));
+        }
         if !matches!(settings.decimal, None | Some(b'.' | b',')) {
             return Err(Error::usage("option `decimal` must be `.` or `,`"));
         }
@@ -139,6 +173,39 @@ impl Settings {
         }
         Ok(Self { escape: settings.escape.filter(|escape| Some(*escape) != settings.quote), ..settings })
     }
+
+    /// Whether a file or folder of this name is read.
+    pub fn wants(&self, name: &str, is_folder: bool) -> bool {
+        let fits = |pattern: &Regex| pattern.is_match(name.as_bytes());
+        match is_folder {
+            true => self.folder_pattern.as_ref().is_none_or(fits) && !self.folder_exclude.as_ref().is_some_and(fits),
+            false => self.name_pattern.as_ref().is_none_or(fits),
+        }
+    }
+
+    /// Whether the first line of these bytes is one that `skip_matching` leaves out.
+    pub fn skips(&self, bytes: &[u8]) -> bool {
+        let line = || &bytes[..memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len())];
+        self.skip_matching.as_ref().is_some_and(|pattern| pattern.is_match(line()))
+    }
+}
+
+/// An option that is `true` or `false`, and whether it is one other word instead.
+fn flag_or(options: &mut Options, name: &'static str, word: &str) -> Result<(Option<bool>, bool)> {
+    match options.take::<String>(name)? {
+        Some(value) if value == word => Ok((None, true)),
+        value => Ok((value.iter().map(|value| (name, value.as_str())).collect::<Options>().take(name)?, false)),
+    }
+}
+
+/// An option that is a regular expression for the whole of a text.
+fn pattern(options: &mut Options, name: &'static str) -> Result<Option<Regex>> {
+    let Some(text) = options.take::<String>(name)? else { return Ok(None) };
+    let whole = Regex::new(&text).and_then(|_| Regex::new(&format!("^(?:{text})$")));
+    whole.map(Some).map_err(|cause| {
+        let reason = cause.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+        Error::usage(format!("`{text}` is not a regular expression that option `{name}` takes: {reason}"))
+    })
 }
 
 fn delimiter(text: &str) -> Result<String> {

@@ -80,7 +80,7 @@ impl Part {
         };
         match input.format.unwrap_or(Format::Csv) {
             // Jobs that had no rows for a part leave such files, in any format.
-            _ if input.object.size() == 0 && input.compression.is_none() => {}
+            _ if input.object.size() == 0 && input.is_plain() => {}
             Format::Csv | Format::Tsv => {
                 if let Some((text, head)) = csv_head(input, settings)? {
                     let name = &input.header.as_deref().unwrap_or(input).name;

@@ -1,91 +1,32 @@
 //! Hadoop's codecs, which go by a file's extension.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io;
 
+pub use graphferry_files::codec::Bytes;
+use graphferry_files::codec::Codec;
 use graphferry_model::Result;
 
 use crate::table::refusal;
 
-pub type Bytes = Box<dyn Read + Send>;
-type Codec = fn(Bytes) -> io::Result<Bytes>;
-
-/// Far above Hadoop's 256 KiB.
-const MAX_BLOCK: usize = 64 << 20;
+type Open = fn(Bytes) -> io::Result<Bytes>;
 
 /// What decompresses a file of this name, if it is compressed.
-pub fn of(name: &str) -> Result<Option<Codec>> {
+pub fn of(name: &str) -> Result<Option<Open>> {
     Ok(Some(match name.rsplit('.').next().unwrap_or_default() {
         "gz" => |bytes| Ok(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
-        "deflate" => |bytes| Ok(Box::new(Deflated(Some(flate2::bufread::ZlibDecoder::new(BufReader::new(bytes)))))),
+        "deflate" => |bytes| Codec::Deflate.open(bytes),
         "bz2" => |bytes| Ok(Box::new(bzip2::read::MultiBzDecoder::new(bytes))),
         "zst" => |bytes| Ok(Box::new(zstd::Decoder::new(bytes)?)),
-        "snappy" => |bytes| Ok(Blocks::open(bytes, |from, to| Ok(snap::raw::Decoder::new().decompress(from, to)?))),
-        "lz4" => {
-            |bytes| Ok(Blocks::open(bytes, |from, to| lz4_flex::decompress_into(from, to).map_err(io::Error::other)))
-        }
+        "snappy" => |bytes| Codec::HadoopSnappy.open(bytes),
+        "lz4" => |bytes| Codec::HadoopLz4.open(bytes),
         "lzo" | "lzo_deflate" => return Err(refusal(format!("{name} is compressed with LZO, which is not supported"))),
         _ => return Ok(None),
     }))
 }
 
-/// Zlib streams, one after another, as joined files have them.
-struct Deflated(Option<flate2::bufread::ZlibDecoder<BufReader<Bytes>>>);
-
-impl Read for Deflated {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(stream) = &mut self.0 {
-            match stream.read(buffer)? {
-                0 if !buffer.is_empty() && !stream.get_mut().fill_buf()?.is_empty() => {
-                    self.0 = self.0.take().map(|ended| flate2::bufread::ZlibDecoder::new(ended.into_inner()));
-                }
-                count => return Ok(count),
-            }
-        }
-        Ok(0)
-    }
-}
-
-/// Blocks that give their plain length, and then compressed pieces that each give their own.
-struct Blocks {
-    source: BufReader<Bytes>,
-    decompress: fn(&[u8], &mut [u8]) -> io::Result<usize>,
-    block: Cursor<Vec<u8>>,
-}
-
-impl Blocks {
-    fn open(source: Bytes, decompress: fn(&[u8], &mut [u8]) -> io::Result<usize>) -> Bytes {
-        Box::new(Self { source: BufReader::new(source), decompress, block: Cursor::default() })
-    }
-
-    /// Zeros, as many as the next number says.
-    fn room(&mut self) -> io::Result<Vec<u8>> {
-        let mut length = [0; 4];
-        self.source.read_exact(&mut length)?;
-        match u32::from_be_bytes(length) as usize {
-            length @ ..=MAX_BLOCK => Ok(vec![0; length]),
-            _ => Err(io::Error::other("it is not in Hadoop's form of this compression")),
-        }
-    }
-}
-
-impl Read for Blocks {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.block.fill_buf()?.is_empty() && !self.source.fill_buf()?.is_empty() {
-            let (mut block, mut filled) = (self.room()?, 0);
-            while filled < block.len() {
-                let mut piece = self.room()?;
-                self.source.read_exact(&mut piece)?;
-                filled += (self.decompress)(&piece, &mut block[filled..])?;
-            }
-            self.block = Cursor::new(block);
-        }
-        self.block.read(buffer)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    use std::io::{Cursor, Read, Write};
 
     use super::*;
 

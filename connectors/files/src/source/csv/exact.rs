@@ -17,8 +17,10 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
     let mut window = text.open(0)?;
     let header_line = skip_lines(&mut window, settings.skip.unwrap_or(0), 1, settings)?;
     window.fill(SAMPLE_BYTES)?;
+    // The header is the first record, whatever it looks like.
+    let unskipped = Settings { skip_matching: None, ..settings.clone() };
     let rows = loop {
-        let rows = sample(&window.bytes, window.ended, header_line, splitter(&delimiter, settings));
+        let rows = sample(&window.bytes, window.ended, header_line, splitter(&delimiter, &unskipped));
         if rows.len() > 8 || window.ended || window.bytes.len() > settings.sizes.record {
             break rows;
         }
@@ -28,7 +30,10 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
         return if window.ended { Ok(None) } else { Err(window.too_long(settings.sizes.record)) };
     };
 
-    let has_header = settings.header.unwrap_or(settings.columns.is_none());
+    let is_header =
+        |names: Vec<String>| names.iter().map(|name| name.replace("\\:", ":")).eq(top.cells.iter().cloned());
+    let has_header = settings.header.unwrap_or(settings.columns.is_none())
+        || settings.optional_header && given_names(settings).is_some_and(is_header);
     let width = match (has_header, settings.short_rows) {
         (true, _) => top.cells.len(),
         (false, _) if settings.spark_names => usual_width(&rows).max(top.cells.len()),
@@ -44,7 +49,7 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
         None => return Err(Error::usage(NOT_TEXT).at(&*text.input.name, top.line, None)),
     };
     let named = names.len();
-    if settings.may_be_wider || settings.long_rows {
+    if settings.may_be_wider || settings.long_rows && !settings.drops_only_empty {
         names.resize(width.max(named), String::new());
     }
     let required = if settings.long_rows { named } else { names.len() };

@@ -236,7 +236,14 @@ pub fn given_names(settings: &Settings) -> Option<Vec<String>> {
 
 /// The items of an option, which is punctuated in the usual way whatever the file is.
 fn listed(option: &str, settings: &Settings) -> Vec<String> {
-    let usual = Settings { quote: Some(b'"'), escape: None, comment: None, trim: true, ..settings.clone() };
+    let usual = Settings {
+        quote: Some(b'"'),
+        escape: None,
+        comment: None,
+        skip_matching: None,
+        trim: true,
+        ..settings.clone()
+    };
     sample(option.as_bytes(), true, 1, splitter(",", &usual)).pop().unwrap_or_default().cells
 }
 

@@ -90,7 +90,10 @@ impl Splitter<'_> {
                 block.spans.push(Span::bare(field_start, at));
                 let first = bytes[line_start];
                 let doubtful = first <= b' ' || [delimiter, comment, heading, BOM[0]].contains(&first);
-                if block.spans.len() != kept + self.width || (doubtful && self.is_filler(&bytes[line_start..at])) {
+                if block.spans.len() != kept + self.width
+                    || (doubtful && self.is_filler(&bytes[line_start..at]))
+                    || self.settings.skips(&bytes[line_start..at])
+                {
                     break 'lines;
                 }
                 kept = block.spans.len();
@@ -118,6 +121,7 @@ impl Splitter<'_> {
 
     pub fn is_comment(&self, line: &[u8]) -> bool {
         self.settings.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
+            || self.settings.skips(line)
     }
 
     #[inline]
@@ -247,8 +251,9 @@ impl Splitter<'_> {
                     true => span.len() == 0 && self.quotes_all,
                     false => span.text(bytes, &block.unescaped).trim_ascii().is_empty(),
                 };
-                let Settings { exact, long_rows, .. } = *self.settings;
-                let fits = fields.len() >= self.required && (fields.len() <= self.width || long_rows);
+                let Settings { exact, long_rows, drops_only_empty, pads_with_empty, .. } = *self.settings;
+                let can_drop = |span: &Span| long_rows && (span.len() == 0 || !drops_only_empty);
+                let fits = fields.len() >= self.required && fields.iter().skip(self.width).all(can_drop);
                 let is_empty = if exact { text.is_empty() } else { fields.iter().all(is_blank) };
                 // Readers skip bare delimiters, so writers put a row of nulls in quotes.
                 let are_nulls = !exact && fields.iter().all(|span| span.is_quoted() && span.len() == 0);
@@ -268,7 +273,15 @@ impl Splitter<'_> {
                 if !fits && breaks > 0 {
                     (line_end, None, format!("{UNCLOSED}, or the row does not have {} fields", self.required))
                 } else if !fits {
-                    (end, None, format!("expected {} fields, found {}", self.required, fields.len()))
+                    (
+                        end,
+                        None,
+                        format!(
+                            "expected {} fields, found {}",
+                            if self.required == 0 { self.width } else { self.required },
+                            fields.len()
+                        ),
+                    )
                 } else if breaks > 0 && self.looks_like_rows(text, breaks) {
                     let reason = "a quoted value runs over lines that each look like a row; close the quote, or if the \
                                   value is meant so, set the option `multiline=true`";
@@ -278,7 +291,9 @@ impl Splitter<'_> {
                     (end, fields.iter().position(is_bad), NOT_TEXT.to_owned())
                 } else {
                     block.has_bare |= fields[..self.required].iter().any(|span| !span.is_quoted());
-                    block.spans.resize(kept + self.width, Span::MISSING);
+                    block
+                        .spans
+                        .resize(kept + self.width, if pads_with_empty { Span::default() } else { Span::MISSING });
                     block.lines.push(line);
                     return Ok(());
                 }

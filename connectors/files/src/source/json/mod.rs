@@ -175,7 +175,7 @@ impl Walker<'_> {
 /// Reads the start of a file, unless it is empty.
 pub fn head(text: &Text, settings: &Settings, context: &Context) -> Result<Option<Head>> {
     let mut walker = Walker { window: text.open(0)?, at: 0, line: 1, context };
-    while walker.next(b"")?.is_some() && walker.ahead()?.starts_with(b"//") {
+    while walker.next(b"")?.is_some() && (walker.ahead()?.starts_with(b"//") || settings.skips(walker.ahead()?)) {
         let ahead = walker.ahead()?;
         let length = memchr::memchr2(b'\n', b'\r', ahead).unwrap_or(ahead.len());
         walker.pass(length)?;
@@ -186,6 +186,9 @@ pub fn head(text: &Text, settings: &Settings, context: &Context) -> Result<Optio
     let mut lines =
         ahead.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii_end).filter(|line| !line.is_empty());
     let Some(first) = lines.next() else { return Ok(None) };
+    if settings.exact && settings.format == Some(Format::JsonLines) {
+        return framed(Framing::Lines, offset);
+    }
     // One bad line at the top does not make JSON Lines something else.
     let are_lines = lines.next().is_some_and(|second| second.starts_with(b"{") && second.ends_with(b"}"));
     let named_lines = text.input.format == Some(Format::JsonLines);

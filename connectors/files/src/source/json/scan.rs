@@ -90,7 +90,10 @@ impl<'a> Objects<'a> {
         // Lines copied out of an array keep their commas.
         let text = window.bytes[start..end].trim_ascii_end();
         let text = text.strip_suffix(b",").unwrap_or(text);
-        if !text.is_empty() && !text.trim_ascii_start().starts_with(b"//") {
+        if !text.is_empty()
+            && !text.trim_ascii_start().starts_with(b"//")
+            && !self.settings.skips(&window.bytes[start..end])
+        {
             self.take(&window.bytes, start, start + text.len(), block);
         }
         (block.length, block.next_line) = (next, block.next_line + 1);

@@ -64,3 +64,33 @@ fn names_and_escapes_can_be_sparks() {
     let content = read(r"a.csv?exact=true&columns=a,b&quote_escape=\", r#"C:\new\,"a\"b\\c\n,""d""""#);
     assert_eq!(content.rows, [r#"C:\new\|a"b\c\n,"d""#]);
 }
+
+#[test]
+fn lines_are_skipped_by_a_pattern_and_a_header_can_be_optional() {
+    let options = "exact=true&skip_matching=(#|//).*";
+    let named = format!("a.csv?{options}&columns=a,b&header=optional");
+    assert_eq!(read(&named, "a,b\n#1,2\n3,#4\n//\"\na,b\n").rows, ["3|#4", "a|b"]);
+    assert_eq!(read(&named, "a,c\n").rows, ["a|c"]);
+    assert_eq!(read(&format!("a.csv?{options}"), "#a,b\n#1,2\n3,4\n").columns(), "#a:string b:string");
+    assert_eq!(read(&format!("a.json?{options}&format=jsonl"), "# x\n{\"a\":[{}]}\n# y\n").rows, ["[{}]"]);
+    refused(try_read("a.csv?skip_matching=a)|(b", "a\n"), "not a regular expression");
+}
+
+#[test]
+fn ragged_rows_can_differ_only_by_empty_fields() {
+    let content = read("a.csv?exact=true&columns=a,b&short_rows=empty&long_rows=empty&empty=text", "1\n2,x,,\n3,y,z\n");
+    assert_eq!((content.bad_lines(), content.rows), (vec![3], vec!["1|".into(), "2|x".into()]));
+}
+
+#[test]
+fn files_and_folders_are_chosen_by_patterns() {
+    let folder = Folder::new(&[
+        ("d/1.a", "1\n"),
+        ("d/2.ab", "2\n"),
+        ("d/x1/3.a", "3\n"),
+        ("d/x2/4.a", "4\n"),
+        ("d/y/5.a", "5\n"),
+    ]);
+    let options = "exact=true&columns=n&label=a&name_pattern=.*[.]a&folder_pattern=x.&folder_exclude=.2";
+    assert_eq!(folder.read(&format!("d?{options}")).unwrap()[0].rows, ["1", "3"]);
+}

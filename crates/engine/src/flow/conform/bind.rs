@@ -14,7 +14,6 @@ struct Input<'a> {
     /// The property that it would become.
     property: &'a str,
     is_wanted: bool,
-    unfolds: bool,
     source: Source,
 }
 
@@ -23,6 +22,8 @@ struct Fitting<'a> {
     inputs: &'a [Input<'a>],
     /// The mapping's path in the job.
     path: Option<&'a str>,
+    /// Which of `~id`, `~from` and `~to` hold lists.
+    unfold: Vec<String>,
     /// The table has no rows, so it need not have the columns either.
     is_blank: bool,
     fields: Vec<Field>,
@@ -52,7 +53,6 @@ fn inputs<'a>(conform: &'a Conform, mapping: &Mapping, table: &'a Table) -> Resu
             name,
             property,
             is_wanted: is_chosen && !mapping.exclude.iter().any(means_it) && !column::is_reserved(property),
-            unfolds: mapping.unfold.iter().any(|given| means_it(given) || given == column::ID),
             source: Source { column: column.name.clone(), values: values.collect() },
         }
     };
@@ -82,7 +82,18 @@ impl Conformer {
         let inputs = inputs(&conform, mapping, table).map_err(|error| blame(path, error, ".conform.header"))?;
         let name = fixed_label(mapping).map_or(table.label(), String::as_str);
         let label = stored_label(stored, role, name).map_err(|error| blame(path, error, ".label"))?;
-        let mut fitting = Fitting { inputs: &inputs, path, is_blank: table.rows == Some(0), fields: Vec::new() };
+        let ids: &[&str] = if role == Role::Vertices { &[column::ID] } else { &[column::FROM, column::TO] };
+        if mapping.unfold.iter().any(|name| !ids.contains(&name.as_str())) {
+            let error = Error::usage(format!("with `conform`, only {} can be unfolded", ids.join(" and ")));
+            return Err(blame(path, error, ".unfold"));
+        }
+        let mut fitting = Fitting {
+            inputs: &inputs,
+            path,
+            unfold: mapping.unfold.clone(),
+            is_blank: table.rows == Some(0),
+            fields: Vec::new(),
+        };
         if role == Role::Vertices {
             mapping.id = Some(fitting.vertex_id(mapping.id.as_ref(), label)?);
         } else {
@@ -171,7 +182,7 @@ impl<'a> Fitting<'a> {
             let message = format!("an id of `{name}` takes {wanted} column(s), and {given} are given");
             return self.refuse(key, message, "name one column for the id, or for each part of the primary key");
         }
-        let unfolds = parts.iter().flatten().any(|part| part.unfolds);
+        let unfolds = self.unfold.iter().any(|reserved| reserved[1..] == key[1..]);
         if unfolds && parts.len() > 1 {
             let message = format!("the primary key of `{}` has several parts, so it cannot be unfolded", label.name);
             return self.refuse(key, message, "give each vertex a row of its own");

@@ -1,0 +1,33 @@
+//! Checks on the keys of the mapping file.
+
+use graphferry_dialect::Block;
+use graphferry_job::tree::Value;
+use graphferry_model::{Error, Result};
+
+/// Refuses any other key, as the loader does.
+pub fn only(block: Block, known: &[&[&str]]) -> Result<()> {
+    match block.entries().iter().find(|entry| !known.iter().any(|keys| keys.contains(&entry.key.as_str()))) {
+        Some(entry) => Err(entry.at.mark(Error::unknown("key", &entry.key, known.concat()))),
+        None => Ok(()),
+    }
+}
+
+/// A list of single values, without its nulls.
+pub fn texts(block: Block, key: &str) -> Result<Vec<String>> {
+    let text = |node: &graphferry_job::tree::Node| match &node.value {
+        Value::Text { text, .. } => Ok(text.clone()),
+        _ => node.at.refuse(format!("`{key}` takes single values"), "remove the brackets around this"),
+    };
+    block.items(key).iter().filter(|node| !node.is_null()).map(text).collect()
+}
+
+/// The keys of a block, each with its single value.
+pub fn pairs<T: FromIterator<(String, String)>>(block: Option<Block>) -> Result<T> {
+    let entries = block.map(Block::entries).unwrap_or_default().iter();
+    entries
+        .map(|entry| match &entry.node.value {
+            Value::Text { text, .. } if !entry.node.is_null() => Ok((entry.key.clone(), text.clone())),
+            _ => entry.node.at.refuse(format!("`{}` needs a single value", entry.key), "give it text or a number"),
+        })
+        .collect()
+}

@@ -1,0 +1,69 @@
+//! The lines that the loader prints.
+
+use std::time::Duration;
+
+use graphferry_dialect::{Manner, Outcome};
+use graphferry_model::{Result, Role};
+
+pub struct Summary {
+    pub prints_progress: bool,
+}
+
+impl Manner for Summary {
+    fn begin(&self) -> Result<String> {
+        Ok(if self.prints_progress { ">> HugeGraphLoader worked in NORMAL MODE\n" } else { "" }.to_owned())
+    }
+
+    fn conclude(&self, outcome: &Outcome) -> Result<String> {
+        if outcome.error.is_some() && outcome.tally.read == 0 {
+            return Ok(String::new());
+        }
+        let [vertices, edges] =
+            [("vertex", "vertices", Role::Vertices), ("edge", "edges", Role::Edges)].map(|(one, many, role)| {
+                let tallies = outcome.tables.iter().filter(|(_, own, _)| *own == role).map(|(.., tally)| tally);
+                let (written, rejected) =
+                    tallies.fold((0, 0), |sum, tally| (sum.0 + tally.written, sum.1 + tally.rejected));
+                (one, many, written, rejected)
+            });
+        let line = |key: &str, value: &dyn ToString| format!("    {key:<30}: {:<20}\n", value.to_string());
+        let (rule, time) = ("-".repeat(50), readable(outcome.elapsed));
+        let mut text = String::new();
+        if self.prints_progress {
+            text += &format!("vertices/edges loaded this time : {}/{}\n", vertices.2, edges.2);
+        }
+        text += &format!("{rule}\ncount metrics\n");
+        text += &(line("input read success", &outcome.tally.read) + &line("input read failure", &0));
+        for (kind, _, written, rejected) in [vertices, edges] {
+            let counts = [
+                ("parse success", written + rejected),
+                ("parse failure", 0),
+                ("insert success", written),
+                ("insert failure", rejected),
+            ];
+            text.extend(counts.map(|(name, count)| line(&format!("{kind} {name}"), &count)));
+        }
+        text += &format!("{rule}\nmeter metrics\n");
+        // Reading and writing overlap, so every time is the whole run's.
+        text.extend(["total time", "read time", "load time"].map(|name| line(name, &time)));
+        for (one, many, written, _) in [vertices, edges] {
+            let rate = u128::from(written) * 1000 / outcome.elapsed.as_millis().max(1);
+            text += &(line(&format!("{one} load time"), &time) + &line(&format!("{one} load rate({many}/s)"), &rate));
+        }
+        Ok(text)
+    }
+}
+
+/// As in `0.25s`, `59s` and `1h 2m 3s`.
+fn readable(time: Duration) -> String {
+    let seconds = time.as_secs();
+    if seconds < 60 {
+        return format!("{}s", time.as_millis() as f64 / 1000.0);
+    }
+    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    parts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}

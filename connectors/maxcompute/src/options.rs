@@ -38,6 +38,8 @@ pub struct Scope {
     /// Timestamps keep their nanoseconds, and lose most of their range.
     pub nanos: bool,
     pub split_rows: Option<std::num::NonZeroU64>,
+    /// Queries are in the SQL of Hive and Spark.
+    pub takes_hive_sql: bool,
 }
 
 pub fn parse(mut address: Address, context: &Context) -> Result<(Location, Scope)> {
@@ -82,6 +84,11 @@ pub fn parse(mut address: Address, context: &Context) -> Result<(Location, Scope
         columns: columns.map(|list| list.split(',').map(|name| name.trim().to_owned()).collect()),
         nanos: options.take("nanos")?.unwrap_or(false),
         split_rows: options.take("split_rows")?,
+        takes_hive_sql: match options.take::<String>("sql")?.as_deref() {
+            None => false,
+            Some("hive") => true,
+            Some(_) => return Err(Error::usage("option `sql` can only be `hive`")),
+        },
     };
     address.options.finish().map(|()| (location, scope))
 }

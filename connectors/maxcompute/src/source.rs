@@ -74,6 +74,10 @@ fn name_of(table: &str, partition: &Partition) -> String {
 }
 
 impl Source for MaxCompute {
+    fn takes_hive_sql(&self) -> bool {
+        self.scope.takes_hive_sql
+    }
+
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
         let mut names = Vec::new();
         for selection in selections {

@@ -12,7 +12,7 @@ use graphferry_job::JobFile;
 const DIALECTS: &[&dyn Dialect] = &[
     &graphferry_importer::Importer,
 
-    // exchange
+    &graphferry_exchange::Exchange,
 
     &graphferry_loader::Loader,
 

@@ -1,9 +1,10 @@
 //! Stores as Java programs name them, as endpoints. Errors have no place, and quote no address.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use graphferry_job::tree::{Node, Value};
-use graphferry_job::{Endpoint, escape};
+use graphferry_job::{Endpoint, JobFile, escape};
 use graphferry_model::{Error, Result};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
@@ -37,7 +38,7 @@ pub fn properties(block: &Node) -> Properties {
 }
 
 /// The settings in one of Hadoop's XML files, such as `core-site.xml`.
-pub fn site(path: &std::path::Path) -> Result<Properties> {
+pub fn site(path: &Path) -> Result<Properties> {
     #[derive(serde::Deserialize)]
     struct Configuration {
         #[serde(default)]
@@ -49,7 +50,7 @@ pub fn site(path: &std::path::Path) -> Result<Properties> {
         #[serde(default)]
         value: String,
     }
-    let file = graphferry_job::JobFile::read(path)?;
+    let file = JobFile::read(path)?;
     let Configuration { property } = quick_xml::de::from_str(file.text())
         .map_err(|_| Error::usage(format!("{} is not XML with Hadoop's settings", path.display())))?;
     Ok(property.into_iter().map(|it| (it.name.trim().to_owned(), it.value.trim().to_owned())).collect())
@@ -317,6 +318,30 @@ mod tests {
         }
         assert!(hadoop("a.csv", &Properties::new()).unwrap().url.starts_with('/'));
         assert!(hadoop("abfs://a/b", &conf).is_err());
+    }
+
+    #[test]
+    fn stays_within_its_own_part_of_an_address() {
+        for hosts in ["a/b", "user@a", "a?x=1", "${HOST}", "a b"] {
+            assert!(server("mysql", hosts, "shop").is_err(), "{hosts}");
+        }
+        assert_eq!(server("mysql", "a, [::1]:1", "b?c@${d}").unwrap().url, "mysql://a,[::1]:1/b%3Fc%40%24{d}");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            cases: 2000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn never_panics(text in r#"(jdbc:|mysql:|sqlite:|file:|hdfs:|s3a:|//|username=|[/?&=:@%,;é"' \\a]){0,10}"#) {
+            let conf = given(&[("fs.defaultFS", &text), ("sasl.jaas.config", &text)]);
+            let login = given(&[("security.protocol", "SASL_SSL"), ("sasl.mechanism", "PLAIN"), ("sasl.jaas.config", &text)]);
+            let stores = [jdbc(&text, None, None), kafka(&text, &text, &login)].map(|store| store.map(|it| it.endpoint));
+            for endpoint in stores.into_iter().chain([hadoop(&text, &conf), hadoop("a", &conf)]).flatten() {
+                proptest::prop_assert!(!endpoint.is_empty());
+            }
+        }
     }
 
     #[test]

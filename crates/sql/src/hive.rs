@@ -136,7 +136,7 @@ impl VisitorMut for Translator {
     }
 }
 
-fn translate_expr(expr: &mut Expr) -> Result<()> {
+pub fn translate_expr(expr: &mut Expr) -> Result<()> {
     match expr {
         // The fields of a struct are in lower case, and the planner finds only columns in any other.
         Expr::CompoundIdentifier(parts) => {
@@ -178,7 +178,7 @@ fn translate_expr(expr: &mut Expr) -> Result<()> {
 }
 
 /// An expression with arguments in the places of `$1`, `$2` and so on.
-fn fill(template: &str, arguments: &[&Expr]) -> Result<Expr> {
+pub fn fill(template: &str, arguments: &[&Expr]) -> Result<Expr> {
     let mut filled = syntax::expression(template)?;
     let _: ControlFlow<()> = visit_expressions_mut(&mut filled, |part| {
         if let Expr::Value(value) = part

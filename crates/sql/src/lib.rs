@@ -14,9 +14,11 @@ mod nebula;
 mod planner;
 mod prune;
 mod query;
+mod spark;
 mod syntax;
 pub mod zeta;
 
 pub use expression::Expression;
 pub use prune::{Use, prune};
 pub use query::with_queries;
+pub use spark::spark_condition;

@@ -27,6 +27,10 @@ pub fn expression(sql: &str) -> Result<Expr> {
     parse(sql, OURS, |parser| parser.parse_expr())
 }
 
+pub fn hive_expression(sql: &str) -> Result<Expr> {
+    parse(sql, hive::tokens, |parser| parser.parse_expr())
+}
+
 /// Refuses every statement but a query.
 pub fn query(sql: &str, is_hive: bool) -> Result<Box<Query>> {
     query_in(sql, if is_hive { hive::tokens } else { OURS })

@@ -1,0 +1,214 @@
+//! The tool's own jobs. None comes with data, so rows are made up for the columns that each names.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use graphferry_dialect::hocon::{self, Flavour};
+use graphferry_dialect::{Block, Document};
+use graphferry_job::JobFile;
+use graphferry_testkit::corpus::Corpus;
+use graphferry_testkit::servers::Nebula;
+use serde_json::{Map, Value, json};
+use tempfile::TempDir;
+
+use crate::Site;
+
+/// By the end of their path, with what they are refused for.
+const REFUSED: [(&str, &str); 8] = [
+    ("bigquery_datasource.conf", "no connector for `jdbc:bigquery`"),
+    ("/jdbc.conf", "no connector for `jdbc:oracle`"),
+    ("/hbase.conf", "no connector for hbase"),
+    ("custom_csv_application.conf", "plug-in class"),
+    // These show every source at once.
+    ("main/resources/application.conf", "no connector for hbase"),
+    ("common/src/test/resources/application.conf", "no connector for hbase"),
+    ("2.4/src/test/resources/application.conf", "no connector for hbase"),
+    // Its key was taken out of the corpus.
+    ("application_encrypt_password.conf", "not an RSA key"),
+];
+
+/// Their queries and addresses are placeholders that no server would take. `sources` runs jobs of these kinds.
+const ONLY_CONVERTED: [&str; 4] = ["hive_datasource.conf", "/hive.conf", "/neo4j.conf", "/kafka.conf"];
+
+/// They run on the files of every type that lie beside them.
+const TYPED: &str = "process_application.conf";
+
+const ROWS: usize = 3;
+
+#[test]
+fn every_job_runs_or_is_listed() {
+    let folder = TempDir::new().unwrap();
+    let Some(corpus) = Corpus::copy("nebula-exchange", folder.path()) else { return };
+    let jobs: Vec<_> = corpus.files(&[".conf"]).into_iter().filter(|job| !job.starts_with('.')).collect();
+    let idle = Site { nebula: Nebula::lease(), folder: TempDir::new().unwrap() };
+    let mut ran = 0;
+    for job in &jobs {
+        // `convert` opens no store.
+        let convert =
+            format!("convert {} -- --conf spark.hadoop.hive.metastore.uris=localhost", corpus.path(job).display());
+        if let Some((_, reason)) = REFUSED.iter().find(|(end, _)| job.ends_with(end)) {
+            idle.run(&convert, 2).says(&[reason, &format!("{job}:")]);
+        } else if ONLY_CONVERTED.iter().any(|end| job.ends_with(end)) {
+            idle.run(&convert, 0).says(&["label: tag-name-1", "label: edge-name-1"]);
+        } else {
+            [false, true].into_iter().for_each(|converted| run(&corpus, job, converted));
+            ran += 1;
+        }
+    }
+    assert_eq!((jobs.len(), ran), (25, 12));
+}
+
+/// Runs a job, or what `convert` makes of it, in a space of its own.
+fn run(corpus: &Corpus, job: &str, converted: bool) {
+    let site = Site { nebula: Nebula::lease(), folder: TempDir::new().unwrap() };
+    let original = std::fs::read_to_string(corpus.path(job)).unwrap();
+    let here = format!("file://{}", site.folder.path().display());
+    let places =
+        ["hdfs://127.0.0.1:9000", "hdfs://ip:port", "hdfs://name_node:9000", "hdfs://NAMENODE_IP:9000", "file://src"];
+    let mut text = places.iter().fold(original, |text, place| text.replace(place, &here));
+    // The tool fails on this slip of app_sf1000 too.
+    text = text.replace(",c3,", ",_c3,");
+    site.write("original.conf", &text);
+    // Later keys win, so the login and both lists of addresses are the test's.
+    site.job("");
+    let ours = std::fs::read_to_string(site.folder.path().join("job.conf")).unwrap();
+    site.write("job.conf", &format!("include required(\"original.conf\")\n{ours}nebula.error.output: errors"));
+
+    let file = JobFile::new(job, &text);
+    let document = Document::new(hocon::parse(&file, Flavour::Standard, &|_| None).unwrap().0);
+    let entries: Vec<_> =
+        ["tags", "edges"].iter().flat_map(|key| document.root().unwrap().blocks(key).unwrap()).collect();
+    let expected = if job.ends_with(TYPED) { typed(&site, &corpus.path(job)) } else { made_up(&site, &entries) };
+    if converted {
+        site.write("job.yaml", &site.run("convert job.conf", 0).stdout);
+        site.run("run job.yaml", 0);
+    } else {
+        site.run("nebula-exchange -c job.conf", 0).says(&["exchange job finished"]);
+    }
+    if entries[0].text("type.sink").unwrap() == Some("sst") {
+        let remote = document.root().unwrap().need("nebula.path.remote", Block::text).unwrap();
+        if !site.ingest(&site.folder.path().join(&remote[1..])) {
+            return;
+        }
+    }
+    for ((is_edge, label), mut rows) in expected {
+        let mut stored = if is_edge { site.edges(&label) } else { site.vertices(&label) }.as_array().unwrap().clone();
+        [&mut stored, &mut rows].into_iter().for_each(|rows| rows.sort_by_key(Value::to_string));
+        assert_eq!(stored, rows, "{label} of {job}");
+    }
+}
+
+/// The rows of each label, which says whether it is an edge type.
+type Graph = BTreeMap<(bool, String), Vec<Value>>;
+
+/// Creates the schema and the files, and gives the graph that the job should make of them.
+fn made_up(site: &Site, entries: &[Block]) -> Graph {
+    let mut files: BTreeMap<&str, (Block, Vec<&str>)> = BTreeMap::new();
+    let mut schema: BTreeMap<(bool, String), Vec<&str>> = BTreeMap::new();
+    let mut graph = Graph::new();
+    for &entry in entries {
+        let text = |key: &str| entry.text(key).ok().flatten();
+        let (path, is_edge) = (text("path").unwrap(), entry.node("target").is_some());
+        let label = (is_edge, text("name").unwrap().to_owned());
+        let (fields, properties) = (entry.texts("fields").unwrap(), entry.texts("nebula.fields").unwrap());
+        let ends: &[&str] = if is_edge { &["source", "target"] } else { &["vertex"] };
+        let field = |end: &str| text(&format!("{end}.field")).or(text(end)).unwrap();
+        let columns = &mut files.entry(path).or_insert((entry, Vec::new())).1;
+        columns.extend(ends.iter().map(|end| field(end)).chain(fields.clone()).chain(text("ranking")));
+        columns.extend(entry.texts("vertex.udf.oldColNames").unwrap());
+        for row in 0..ROWS {
+            let prefix = |end: &str| text(&format!("{end}.prefix")).map(|it| format!("{it}_")).unwrap_or_default();
+            let mut element: Vec<Value> =
+                ends.iter().map(|end| json!(prefix(end) + &cell(path, field(end), row))).collect();
+            let rank = text("ranking").map_or(0, |column| cell(path, column, row).parse::<i64>().unwrap());
+            element.extend(is_edge.then_some(json!(rank)));
+            let values =
+                properties.iter().zip(&fields).map(|(name, field)| (name.to_string(), json!(cell(path, field, row))));
+            element.push(values.collect::<Map<_, _>>().into());
+            graph.entry(label.clone()).or_default().push(element.into());
+        }
+        schema.insert(label, properties);
+    }
+    let create = |((is_edge, name), properties): (&(bool, String), &Vec<&str>)| {
+        let properties: Vec<_> = properties.iter().map(|name| format!("`{name}` string")).collect();
+        format!("CREATE {} `{name}`({});", if *is_edge { "EDGE" } else { "TAG" }, properties.join(","))
+    };
+    site.nebula.create("FIXED_STRING(32)", &schema.iter().map(create).collect::<String>());
+    files.into_iter().for_each(|(path, (entry, columns))| write(site, path, entry, columns));
+    graph
+}
+
+/// Digits that differ for each cell.
+fn cell(path: &str, column: &str, row: usize) -> String {
+    let hash =
+        path.bytes().chain(column.bytes()).fold(row as u32, |hash, byte| hash.wrapping_mul(31) ^ u32::from(byte));
+    hash.to_string()
+}
+
+fn write(site: &Site, url: &str, entry: Block, mut columns: Vec<&str>) {
+    let positions: Vec<_> = (0..9).map(|number| format!("_c{number}")).collect();
+    let (format, has_header) =
+        (entry.need("type.source", Block::text).unwrap(), entry.flag("header").unwrap() != Some(false));
+    columns.sort_unstable();
+    columns.dedup();
+    let columns = if has_header { columns } else { positions.iter().map(String::as_str).collect() };
+    let rows = (0..ROWS).map(|row| columns.iter().map(|column| cell(url, column, row)).collect::<Vec<_>>());
+    let header = has_header.then(|| columns.iter().map(ToString::to_string).collect());
+    let separator = entry.text("separator").unwrap().unwrap_or(",");
+    let text: String = header.into_iter().chain(rows).map(|cells| cells.join(separator) + "\n").collect();
+    let path = url.trim_start_matches("file://");
+    site.write(path, &text);
+    if format != "csv" {
+        std::fs::rename(path, site.folder.path().join("made.csv")).unwrap();
+        site.run(&format!("copy made.csv {path}?format={}", format.replace("json", "jsonl")), 0);
+    }
+}
+
+/// Joins `vertex.csv` and `edge.csv` into the file that the job names, and loads the same rows by the tool's statements
+/// into another space, whose graph it gives.
+fn typed(site: &Site, job: &Path) -> Graph {
+    const TYPES: [&str; 14] = [
+        "string",
+        "fixed_string(8)",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "date",
+        "datetime",
+        "timestamp",
+        "bool",
+        "double",
+        "float",
+        "time",
+        "geography",
+    ];
+    let read = |name| std::fs::read_to_string(job.with_file_name(name)).unwrap();
+    let (vertices, edges) = (read("vertex.csv"), read("edge.csv"));
+    let ids = vertices.lines().map(|line| line.split(',').next().unwrap());
+    let lines: Vec<_> = ids.zip(edges.lines()).map(|(id, edge)| format!("{id},{edge}")).collect();
+    site.write("test/resources/data.csv", &lines.join("\n"));
+
+    let names = (1..=TYPES.len()).map(|number| format!("col{number}"));
+    let properties = names.clone().zip(TYPES).map(|(name, ty)| format!("{name} {ty}")).collect::<Vec<_>>().join(",");
+    let schema = format!("CREATE TAG person({properties}); CREATE EDGE friend({properties})");
+    site.nebula.create("FIXED_STRING(8)", &schema);
+    let (judge, names) =
+        (Site::on(site.nebula.another(), "FIXED_STRING(8)", &schema), names.collect::<Vec<_>>().join(","));
+    for cells in
+        lines[1..].iter().map(|line| line.splitn(17, ',').map(|cell| cell.trim_matches('"')).collect::<Vec<_>>())
+    {
+        let literal = |(cell, ty): (&&str, &str)| match ty {
+            "string" | "fixed_string(8)" => format!("{cell:?}"),
+            "date" | "datetime" | "time" => format!("{ty}({cell:?})"),
+            "geography" => format!("ST_GeogFromText({cell:?})"),
+            _ => cell.to_string(),
+        };
+        let values = cells[3..].iter().zip(TYPES).map(literal).collect::<Vec<_>>().join(",");
+        judge.nebula.run(format!("INSERT VERTEX person({names}) VALUES {:?}: ({values})", cells[0]));
+        judge.nebula.run(format!("INSERT EDGE friend({names}) VALUES {:?}->{:?}: ({values})", cells[1], cells[2]));
+    }
+    let rows = |rows: Value| rows.as_array().unwrap().clone();
+    [((false, "person".into()), rows(judge.vertices("person"))), ((true, "friend".into()), rows(judge.edges("friend")))]
+        .into()
+}

@@ -7,4 +7,4 @@ mod sink;
 mod source;
 
 pub use sink::{sink, staging};
-pub use source::source;
+pub use source::{records, source};

@@ -34,6 +34,11 @@ pub trait Broker: Send + Sync {
     /// How many partitions a topic has, or `None` if it does not exist. It must not be created.
     fn partitions(&self, topic: &str) -> Result<Option<u32>>;
 
+    /// Whether its offsets have ledgers, so that the difference of two is no number of messages.
+    fn has_ledgers(&self) -> bool {
+        false
+    }
+
     /// A position in each of the partitions.
     fn find(&self, partitions: &[Partition], at: At) -> Result<Places>;
 

@@ -1,5 +1,6 @@
 //! Messages, and where they are.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
@@ -96,6 +97,8 @@ struct Entry {
 pub struct Messages {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    /// Why some could not be decoded, by index.
+    faults: BTreeMap<usize, String>,
 }
 
 impl Messages {
@@ -107,6 +110,17 @@ impl Messages {
         };
         let (key, value) = (message.key.map(&mut keep), message.value.map(&mut keep));
         self.entries.push(Entry { offset: message.offset, time: message.time, key, value });
+    }
+
+    /// Appends a message that the wire could not decode, so that it is rejected for this reason.
+    pub fn push_bad(&mut self, offset: Offset, time: i64, reason: String) {
+        self.faults.insert(self.len(), reason);
+        self.push(Message { offset, time, ..Message::default() });
+    }
+
+    /// Why the message with this index could not be decoded.
+    pub fn fault(&self, index: usize) -> Option<&str> {
+        self.faults.get(&index).map(String::as_str)
     }
 
     /// The message with this index.
@@ -140,5 +154,6 @@ impl Messages {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();
+        self.faults.clear();
     }
 }

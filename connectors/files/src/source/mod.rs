@@ -18,6 +18,7 @@ mod listing;
 mod options;
 mod part;
 mod read;
+pub mod records;
 mod select;
 mod spelling;
 mod store;

@@ -29,6 +29,8 @@ pub struct Objects<'a> {
     cells: Vec<(usize, Span)>,
     /// The array's closing bracket has been passed.
     closed: bool,
+    /// A record that would bring the keys beyond this is malformed.
+    pub most_keys: usize,
 }
 
 pub fn too_many_keys(name: &str) -> Error {
@@ -38,11 +40,12 @@ pub fn too_many_keys(name: &str) -> Error {
 
 impl<'a> Objects<'a> {
     pub fn new(framing: Framing, keys: IndexSet<String>, settings: &'a Settings) -> Self {
-        Self { settings, framing, last_met: vec![0; keys.len()], keys, records: 0, cells: Vec::new(), closed: false }
+        let last_met = vec![0; keys.len()];
+        Self { settings, framing, last_met, keys, records: 0, cells: Vec::new(), closed: false, most_keys: usize::MAX }
     }
 
     /// Adds the record at `start..end` to the block, as a row or as a malformed one.
-    fn take(&mut self, bytes: &[u8], start: usize, end: usize, block: &mut Block) {
+    pub fn take(&mut self, bytes: &[u8], start: usize, end: usize, block: &mut Block) {
         let (known, record) = (self.keys.len(), &bytes[start..end]);
         if let Err(reason) = self.parse(record, bytes.as_ptr().addr(), &mut block.unescaped) {
             self.keys.truncate(known);
@@ -220,12 +223,15 @@ impl<'de> Visitor<'de> for Members<'_, '_> {
         let mut expected = 0;
         while let Some((Key(key), value)) = members.next_entry::<Key, &RawValue>()? {
             let span = self.span(value.get()).map_err(A::Error::custom)?;
-            let Objects { keys, last_met, records, cells, .. } = self.objects;
+            let Objects { keys, last_met, records, cells, most_keys, .. } = self.objects;
             // Most records have their keys in one order.
             let index = match keys.get_index(expected) {
                 Some(next) if *next == key => expected,
                 _ => keys.get_index_of(&*key).unwrap_or_else(|| keys.insert_full(key.to_string()).0),
             };
+            if index >= *most_keys {
+                return Err(A::Error::custom(format_args!("a table can have {most_keys} different keys at most")));
+            }
             if index >= last_met.len() {
                 last_met.resize(index + 1, 0);
             }

@@ -52,7 +52,8 @@ impl Events {
     pub fn check_login(&self) -> Result<()> {
         let refusal = self.trouble.lock().take_if(|(code, _)| is_refusal(*code));
         let Some((_, reason)) = refusal else { return Ok(()) };
-        let kind = if self.settings.has_worked.load(Ordering::Relaxed) { ErrorKind::Transient } else { ErrorKind::Usage };
+        let kind =
+            if self.settings.has_worked.load(Ordering::Relaxed) { ErrorKind::Transient } else { ErrorKind::Usage };
         Err(Error::new(kind, format!("cannot log in to Kafka: {reason}")))
     }
 
@@ -148,7 +149,8 @@ impl ProducerContext for Events {
     fn delivery(&self, outcome: &DeliveryResult, index: usize) {
         let (answered, failed) = &mut *self.deliveries.lock();
         *answered += 1;
-        failed.extend(outcome.as_ref().err().map(|(cause, _)| (index, cause.rdkafka_error_code().unwrap_or(Code::Fail))));
+        failed
+            .extend(outcome.as_ref().err().map(|(cause, _)| (index, cause.rdkafka_error_code().unwrap_or(Code::Fail))));
     }
 }
 
@@ -162,7 +164,9 @@ impl Client {
         config.set("isolation.level", "read_committed").set("allow.auto.create.topics", "false");
         config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
         config.set("enable.partition.eof", "true").set("auto.offset.reset", "error");
-        group.into_iter().for_each(|group| drop(config.set("group.id", group)));
+        if let Some(group) = group {
+            config.set("group.id", group);
+        }
         let client = Self(Some(Arc::new(config.create_with_context(Events::new(settings)).map_err(unusable)?)));
         // The first event asks for the token.
         client.drain();

@@ -46,7 +46,8 @@ impl Reader {
         const OVERHEAD: usize = 400;
         // A queue takes one more fetch when it is nearly full, and that can unpack to many small messages.
         let each = (memory / 4 / partitions.max(1)).clamp(64 << 10, 16 << 20);
-        let [kilobytes, messages, fetch] = [each >> 10, each / OVERHEAD, (each / 4).min(1 << 20)].map(|n| n.to_string());
+        let [kilobytes, messages, fetch] =
+            [each >> 10, each / OVERHEAD, (each / 4).min(1 << 20)].map(|n| n.to_string());
         let properties = [
             ("queued.max.messages.kbytes", kilobytes.as_str()),
             ("queued.min.messages", &messages),
@@ -179,7 +180,8 @@ impl Consumer for Reader {
             match held.queue.poll(Duration::ZERO) {
                 None => break,
                 Some(Ok(message)) => {
-                    let (offset, time) = (message.offset().unsigned_abs(), message.timestamp().to_millis().unwrap_or(0));
+                    let (offset, time) =
+                        (message.offset().unsigned_abs(), message.timestamp().to_millis().unwrap_or(0));
                     into.push(Message { offset: offset.into(), time, key: message.key(), value: message.payload() });
                     (held.next, held.is_caught_up) = ((offset + 1).into(), false);
                 }
@@ -203,7 +205,8 @@ impl Consumer for Reader {
             return Ok(());
         }
         let (context, started) = (&self.client.context().settings.context, Instant::now());
-        let glance = || self.serve().and_then(|()| if started.elapsed() > LAST_COMMIT { context.check_stop() } else { Ok(()) });
+        let glance =
+            || self.serve().and_then(|()| if started.elapsed() > LAST_COMMIT { context.check_stop() } else { Ok(()) });
         match self.client.patiently("commit", move |consumer| client::commit(consumer, &places), glance)? {
             // The group has gone on without this member, and whoever has the partitions now repeats these rows.
             Err(KafkaError::ConsumerCommit(Code::UnknownMemberId | Code::IllegalGeneration | Code::AssignmentLost)) => {

@@ -26,7 +26,7 @@ const RESERVED: [(&[&str], &str); 6] = [
     (&["bootstrap.servers", "metadata.broker.list"], "name the brokers in the address"),
     (&["group.id"], "use the option `group`"),
     (&["auto.offset.reset"], "use the options `start`, `rewind` and `dropped`"),
-    (&["ssl.key.pem", "sasl.oauthbearer.config"], "use the option `key_file` or `token_file`"),
+    (&["ssl.key.pem", "sasl.oauthbearer.config"], "use the option `client_key_file` or `token_file`"),
     (&["plugin.library.paths", "ssl.engine.location", "sasl.kerberos.kinit.cmd"], "an address cannot load other code"),
     (
         &[
@@ -71,7 +71,7 @@ impl Settings {
         let mut set = |name: &str, value: &str| properties.push((name.to_owned(), value.into()));
         let options = &mut address.options;
 
-        let files = [("ca_file", "ssl.ca"), ("cert_file", "ssl.certificate"), ("key_file", "ssl.key")];
+        let files = [("ca_file", "ssl.ca"), ("client_cert_file", "ssl.certificate"), ("client_key_file", "ssl.key")];
         for (option, property) in files {
             let Some(file) = options.take::<PathBuf>(option)? else { continue };
             if !address.tls {
@@ -92,9 +92,8 @@ impl Settings {
             (Some(_), None, Some(scram @ ("SCRAM-SHA-256" | "SCRAM-SHA-512"))) => Some(scram),
             (.., Some("GSSAPI" | "KERBEROS")) => return Err(Error::usage("Kerberos is not supported for Kafka")),
             _ => {
-                return Err(Error::usage("this login is not one that Kafka takes").help(
-                    "give a token, or USER:PASSWORD@ with `sasl` set to plain, scram-sha-256 or scram-sha-512",
-                ));
+                return Err(Error::usage("this login is not one that Kafka takes")
+                    .help("give a token, or USER:PASSWORD@ with `sasl` set to plain, scram-sha-256 or scram-sha-512"));
             }
         };
         let protocol = if address.tls { "ssl" } else { "plaintext" };

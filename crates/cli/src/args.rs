@@ -241,6 +241,9 @@ pub struct Flags {
     /// How long to keep trying a store that fails [default: 1min]
     #[arg(long, value_name = "TIME")]
     retry_for: Option<Interval>,
+    /// How long an edge of a stream waits for its vertices [default: 90s]
+    #[arg(long, value_name = "TIME")]
+    wait_for_ends: Option<Interval>,
 }
 
 fn rate_during(text: &str) -> Result<(Hours, Rate), &'static str> {
@@ -291,7 +294,7 @@ impl Flags {
             memory: self.memory.map(|size| size.0).or(job.memory),
             checkpoint_every: self.checkpoint_every.map(|interval| interval.0).or(job.checkpoint_every),
             retry_for: self.retry_for.map(|interval| interval.0).or(job.retry_for),
-            wait_for_ends: job.wait_for_ends,
+            wait_for_ends: self.wait_for_ends.map(|interval| interval.0).or(job.wait_for_ends),
         };
         Ok(())
     }

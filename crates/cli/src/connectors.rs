@@ -37,6 +37,7 @@ const SCHEMES: &[(&[&str], Connector)] = &[
     (&["bigtable"], of(graphferry_bigtable::source, graphferry_bigtable::sink)),
     (&["hive"], of(graphferry_hive::source, no_sink)),
     (&["maxcompute"], of(graphferry_maxcompute::source, no_sink)),
+    (&["kafka"], of(graphferry_kafka::source, graphferry_kafka::sink)),
     (&["generate"], of(graphferry_generate::source, no_sink)),
     (&["console"], of(no_source, graphferry_console::console)),
     (&["check"], of(no_source, graphferry_console::check)),
@@ -106,6 +107,13 @@ impl Connectors for Opener<'_> {
             self.terminal.end_progress();
         }
         open(self.log_in(address, context)?, context)
+    }
+
+    /// Streams name their groups after this, so it must never change.
+    fn identify(&self, endpoint: &Endpoint, context: &Context) -> Result<String> {
+        let Address { scheme, host, path, mut options, .. } = Resolver(self).locate(endpoint, &context.base_dir)?;
+        let path = if host.is_empty() { context.base_dir.join(path).display().to_string() } else { path };
+        Ok(format!("{scheme}://{host}/{path} {}", options.remove("table").unwrap_or_default()))
     }
 }
 

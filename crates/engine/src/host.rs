@@ -17,6 +17,11 @@ pub trait Connectors: Sync {
 
     /// Opens an endpoint for writing. This changes nothing there.
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>>;
+
+    /// What an endpoint leads to, in words that do not change with its login or its tuning.
+    fn identify(&self, endpoint: &Endpoint, _context: &Context) -> Result<String> {
+        Ok(endpoint.to_string())
+    }
 }
 
 /// Is told how a run is going, from any thread.

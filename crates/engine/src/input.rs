@@ -21,6 +21,13 @@ pub struct Input {
     pub catalog: Catalog,
 }
 
+impl Input {
+    /// Whether it is a stream that can still bring other tables.
+    pub fn has_more_tables(&self) -> bool {
+        self.source.stream().is_some_and(|stream| stream.has_more_tables)
+    }
+}
+
 /// One table, and what the job says about it.
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -45,12 +52,19 @@ pub struct Inputs {
     sample: Mutex<Option<Vec<Piece>>>,
     /// Sources to discover again in place of new ones, the last first.
     reused: Vec<Box<dyn Source>>,
+    /// If streams will be followed, what [`Source::follow`] is told.
+    follower: Option<Option<String>>,
 }
 
 impl Inputs {
     /// Opens the sources, which also infers their types.
     pub fn open(env: &Env, phase: &Phase) -> Result<Self> {
         Self::default().discover(env, phase)
+    }
+
+    /// Opens the sources, and tells those that are streams that `reader` will follow them.
+    pub fn open_to_follow(env: &Env, phase: &Phase, reader: Option<String>) -> Result<Self> {
+        Self { follower: Some(reader), ..Self::default() }.discover(env, phase)
     }
 
     /// Asks the same sources what they hold now.
@@ -124,17 +138,20 @@ impl Inputs {
         let labels: Option<Vec<String>> =
             mappings.iter().map(|(_, mapping)| fixed_label(mapping).filter(|_| whole).cloned()).collect();
         let uses: Vec<Use> = mappings.iter().map(|(_, mapping)| use_of(mapping, whole)).collect();
-        let input = self
+        let mut input = self
             .next_input(env, source.unwrap_or(&beside_the_job), &selections, &uses, &labels.unwrap_or_default())
             .map_err(|error| locate(env, error, mappings))?;
-        let tables = if whole {
+        let tables: Result<Vec<Vec<usize>>> = if whole {
             mappings
                 .iter()
-                .map(|(path, mapping)| by_label(&input.catalog.tables, mapping).map_err(|error| error.in_job(path)))
+                .map(|(path, mapping)| by_label(&input, mapping).map_err(|error| error.in_job(path)))
                 .collect()
         } else {
             Ok(chosen.into_iter().map(|selection| input.catalog.selected[selection].clone()).collect())
         };
+        for ((path, _), _) in mappings.iter().zip(tables.iter().flatten()).filter(|(_, own)| whole && own.is_empty()) {
+            input.catalog.notes.push(format!("{path} has no rows so far, since no table has its label; see `table:`"));
+        }
         self.all.push(input);
         tables
     }
@@ -219,6 +236,7 @@ impl Inputs {
             None => {
                 let mut source = env.host.connectors.source(endpoint, &context)?;
                 source.expect_labels(labels);
+                self.follower.iter().for_each(|reader| source.follow(reader.as_deref()));
                 graphferry_sql::prune(&mut *source, uses)?;
                 graphferry_sql::with_queries(source, &context)
             }
@@ -250,13 +268,14 @@ fn use_of(mapping: &Mapping, whole: bool) -> Use<'_> {
 }
 
 /// The tables of a mapping that names none: those with its label, or the only one.
-fn by_label(tables: &[Table], mapping: &Mapping) -> Result<Vec<usize>> {
-    if tables.len() == 1 {
-        return Ok(vec![0]);
+fn by_label(input: &Input, mapping: &Mapping) -> Result<Vec<usize>> {
+    let (tables, has_more) = (&input.catalog.tables, input.has_more_tables());
+    if tables.len() == 1 && !has_more || has_more && (tables.is_empty() || fixed_label(mapping).is_none()) {
+        return Ok((0..tables.len()).collect());
     }
     let label = fixed_label(mapping).ok_or_else(no_table)?;
     let matching: Vec<usize> = (0..tables.len()).filter(|&index| tables[index].label() == label).collect();
-    if matching.is_empty() {
+    if matching.is_empty() && !has_more {
         return Err(Error::unknown("table", label, tables.iter().map(|table| &table.name)));
     }
     Ok(matching)

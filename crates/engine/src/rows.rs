@@ -244,6 +244,11 @@ impl Reject {
         }
     }
 
+    /// The row's index among those that it was read with, unless it could not be read.
+    pub fn raw_row(&self) -> Option<u32> {
+        if let Input::Read(_, row) = self.input { Some(row as u32) } else { None }
+    }
+
     /// The row as it was read.
     pub fn row(&self) -> Value {
         match &self.input {

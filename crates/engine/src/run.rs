@@ -12,7 +12,6 @@ use graphferry_model::{Error, ErrorKind, Result};
 use crate::env::Env;
 use crate::flow::{Target, bind};
 use crate::graph::survey;
-use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
 use crate::plan::{Plan, Planned, check_target, foresee, plan};
@@ -235,8 +234,8 @@ impl<'a> Execution<'a> {
     fn load(&mut self, env: &Env, phase: &Phase, sink: &mut dyn Sink) -> Result<()> {
         self.ledger.show(Activity::Opening);
         let is_graph = sink.traits().graph;
-        let mut inputs = Inputs::open(env, phase)?;
-        if stream::is_followed(env, &inputs, sink)? {
+        let (mut inputs, is_followed) = stream::open(env, phase, sink)?;
+        if is_followed {
             self.statements(env, sink, "before", &phase.before, Stage::Before)?;
             self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
             let books = Books::new(&mut self.ledger, &mut self.wrote);

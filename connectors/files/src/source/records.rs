@@ -160,7 +160,7 @@ fn declare(field: &mut Field, ty: Type, settings: &Settings) {
         (Type::Date | Type::DateTime | Type::Timestamp, Some(format)) => match format {
             DateFormat::DayFirst => Spelling::DayFirst,
             DateFormat::MonthFirst => Spelling::MonthFirst,
-            DateFormat::Pattern(_) => Spelling::Pattern,
+            DateFormat::Pattern(_) | DateFormat::Java(..) => Spelling::Pattern,
         },
         _ if item.arrow().is_numeric() && settings.decimal == Some(b',') => Spelling::Comma,
         _ => Spelling::Plain,

@@ -108,10 +108,15 @@ impl Encoder {
     }
 
     pub fn texts(&self, rows: &RecordBatch, op: Op) -> Texts<'_> {
-        let (format, table, now) = (self.style.format, json!(self.table.label()), chrono::Utc::now().timestamp_millis());
+        let (format, table, now) =
+            (self.style.format, json!(self.table.label()), chrono::Utc::now().timestamp_millis());
         let envelope = match (format, op) {
             (Format::Debezium, _) => {
-                let (start, code) = if op == Op::Delete { (r#""after":null,"before""#, 'd') } else { (r#""before":null,"after""#, 'c') };
+                let (start, code) = if op == Op::Delete {
+                    (r#""after":null,"before""#, 'd')
+                } else {
+                    (r#""before":null,"after""#, 'c')
+                };
                 (format!("{{{start}:"), format!(r#","op":"{code}","source":{{"table":{table}}},"ts_ms":{now}}}"#))
             }
             (Format::Canal, _) => {

@@ -208,7 +208,8 @@ impl Decoder {
         let mut chunks = Vec::new();
         for (table, group) in sorted.groups.iter().filter(|(table, _)| wanted.contains_key(table)) {
             let known = &self.tables.all[*table];
-            let mut chunk = self.chunk(lot, known, group, &group.scan(&self.settings, &known.layout), &wanted[table])?;
+            let mut chunk =
+                self.chunk(lot, known, group, &group.scan(&self.settings, &known.layout), &wanted[table])?;
             // Such a reading numbers the rows of each table apart.
             if let Positions::Messages(places) = &mut chunk.origins.positions {
                 places.iter_mut().zip(0..).for_each(|(place, turn)| place.turn = turn);
@@ -362,9 +363,12 @@ impl Decoder {
         }
         for (message, reason) in faults {
             let is_near = |(table, _): &(&usize, _)| self.tables.all[**table].topic == lot.get(message).0.topic;
-            let Some((&known, (index, table))) = wanted.iter().find(is_near).or(wanted.first_key_value()) else { break };
+            let Some((&known, (index, table))) = wanted.iter().find(is_near).or(wanted.first_key_value()) else {
+                break;
+            };
             let place = chunks.iter().position(|chunk| chunk.table == *index).unwrap_or_else(|| {
-                let (rows, origins) = (RecordBatch::new_empty(table.schema()), origins(&self.tables.all[known], vec![]));
+                let (rows, origins) =
+                    (RecordBatch::new_empty(table.schema()), origins(&self.tables.all[known], vec![]));
                 chunks.push(Chunk { table: *index, rows, origins, bad: Vec::new() });
                 chunks.len() - 1
             });

@@ -111,16 +111,18 @@ impl<'a> Follow<'a> {
                 let mut status = topics.status.lock();
                 status.is_shared = topics.partitions.iter().any(|partition| !places.contains_key(partition));
                 status.acknowledged = Some(places.clone());
-                lanes.insert(Lanes::new(&places, &topics.partitions, u64::MAX));
+                *lanes = Some(Lanes::new(&places, &topics.partitions, u64::MAX));
                 return Ok(notes.is_empty());
             }
         };
         ends.iter().for_each(|ends| lanes.end_at(ends));
         if ends.is_some() && lanes.are_done() {
             topics.status.lock().has_ended = true;
-            return if self.wanted.is_empty() { topics.decoder.lock().check_readable() } else { Ok(()) }.map(|()| false);
+            return if self.wanted.is_empty() { topics.decoder.lock().check_readable() } else { Ok(()) }
+                .map(|()| false);
         }
-        let until = if let (Some(Bound::Time(time)), None) = (&topics.settings.stop, ends) { Some(*time) } else { None };
+        let until =
+            if let (Some(Bound::Time(time)), None) = (&topics.settings.stop, ends) { Some(*time) } else { None };
         if let Err(error) = lanes.fill_by_time(&mut **consumer, until, &mut self.lot) {
             // The next reader passes over what the broker has dropped meanwhile.
             let may_skip = topics.settings.skip_dropped && error.kind == ErrorKind::Failed;

@@ -82,7 +82,9 @@ impl Topics {
         self.subscription = match (&self.settings.pattern, self.settings.topics.as_slice(), names) {
             (Some(pattern), ..) => Subscription::Matching(pattern.clone()),
             (None, [], []) => {
-                return Err(Error::usage("no topic is named").help("put it after the host, or set the option `pattern`"));
+                return Err(
+                    Error::usage("no topic is named").help("put it after the host, or set the option `pattern`")
+                );
             }
             (None, [], names) => Subscription::Named(names.iter().map(|name| (*name).to_owned()).collect()),
             (None, topics, _) => Subscription::Named(topics.to_vec()),

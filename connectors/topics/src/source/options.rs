@@ -76,8 +76,7 @@ impl Settings {
             metadata: Metadata::list(&options.take::<String>("metadata")?.unwrap_or_default())?,
         };
         options.finish()?;
-        let is_backwards =
-            matches!((&settings.start, &settings.stop), (Some(Bound::Time(start)), Some(Bound::Time(stop))) if start > stop);
+        let is_backwards = matches!((&settings.start, &settings.stop), (Some(Bound::Time(start)), Some(Bound::Time(stop))) if start > stop);
         let faults = [
             (settings.pattern.is_some() && !settings.topics.is_empty(), "name topics or give a `pattern`, not both"),
             (settings.stop == Some(Bound::Earliest), "option `stop` cannot be `earliest`"),
@@ -102,7 +101,9 @@ impl FromStr for Bound {
         let time = match (text, text.parse::<i64>()) {
             ("earliest", _) => return Ok(Self::Earliest),
             ("latest", _) => return Ok(Self::Latest),
-            _ if text.contains('=') => return text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self::Offsets),
+            _ if text.contains('=') => {
+                return text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self::Offsets);
+            }
             (_, Ok(millis)) => Some(millis).filter(|millis| *millis == 0 || *millis >= LEAST_TIME),
             _ => parse::moment(text.as_bytes()).map(|moment| moment.micros.div_euclid(1000).max(0)),
         };

@@ -84,7 +84,8 @@ impl Finder<'_> {
         for (partition, first) in self.broker.find(partitions, At::Earliest)? {
             if places.get(&partition) == Some(&first) && self.broker.has_dropped(&partition, Offset::default())? {
                 let time = chrono::DateTime::from_timestamp_millis(time).unwrap_or_default();
-                let message = format!("the broker has dropped messages of {partition}, and has none from before {time}");
+                let message =
+                    format!("the broker has dropped messages of {partition}, and has none from before {time}");
                 return Err(Error { message, ..dropped(&partition, time) });
             }
         }

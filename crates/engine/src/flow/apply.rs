@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::unfold::unfold;
 use super::{Derived, Flow, Output, Value};
 use crate::census::{MAX_LABELS, too_many_labels};
-use crate::rows::{Name, Piece, Raw, Reject, SetAside};
+use crate::rows::{Name, Piece, Reject, SetAside};
 
 /// The value of `~op` that deletes. After a flow, the only other is `upsert`.
 pub const DELETE: &str = "delete";
@@ -21,8 +21,8 @@ impl Flow {
         Name::new(self.role, &self.label)
     }
 
-    /// Maps rows, and gives them by label. A flow with a fixed label always gives one piece.
-    pub fn apply(&self, raw: &Arc<Raw>, bad: &[BadRow], aside: &mut SetAside) -> Result<Vec<Piece>> {
+    /// Maps rows as they were read.
+    pub(super) fn map(&self, mut piece: Piece, bad: &[BadRow], aside: &mut SetAside) -> Result<Vec<Piece>> {
         for bad in bad {
             let label = self.label_column.as_ref().and_then(|column| bad.row.get(column)?.as_str());
             match label.filter(|label| !label.is_empty()).map(|label| self.name_of(label)) {
@@ -33,7 +33,6 @@ impl Flow {
             }
         }
         let [for_label, for_filter, rest] = &self.derived;
-        let mut piece = Piece::new(self.index, self.name(), raw);
         self.conformer.iter().try_for_each(|conformer| conformer.apply(&mut piece, aside))?;
         derive(&mut piece, for_label, aside)?;
         let mut pieces = self.split(piece, aside)?;

@@ -9,7 +9,7 @@ use graphferry_model::{Column, Error, Mode, Result, Role, Table, Type, column};
 use super::binder::Binder;
 use super::conform::Conformer;
 use super::{Flow, Flows, blame, conventions, relations};
-use crate::input::{Inputs, Request, fixed_label};
+use crate::input::{Input, Inputs, Request, fixed_label};
 
 /// A request whose role and mapping are settled.
 pub struct Settled<'a> {
@@ -172,7 +172,9 @@ fn select<'a>(inputs: &Inputs, mut candidates: Vec<Candidate<'a>>, labels: &[Str
             table.column(column::LABEL).is_none().then(|| table.label().to_owned())
         }
     };
+    let has_more = inputs.all.iter().any(Input::has_more_tables);
     if let ([only], [label]) = (candidates.as_mut_slice(), labels)
+        && !has_more
         && only.request.listed.is_none()
         && inputs.table(only.request).role == Role::Rows
         && label_of(only).is_some()
@@ -182,7 +184,7 @@ fn select<'a>(inputs: &Inputs, mut candidates: Vec<Candidate<'a>>, labels: &[Str
         return Ok(candidates);
     }
     let known: Option<Vec<String>> = candidates.iter().map(label_of).collect();
-    if let Some(known) = known
+    if let Some(known) = known.filter(|_| !has_more)
         && let Some(unknown) = labels.iter().find(|label| !known.contains(label))
     {
         return Err(Error::unknown("label", unknown, known));

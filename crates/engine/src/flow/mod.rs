@@ -5,6 +5,7 @@ mod bind;
 mod binder;
 mod conform;
 pub mod conventions;
+mod images;
 pub mod relations;
 mod unfold;
 

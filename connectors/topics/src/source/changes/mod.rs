@@ -104,7 +104,8 @@ impl Stated {
         let mut decoded = Vec::new();
         for (name, logical) in &self.encoded {
             if let Some(value) = members.get(name).filter(|value| value.get() != "null") {
-                let text = logical.text(value.get()).ok_or_else(|| format!("`{name}` cannot be {value} by its schema"))?;
+                let text =
+                    logical.text(value.get()).ok_or_else(|| format!("`{name}` cannot be {value} by its schema"))?;
                 decoded.push((name, serde_json::value::to_raw_value(&text).map_err(invalid)?));
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use graphferry_connector::Cursor;
 use graphferry_model::{ErrorKind, Result, Role};
 
 use super::Books;
@@ -39,6 +40,8 @@ pub struct Follower<'a> {
     waiting: Waiting,
     /// The places whose rows are all dealt with, unless they wait.
     marks: VecDeque<Mark>,
+    /// What the streams were last told. The checkpoint can be ahead of that after a crash.
+    told: BTreeMap<usize, Cursor>,
     acknowledged: Instant,
     trusted_since: Instant,
 }
@@ -46,9 +49,9 @@ pub struct Follower<'a> {
 impl<'a> Follower<'a> {
     /// Follows the streams until a reader ends.
     pub fn run(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<End> {
-        let (now, waiting, marks) = (Instant::now(), Waiting::new(), VecDeque::new());
+        let (now, waiting, marks, told) = (Instant::now(), Waiting::new(), VecDeque::new(), BTreeMap::new());
         let mut follower =
-            Self { env, inputs, flows, target: None, waiting, marks, acknowledged: now, trusted_since: now };
+            Self { env, inputs, flows, target: None, waiting, marks, told, acknowledged: now, trusted_since: now };
         let cursors = books.ledger.checkpoint.streams.clone();
         let end = Inbox::open(inputs, flows, &cursors, follower.lot_bytes(), |inbox| follower.follow(inbox, books));
         if end.as_ref().is_err_and(|error| !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Transient)) {
@@ -156,13 +159,14 @@ impl<'a> Follower<'a> {
         let first_waiting = self.waiting.first_sequence();
         let covered = self.marks.iter().take_while(|mark| mark.sequence <= first_waiting).count();
         let mut cursors: BTreeMap<_, _> = self.marks.drain(..covered).map(|mark| (mark.input, mark.cursor)).collect();
-        cursors.retain(|input, cursor| books.ledger.checkpoint.streams.get(input) != Some(cursor));
+        cursors.retain(|input, cursor| self.told.get(input) != Some(cursor));
         self.acknowledged = Instant::now();
         if cursors.is_empty() {
             return Ok(());
         }
         books.ledger.checkpoint.streams.extend(cursors.clone());
         books.ledger.save()?;
+        self.told.extend(cursors.clone());
         self.target.iter().try_for_each(|target| self.env.retry(|| target.sink.checkpointed()))?;
         cursors.iter().try_for_each(|(&input, cursor)| {
             let input = &self.inputs.all[input];

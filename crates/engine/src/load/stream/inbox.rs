@@ -94,9 +94,12 @@ impl<'a> Inbox<'a> {
         for event in stream.source.read(&stream.catalog.splits[0], cursor, &tables)? {
             let Event::Rows { chunks, cursor } = event? else { continue };
             let mut lot = Lot::default();
+            // The rows of all tables are numbered together, since a vertex's delete and its edges can be in different ones.
+            let last_turn = |chunk: &Chunk| Some(chunk.origins.turn(chunk.rows.num_rows().checked_sub(1)? as u32));
+            let turns = chunks.iter().filter_map(last_turn).max().map_or(0, |last| u64::from(last) + 1);
+            let sequence = self.sequence.fetch_add(turns, Ordering::Relaxed);
             for Chunk { table, rows, origins, bad } in chunks {
                 lot.bytes += rows.get_array_memory_size();
-                let sequence = self.sequence.fetch_add(rows.num_rows() as u64, Ordering::Relaxed);
                 let raw = Arc::new(Raw { rows, origins, sequence });
                 for flow in self.flows.all.iter().filter(|flow| flow.source == *sources[table]) {
                     let pieces = flow.apply(&raw, &bad, &mut lot.aside)?;

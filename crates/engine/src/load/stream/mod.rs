@@ -10,7 +10,7 @@ mod target;
 mod turns;
 mod waiting;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use graphferry_connector::{Delivery, Sink};
@@ -21,19 +21,42 @@ use self::follower::{End, Follower};
 use self::inbox::{Inbox, Lot};
 use crate::env::{Backoff, Env, FOREVER};
 use crate::flow::{Flows, Target, bind};
-use crate::input::Inputs;
+use crate::input::{Inputs, fixed_label};
 use crate::plan::Plan;
 use crate::state::{Ledger, Stage};
 
 const ONLY_REPEATABLE: &str = "after a crash a stream gives some rows again, so use `upsert`, `skip`, `update` or \
                                `delete`, and no `update:` rule that adds up";
 
-/// Whether a phase is read as streams. One that ends can also be read as any table, and is where it must be.
-pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> {
+/// Opens the sources of a phase, and says whether they are followed.
+pub fn open(env: &Env, phase: &Phase, sink: &dyn Sink) -> Result<(Inputs, bool)> {
+    let may_follow = obstacle(env, sink).is_none();
+    let inputs =
+        if may_follow { Inputs::open_to_follow(env, phase, reader(env, sink)?) } else { Inputs::open(env, phase) }?;
+    if is_followed(env, &inputs, sink)? {
+        return Ok((inputs, true));
+    }
+    let is_misled = may_follow && inputs.all.iter().any(|input| input.source.stream().is_some());
+    Ok((if is_misled { Inputs::open(env, phase)? } else { inputs }, false))
+}
+
+/// Names the target and its labels, unless it keeps nothing. A stream's position is stored under this name.
+fn reader(env: &Env, sink: &dyn Sink) -> Result<Option<String>> {
+    let phase = &env.job.phases[env.phase];
+    let target = env.host.connectors.identify(&phase.target, &env.context("target"))?;
+    if sink.traits().delivery != Delivery::Direct || target.starts_with("console:") {
+        return Ok(None);
+    }
+    let named = phase.mappings().filter_map(|(.., mapping)| fixed_label(mapping).or(mapping.table.as_ref()));
+    let labels: BTreeSet<&String> = named.collect();
+    Ok(Some(serde_json::json!([target, labels, env.settings().labels]).to_string()))
+}
+
+/// What a job does that no stream can, whatever its sources are.
+fn obstacle(env: &Env, sink: &dyn Sink) -> Option<&'static str> {
     let (phase, settings) = (&env.job.phases[env.phase], env.settings());
     let has_mode = |mode| settings.mode == Some(mode) || phase.mappings().any(|(.., own)| own.mode == Some(mode));
     let obstacles = [
-        (inputs.all.iter().any(|input| input.source.stream().is_none()), "share a phase with other sources"),
         (phase.mappings().any(|(.., mapping)| mapping.query.is_some()), "be queried"),
         (
             !matches!(sink.traits().delivery, Delivery::Direct | Delivery::Streamed),
@@ -41,13 +64,17 @@ pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> 
         ),
         (has_mode(Mode::Replace), "replace a label"),
         (settings.dangling == Some(Dangling::Fail), "be checked beforehand for `--dangling fail`"),
-        (
-            inputs.is_endless() && (!phase.after.is_empty() || env.phase + 1 < env.job.phases.len()),
-            "be followed by anything",
-        ),
     ];
-    match obstacles.into_iter().find(|(holds, _)| *holds) {
-        Some((_, what)) if inputs.is_endless() => {
+    obstacles.into_iter().find_map(|(holds, what)| holds.then_some(what))
+}
+
+/// Whether a phase is read as streams. One that ends can also be read as any table, and is where it must be.
+pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> {
+    let is_mixed = inputs.all.iter().any(|input| input.source.stream().is_none());
+    let is_last = env.job.phases[env.phase].after.is_empty() && env.phase + 1 == env.job.phases.len();
+    let obstacle = is_mixed.then_some("share a phase with other sources").or(obstacle(env, sink));
+    match obstacle.or((inputs.is_endless() && !is_last).then_some("be followed by anything")) {
+        Some(what) if inputs.is_endless() => {
             let error = Error::usage(format!("a stream that never ends cannot {what}"));
             Err(error.help("to read only what is there now, add ?stop=latest").in_job(env.job_path("source")))
         }
@@ -94,9 +121,14 @@ impl<'a, 'l> Books<'a, 'l> {
         Self { ledger, wrote, noted: HashSet::new() }
     }
 
+    /// Tells the user what has not been told yet.
+    fn note(&mut self, env: &Env, notes: impl IntoIterator<Item = String>) {
+        notes.into_iter().filter(|note| self.noted.insert(note.clone())).for_each(|note| env.host.monitor.note(&note));
+    }
+
     /// Takes up a plan, before the target is prepared for it.
     fn start(&mut self, env: &Env, plan: &Plan, notes: Vec<String>) -> Result<()> {
-        notes.iter().filter(|note| self.noted.insert((*note).clone())).for_each(|note| env.host.monitor.note(note));
+        self.note(env, notes);
         if self.ledger.resumable {
             self.ledger.save_stream_plan(plan)?;
         }
@@ -117,9 +149,11 @@ pub fn follow(env: &Env, phase: &Phase, mut inputs: Inputs, sink: &dyn Sink, mut
     job.settings.rate_during.clear();
     let env = &Env { job: &job, dir: env.dir.clone(), ..*env };
     books.ledger.keep_rejects(env.retry_for())?;
-    let stored = env.retry(|| sink.describe())?;
     let mut backoff = Backoff::default();
     let mut go_on = || loop {
+        books.note(env, inputs.all.iter().flat_map(|input| input.catalog.notes.clone()));
+        // This process or another may have added to the schema since the last time.
+        let stored = env.retry(|| sink.describe())?;
         let mut flows = bind(&inputs, env.settings(), Target::of(sink, &stored))?;
         let_last_rows_win(&mut flows);
         let before = books.ledger.checkpoint.streams.clone();

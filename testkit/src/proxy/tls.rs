@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 use tempfile::NamedTempFile;
 
 pub struct Tls {
@@ -19,6 +20,11 @@ pub struct Tls {
 
 impl Tls {
     pub fn generate() -> Result<Self> {
+        Self::with_clients(false)
+    }
+
+    /// If `certified`, a client must show a certificate of the same authority, such as the server's own.
+    pub fn with_clients(certified: bool) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "graphferry test authority");
@@ -30,9 +36,16 @@ impl Tls {
         let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let server_pem = certificate.pem() + &key.serialize_pem();
-        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(authority.der().clone())?;
+        let clients = match certified {
+            true => WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?,
+            false => WebPkiClientVerifier::no_client_auth(),
+        };
+        let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         Ok(Self { ca_file, config: Arc::new(config), server_pem })
     }

@@ -40,6 +40,8 @@ pub struct Config {
     pub storaged: usize,
     /// Every daemon speaks TLS only; see [`Nebula::ca_file`].
     pub tls: bool,
+    /// With TLS, a client must show [`Nebula::certificate`].
+    pub asks_for_certificate: bool,
     /// How long graphd takes to see a change of schema, and an election or a job to end.
     /// storaged takes half as long again to see a change.
     pub heartbeat: Duration,
@@ -58,6 +60,7 @@ impl Default for Config {
             graphd: 1,
             storaged: 1,
             tls: false,
+            asks_for_certificate: false,
             heartbeat,
             version: "3.8.0".into(),
             host: "127.0.0.1".into(),
@@ -77,7 +80,8 @@ pub struct Nebula {
 impl Nebula {
     /// Starts one on free ports.
     pub fn start(config: Config) -> Result<Self> {
-        let (folder, tls) = (tempfile::tempdir()?, config.tls.then(Tls::generate).transpose()?.map(Arc::new));
+        let tls = config.tls.then(|| Tls::with_clients(config.asks_for_certificate)).transpose()?.map(Arc::new);
+        let folder = tempfile::tempdir()?;
         let cluster = Shared::new(Cluster::new(config.clone(), folder.path().to_owned()));
         let mut listeners = Vec::new();
         for daemon in (0..config.graphd)
@@ -129,6 +133,11 @@ impl Nebula {
     /// The authority that signed the certificate, if there is TLS.
     pub fn ca_file(&self) -> Option<&Path> {
         self.tls.as_ref().map(|tls| tls.ca_file.path())
+    }
+
+    /// A certificate of that authority and its key, as PEM.
+    pub fn certificate(&self) -> Option<&str> {
+        self.tls.as_ref().map(|tls| tls.server_pem.as_str())
     }
 
     /// Stops all daemons and cuts their connections. Data is kept.

@@ -12,6 +12,9 @@ const MOCKED: &str = "CREATE SPACE graphName(vid_type=int); USE graphName; \
     CREATE TAG node1(prop1 string, prop2 int, prop3 double); CREATE TAG node2(prop1 string, prop2 int, prop3 double); \
     CREATE EDGE edge1(prop1 string); CREATE EDGE edge2(prop1 string)";
 
+/// Each `basic.string.insert.v3.yaml` gives a property no index, so the tool stores the id in it. Series add the index.
+const UNNUMBERED: &str = "type: \"STRING\"\n    - name: Person";
+
 /// Jobs that run one after another, the space that they fill, and how many tags and edges it has after each.
 type Series = (&'static str, &'static [(&'static str, usize)], &'static str);
 
@@ -43,8 +46,10 @@ const WITHOUT_DATA: &[&str] = &[
     "v3.4.0/pkg/config/testdata/test-parse-version.yaml",
 ];
 
-/// These fail in the tool too.
+/// All but the first two fail in the tool too.
 const BROKEN: &[(&str, &str)] = &[
+    ("v4/examples/basic/basic.string.insert.v3.yaml", "has no `index`"),
+    ("v4/integration-testing/testdata/basic/basic.string.insert.v3.yaml", "has no `index`"),
     ("v4/pkg/cmd/testdata/build-failed.yaml", "`spaceName` is missing"),
     ("v4/pkg/cmd/testdata/optimize-failed.yaml", "`spaceName` is missing"),
     ("v3.4.0/pkg/config/testdata/test-parse-no-files.yaml", "has no `files`"),
@@ -89,7 +94,7 @@ fn graphs((folder, jobs, space): &Series, run: impl Fn(&Site, &str)) -> Option<V
     let (site, corpus) = site()?;
     let after = |(job, _): &(&str, usize)| {
         let job = format!("{folder}/{job}");
-        point(&site, &corpus, &job, &[]);
+        point(&site, &corpus, &job, &[(UNNUMBERED, &UNNUMBERED.replacen('\n', "\n          index: 7\n", 1))]);
         run(&site, &job);
         site.graph_of(space)
     };
@@ -153,6 +158,10 @@ fn broken_jobs_are_refused() {
 fn differences(series: &Series, tool: &str) -> Option<Vec<String>> {
     let ours = graphs(series, as_the_tool)?;
     let theirs = graphs(series, |site, job| {
+        // The examples are newer than 4.1.0, which knows no comments.
+        if let Ok(people) = fs::read_to_string(site.path(job).with_file_name("person.csv")) {
+            fs::write(site.path(job).with_file_name("person.csv"), people.replace("# I'm comment\n", "")).unwrap();
+        }
         let outcome = Outcome::of(&mut site.command(tool, &format!("--config {job}")));
         println!(
             "TOOL {job} {} {}",

@@ -117,7 +117,7 @@ impl Outcome {
 
     #[track_caller]
     fn prints(self, words: &str) -> Self {
-        assert!(self.out.contains(words), "{}", self.out);
+        assert!(self.out.contains(words), "{}{}", self.out, self.err);
         self
     }
 

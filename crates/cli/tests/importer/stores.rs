@@ -87,7 +87,12 @@ fn ftp() {
 
 #[test]
 fn sftp() {
-    loads("sftp", Shelf::sftp(), |shelf, path| login(shelf, path, "etl"));
+    loads("sftp", Shelf::sftp(), |shelf, path| {
+        let key = shelf.data.join("ed25519");
+        let text = fs::read_to_string(&key).unwrap().replace('\n', "\n        ");
+        let keys = [("/home/user/.ssh/id_rsa", key.display().to_string()), ("YOUR KEY DATA", text)];
+        login(shelf, path, "etl").into_iter().chain(keys).collect()
+    });
 }
 
 #[test]

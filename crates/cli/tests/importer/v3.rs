@@ -80,13 +80,13 @@ fn failed_rows_are_saved_as_they_were_written() {
         "  - {path: v.csv, failDataPath: bad, csv: {withHeader: true, delimiter: '|'}, schema: {type: vertex}}\n";
     let site = site("INT64", files);
     let header = ":VID(int)|a.n:int|:IGNORE|b.s\r\n";
-    let bad = ["x|1|\"two\r\nlines\"|s\r\n", "3|short\r\n", "4|1|\"open|s\r\n", "6|n/a|unread|s"];
+    let bad = ["x|1|\"two\r\nlines\"|s\r\n", "3|short\r\n", "4|1|\"open|s\r\n7|y||s\r\n", "6|n/a|unread|s"];
     site.write(
         "v.csv",
         &format!("\r\n{header}1|1|\"a\nb\"|s\r\n{}\r\n{}{}5|1||s\r\n{}", bad[0], bad[1], bad[2], bad[3]),
     );
-    let outcome = site.import().exits(201).prints("Finished(4), Failed(2), Read Failed(2)");
-    outcome.says("Total 4 lines fail to insert");
+    let outcome = site.import().exits(201).prints("Finished(5), Failed(3), Read Failed(2)");
+    outcome.says("Total 5 lines fail to insert");
     assert_eq!(site.read("bad/v.csv"), format!("\r\n{header}{}\n", bad.concat()));
 
     site.write("v.csv", header);

@@ -269,6 +269,7 @@ impl<'a> Ledger<'a> {
             phase: phase + 1,
             read_before: self.account.total().read,
             notes: std::mem::take(&mut self.checkpoint.notes),
+            mappings: std::mem::take(&mut self.checkpoint.mappings),
             seconds,
             retries,
             is_stream,

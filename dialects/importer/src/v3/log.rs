@@ -110,8 +110,8 @@ impl Manner for Log {
         self.save_failures(&rejects)?;
         let rejected = self.files.iter().flat_map(|file| file.failed(&rejects).into_values());
         let (failed, unread) = rejected.fold((0, 0), |(failed, unread), length| match length {
-            Some(_) => (failed + 1, unread),
-            None => (failed, unread + 1),
+            None => (failed + 1, unread),
+            Some(_) => (failed, unread + 1),
         });
         let figures = figures(outcome.elapsed, self.fan_out.rows(outcome).saturating_sub(unread), failed, unread);
         let mut lines = String::new();

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use graphferry_dialect::Block;
 use graphferry_job::Endpoint;
 use graphferry_job::tree::Value;
-use graphferry_model::{Error, Result};
+use graphferry_model::Result;
 
 use self::log::Log;
 use crate::draft::{Csv, Draft, Hooks, Input, NewManner};
@@ -87,7 +87,7 @@ fn hooks(manager: Block, key: &str) -> Result<Hooks> {
 
 fn element(block: Block, is_tag: bool) -> Result<Element> {
     let id = |key| Id::read(block.need(key, Block::block)?, 0);
-    let rank = || block.block("rank")?.map(|rank| Ok::<_, Error>(values::own_index(rank)?.unwrap_or(0))).transpose();
+    let rank = || block.block("rank")?.map(|rank| rank.need("index", |rank, _| values::own_index(rank))).transpose();
     let shape = if is_tag {
         Shape::Tag(id("id")?)
     } else {
@@ -99,7 +99,7 @@ fn element(block: Block, is_tag: bool) -> Result<Element> {
         _ => Action::Insert,
     };
     let property = |(_, property): (_, Block)| {
-        let help = "add `index: 0` if it is in the first column, which nebula-importer would read";
+        let help = "add the number of its column; nebula-importer reads column 0 in its place";
         let unnumbered = || property.refuse("index", "this property has no `index`", help);
         Property::read(property, || if action == Action::Delete { Ok(0) } else { unnumbered() })
     };

@@ -224,7 +224,12 @@ impl Element {
         self.map_action(&mut mapping);
         let mut properties = Properties::default();
         for property in self.properties.iter().filter(|_| self.action != Action::Delete) {
-            let source = match property.sql(cells) {
+            let mut sql = property.sql(cells);
+            if matches!(self.action, Action::Signed { .. }) {
+                // A delete is not rejected for a value that it has no use for.
+                sql = format!("CASE WHEN {SIGN} = '+' THEN {sql} END");
+            }
+            let source = match sql {
                 sql if sql == column(property.index) => sql,
                 sql => computed(&mut mapping, &format!("new_{}", property.name), sql),
             };

@@ -15,23 +15,35 @@ const MOCKED: &str = "CREATE SPACE graphName(vid_type=int); USE graphName; \
 /// Each `basic.string.insert.v3.yaml` gives a property no index, so the tool stores the id in it. Series add the index.
 const UNNUMBERED: &str = "type: \"STRING\"\n    - name: Person";
 
-/// Jobs that run one after another, the space that they fill, and how many tags and edges it has after each.
-type Series = (&'static str, &'static [(&'static str, usize)], &'static str);
+/// Jobs of a folder that run one after another.
+struct Series {
+    folder: &'static str,
+    /// Each with the number of tags and edges that the space then has.
+    jobs: &'static [(&'static str, usize)],
+    space: &'static str,
+}
+
+const fn series(folder: &'static str, jobs: &'static [(&'static str, usize)], space: &'static str) -> Series {
+    Series { folder, jobs, space }
+}
+
+/// It was written for a mock, and gives two edges the id `a` in a space of numbers.
+const WITH_REJECTS: &str = "v4/pkg/cmd/testdata/nebula-importer.v3.yaml";
 
 const INT: &[(&str, usize)] =
-    &[("basic.int.insert.v3.yaml", 0), ("basic.int.update.v3.yaml", 0), ("basic.int.delete.v3.yaml", 0)];
+    &[("basic.int.insert.v3.yaml", 33), ("basic.int.update.v3.yaml", 33), ("basic.int.delete.v3.yaml", 27)];
 const STRING: &[(&str, usize)] =
-    &[("basic.string.insert.v3.yaml", 0), ("basic.string.update.v3.yaml", 0), ("basic.string.delete.v3.yaml", 0)];
+    &[("basic.string.insert.v3.yaml", 33), ("basic.string.update.v3.yaml", 33), ("basic.string.delete.v3.yaml", 27)];
 const WITH_DATA: &[Series] = &[
-    ("v4/examples/basic", INT, "basic_int_examples"),
-    ("v4/examples/basic", STRING, "basic_string_examples"),
-    ("v4/integration-testing/testdata/basic", INT, "basic_int_tests"),
-    ("v4/integration-testing/testdata/basic", STRING, "basic_string_tests"),
-    ("v4/integration-testing/testdata/cases-int", &[("cases.int.v3.yaml", 0)], "tests_cases_string"),
-    ("v4/integration-testing/testdata/cases-string", &[("cases.string.v3.yaml", 0)], "tests_cases_string"),
-    ("v4/pkg/cmd/testdata", &[("nebula-importer.v3.yaml", 0)], "graphName"),
-    ("v3.4.0/examples/v1", &[("example.yaml", 0)], "importer_test_v1"),
-    ("v3.4.0/examples/v2", &[("example.yaml", 0)], "importer_test_v2"),
+    series("v4/examples/basic", INT, "basic_int_examples"),
+    series("v4/examples/basic", STRING, "basic_string_examples"),
+    series("v4/integration-testing/testdata/basic", INT, "basic_int_tests"),
+    series("v4/integration-testing/testdata/basic", STRING, "basic_string_tests"),
+    series("v4/integration-testing/testdata/cases-int", &[("cases.int.v3.yaml", 14)], "tests_cases_string"),
+    series("v4/integration-testing/testdata/cases-string", &[("cases.string.v3.yaml", 124)], "tests_cases_string"),
+    series("v4/pkg/cmd/testdata", &[("nebula-importer.v3.yaml", 4)], "graphName"),
+    series("v3.4.0/examples/v1", &[("example.yaml", 44)], "importer_test_v1"),
+    series("v3.4.0/examples/v2", &[("example.yaml", 138)], "importer_test_v2"),
 ];
 
 /// These plan, once the files that they name exist.
@@ -90,7 +102,7 @@ pub fn point(site: &Site, corpus: &Corpus, job: &str, more: &[(&str, &str)]) {
 }
 
 /// The graph after each job of a series.
-fn graphs((folder, jobs, space): &Series, run: impl Fn(&Site, &str)) -> Option<Vec<Vec<String>>> {
+fn graphs(Series { folder, jobs, space }: &Series, run: impl Fn(&Site, &str)) -> Option<Vec<Vec<String>>> {
     let (site, corpus) = site()?;
     let after = |(job, _): &(&str, usize)| {
         let job = format!("{folder}/{job}");
@@ -102,14 +114,15 @@ fn graphs((folder, jobs, space): &Series, run: impl Fn(&Site, &str)) -> Option<V
 }
 
 fn as_the_tool(site: &Site, job: &str) {
-    site.run(&format!("nebula-importer --config {job}")).exits(0);
+    site.run(&format!("nebula-importer --config {job}")).exits((job == WITH_REJECTS).into());
 }
 
 #[test]
 fn every_job_is_accounted_for() {
     let Some((_site, corpus)) = site() else { return };
-    let loaded =
-        WITH_DATA.iter().flat_map(|(folder, jobs, _)| jobs.iter().map(move |(job, _)| format!("{folder}/{job}")));
+    let loaded = WITH_DATA
+        .iter()
+        .flat_map(|Series { folder, jobs, .. }| jobs.iter().map(move |(job, _)| format!("{folder}/{job}")));
     let others = WITHOUT_DATA.iter().chain(BROKEN.iter().map(|(job, _)| job)).map(ToString::to_string);
     let listed: BTreeSet<_> = loaded.chain(others).chain(stores::EXAMPLES.map(stores::job)).collect();
     assert_eq!(corpus.files(&[".yaml", ".json"]), Vec::from_iter(listed));
@@ -119,13 +132,14 @@ fn every_job_is_accounted_for() {
 fn jobs_with_data_run_and_so_do_their_conversions() {
     for series in WITH_DATA {
         let Some(direct) = graphs(series, as_the_tool) else { return };
-        let sizes: Vec<_> = series.1.iter().map(|(job, _)| *job).zip(direct.iter().map(Vec::len)).collect();
-        println!("{sizes:?}"); // SIZES
+        let sizes: Vec<_> = series.jobs.iter().map(|(job, _)| *job).zip(direct.iter().map(Vec::len)).collect();
+        assert_eq!(sizes, series.jobs);
         let converted = graphs(series, |site, job| {
             site.write("native.yaml", &site.run(&format!("convert {job}")).exits(0).out);
-            Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(0);
+            let code = if job == WITH_REJECTS { 3 } else { 0 };
+            Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(code);
         });
-        assert_eq!(converted, Some(direct), "{}", series.0);
+        assert_eq!(converted, Some(direct), "{}", series.folder);
     }
 }
 
@@ -154,21 +168,37 @@ fn broken_jobs_are_refused() {
     }
 }
 
+/// Among rows for one element the tool's winner is random, so it gets one source at a time and one connection.
+fn by_the_tool(site: &Site, job: &str, tool: &str) {
+    // The examples are newer than 4.1.0, which knows no comments.
+    let people = site.path(job).with_file_name("person.csv");
+    if let Ok(text) = fs::read_to_string(&people) {
+        fs::write(people, text.replace("# I'm comment\n", "")).unwrap();
+    }
+    const SOURCE: &str = "\n  - path:";
+    let text = site.read(job).replace("concurrency: 2", "concurrency: 1");
+    let (head, sources) = text.split_once(SOURCE).unwrap();
+    let without_hooks = head.replace("hooks:", "unknown:").replace("postStart:", "unknown:");
+    for (number, source) in sources.split(SOURCE).enumerate() {
+        site.write(job, &format!("{}{SOURCE}{source}", if number == 0 { head } else { &without_hooks }));
+        let outcome = Outcome::of(&mut site.command(tool, &format!("--config {job}")));
+        assert!(outcome.code == 0 || job == WITH_REJECTS, "{source}\n{}{}", outcome.out, outcome.err);
+    }
+}
+
+/// The edges whose target has a leading zero: the source, the target in octal and in decimal, and the grade.
+const OCTAL: [(i64, i64, i64, u8); 6] = [
+    (-514, -0o2102, -2102, 6),
+    (0, 0o47, 47, 4),
+    (512, 0o5102, 5102, 3),
+    (512, 0o7101, 7101, 5),
+    (513, 0o102, 102, 3),
+    (514, 0o2102, 2102, 3),
+];
+
 /// What the tool alone stores, and what graphferry alone does.
 fn differences(series: &Series, tool: &str) -> Option<Vec<String>> {
-    let ours = graphs(series, as_the_tool)?;
-    let theirs = graphs(series, |site, job| {
-        // The examples are newer than 4.1.0, which knows no comments.
-        if let Ok(people) = fs::read_to_string(site.path(job).with_file_name("person.csv")) {
-            fs::write(site.path(job).with_file_name("person.csv"), people.replace("# I'm comment\n", "")).unwrap();
-        }
-        let outcome = Outcome::of(&mut site.command(tool, &format!("--config {job}")));
-        println!(
-            "TOOL {job} {} {}",
-            outcome.code,
-            outcome.out.lines().filter(|l| l.contains("rror")).map(|l| format!("\n    {l:.600}")).collect::<String>()
-        );
-    })?;
+    let (ours, theirs) = (graphs(series, as_the_tool)?, graphs(series, |site, job| by_the_tool(site, job, tool))?);
     let only = |side, own: &[String], other: &[String]| -> Vec<_> {
         own.iter().filter(|line| !other.contains(line)).map(|line| format!("{side}: {line}")).collect()
     };
@@ -183,9 +213,12 @@ fn the_tool_leaves_the_same_graphs() {
             graphferry_testkit::skip(&format!("{variable} does not name nebula-importer"));
             continue;
         };
-        for series in WITH_DATA.iter().filter(|(folder, ..)| folder.starts_with(version)) {
+        for series in WITH_DATA.iter().filter(|series| series.folder.starts_with(version)) {
             let Some(differences) = differences(series, &tool) else { return };
-            println!("{} {}", series.0, differences.join("\n"));
+            let octal = OCTAL.iter().filter(|_| series.folder.ends_with("v1"));
+            let theirs = octal.clone().map(|(from, to, _, grade)| format!("tool: choose {from}>{to}@0 [{grade}]"));
+            let ours = octal.map(|(from, _, to, grade)| format!("ours: choose {from}>{to}@0 [{grade}]"));
+            assert_eq!(differences, Vec::from_iter(theirs.chain(ours)), "{}", series.folder);
         }
     }
 }

@@ -4,7 +4,8 @@ use crate::{Site, serve};
 
 const HEAD: &str =
     "version: v2\nlogPath: log/a.log\nclientSettings:\n  space: $SPACE\n  connection: {address: 'ADDRESS'}\n";
-const TAGS: &str = "CREATE TAG a(n int, s string); CREATE TAG b(s string); CREATE TAG other(); CREATE EDGE e(n int)";
+const TAGS: &str =
+    "CREATE TAG a(n int, s string); CREATE TAG b(s string NOT NULL); CREATE TAG other(); CREATE EDGE e(n int)";
 
 fn site(ids: &str, files: &str) -> Site {
     let site = Site::with_schema(ids, TAGS);

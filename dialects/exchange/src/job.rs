@@ -15,6 +15,8 @@ use crate::source::{Sources, all_files};
 use crate::spark::Spark;
 use crate::target::Target;
 
+const MAX_ENTRIES: usize = 2000;
+
 pub fn translate(document: &Document, request: &Request) -> Result<Translation> {
     let (root, flags) = (document.root()?, request.flags);
     let nebula = root.need("nebula", Block::block)?;
@@ -64,6 +66,9 @@ pub fn translate(document: &Document, request: &Request) -> Result<Translation> 
 fn entries(root: Block, sources: &mut Sources) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for (key, role) in [("tags", Role::Vertices), ("edges", Role::Edges)] {
+        if entries.len() + root.items(key).len() > MAX_ENTRIES {
+            return root.refuse(key, format!("the job has more than {MAX_ENTRIES} entries"), "split it");
+        }
         for block in root.blocks(key)? {
             entries.push(Entry::new(block, role, sources)?);
         }

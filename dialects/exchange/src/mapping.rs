@@ -9,6 +9,8 @@ use graphferry_model::{IdRule, Mode, Place, Result, Role, Type};
 use crate::source::{Reading, Sources};
 use crate::{at, is_on};
 
+const MAX_FIELDS: usize = 2000;
+const MAX_UDF_BYTES: usize = 16 << 10;
 const RANK: &str = "~ranking";
 
 /// A tag or an edge type, and one source of its rows.
@@ -50,8 +52,11 @@ impl<'a> Scope<'a> {
 
     fn join(&mut self, udf: Block<'a>) -> Result<()> {
         udf.need("oldColNames", |udf, key| Ok(udf.items(key).first()))?;
-        let parts: Vec<_> = udf.texts("oldColNames")?.into_iter().map(|name| self.text(name)).collect();
+        let parts: Vec<_> = names(udf, "oldColNames")?.into_iter().map(|name| self.text(name)).collect();
         let joined = format!("concat_ws({}, {})", sql::text(udf.need("separator", Block::text)?), parts.join(", "));
+        if joined.len() > MAX_UDF_BYTES {
+            return udf.refuse("oldColNames", "this `udf` is too long", "join fewer columns");
+        }
         self.joined.insert(udf.need("newColName", Block::text)?, joined);
         Ok(())
     }
@@ -179,11 +184,18 @@ fn mode(entry: Block, role: Role, is_sst: bool) -> Result<(Mode, Option<(&'stati
 /// Each property, and its column.
 fn fields<'a>(entry: Block<'a>) -> Result<Vec<(&'a str, &'a str)>> {
     entry.need("fields", |entry, key| Ok(entry.node(key)))?;
-    let fields = entry.texts("fields")?;
+    let fields = names(entry, "fields")?;
     let properties = if entry.node("nebula.fields").is_some() { entry.texts("nebula.fields")? } else { fields.clone() };
     if properties.len() != fields.len() {
         let message = format!("`nebula.fields` has {} names, and `fields` has {}", properties.len(), fields.len());
         return entry.refuse("nebula.fields", message, "give one for each, with commas between");
     }
     Ok(properties.into_iter().zip(fields).collect())
+}
+
+fn names<'a>(block: Block<'a>, key: &str) -> Result<Vec<&'a str>> {
+    if block.items(key).len() > MAX_FIELDS {
+        return block.refuse(key, format!("`{key}` has more than {MAX_FIELDS} names"), "split the label");
+    }
+    block.texts(key)
 }

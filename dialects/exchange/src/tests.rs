@@ -83,6 +83,7 @@ fn each_source_becomes_an_endpoint() {
 #[test]
 fn what_cannot_be_honoured_is_refused_at_its_line() {
     for (keys, expected) in [
+        (&*format!("fields: [{}]", "a,".repeat(2001)), "more than 2000 names"),
         ("type.source: hbase", "no connector for hbase"),
         ("type.source: cvs", "unknown value of `type.source`"),
         ("type.source: mine, configResolver: a.B", "plug-in class"),

@@ -371,3 +371,25 @@ impl Target for Items {
 }
 
 graphferry_testkit::suite!(crate::BINARY, Hive::new().map(Items); an_export_killed_in_mid_scan_gives_each_element_once);
+
+#[test]
+fn a_job_of_nebula_exchange_reads_it_in_sparks_sql() {
+    let Some(hive) = Hive::new() else { return };
+    let nebula = graphferry_testkit::servers::Nebula::lease();
+    nebula.create("FIXED_STRING(8)", "CREATE EDGE route(half double)");
+    let (user, password) = nebula.credentials();
+    let job = json!({
+        "nebula": {"address": {"graph": [nebula.address()]}, "user": user, "pswd": password, "space": nebula.space()},
+        "edges": [{
+            "name": "route", "type": {"source": "hive", "sink": "client"}, "source": "src", "target": "dst", "fields": ["half"],
+            "exec": r#"select `src`, dst, miles / 2 as half from air.route where src = "A7""#,
+        }],
+    });
+    hive.case.write("job.conf", job.to_string());
+    let metastore = format!("spark.hadoop.hive.metastore.uris=thrift://{}", hive.hosts);
+    hive.case
+        .command(&["spark-submit", "--conf", &metastore, "exchange.jar", "-c", "job.conf", "-h"])
+        .finished(1, 0, 0);
+    let edge = nebula.edges("route").remove(0);
+    assert_eq!(json!([edge.from, edge.to, edge.properties]), json!(["A7", "A8", {"half": 3.5}]));
+}

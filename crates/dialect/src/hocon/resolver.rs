@@ -25,7 +25,7 @@ struct Resolver<'a> {
 pub fn resolve(root: Rc<Raw>, flavour: Flavour, environment: &dyn Fn(&str) -> Option<String>) -> Result<Node> {
     let mut resolver = Resolver { root: root.clone(), flavour, environment, chain: 0, weight: 0 };
     let root = resolver.merge(std::slice::from_ref(&root))?.unwrap_or(root);
-    resolver.node(&root, 0)
+    resolver.node(&root, 0, 0)
 }
 
 fn fields(value: &Raw) -> &[Field] {
@@ -207,9 +207,10 @@ impl Resolver<'_> {
         })
     }
 
-    /// A merged value as a tree.
-    fn node(&mut self, value: &Raw, depth: usize) -> Result<Node> {
+    /// A merged value as a tree. The keys that lead to it take `path` bytes, which count, since readers join them.
+    fn node(&mut self, value: &Raw, depth: usize, path: usize) -> Result<Node> {
         let at = value.at;
+        self.spend(path, at)?;
         check_depth(depth, at)?;
         let value = match &value.form {
             Form::Text { text, plain } => {
@@ -220,10 +221,13 @@ impl Resolver<'_> {
                 self.spend(text.len(), at)?;
                 Value::Text { text, plain: *plain }
             }
-            Form::List(items) => Value::List(items.iter().map(|it| self.node(it, depth + 1)).collect::<Result<_>>()?),
+            Form::List(items) => {
+                Value::List(items.iter().map(|it| self.node(it, depth + 1, path)).collect::<Result<_>>()?)
+            }
             _ => {
                 let entry = |it: &Field| {
-                    Ok(Entry { key: it.key.to_string(), at: it.at, node: self.node(&it.value, depth + 1)? })
+                    let node = self.node(&it.value, depth + 1, path + it.key.len())?;
+                    Ok(Entry { key: it.key.to_string(), at: it.at, node })
                 };
                 Value::Map(fields(value).iter().map(entry).collect::<Result<_>>()?)
             }

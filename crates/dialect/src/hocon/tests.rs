@@ -107,6 +107,8 @@ fn refuses_absurd_files() {
         let lines = (0..60).map(|n| format!("a{} = {}\n", n + 1, next.replace('@', &format!("a{n}"))));
         assert!(refusal(&format!("a0 = abc\n{}", lines.collect::<String>())).contains("too large"));
     }
+    let keys: String = (0..1000).map(|n| format!("a{n} = 1\n")).collect();
+    assert!(refusal(&format!("{} {{ {keys} }}", "k".repeat(100_000))).contains("too large"));
     let chain: String = (0..5000).map(|n| format!("a{n} = ${{a{}}}\n", n + 1)).collect();
     assert!(refusal(&chain).contains("too large"));
 }

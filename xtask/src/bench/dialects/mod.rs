@@ -1,6 +1,6 @@
 //! The same data through a native job and through another tool's job file, which should take the same time.
 
-mod importer;
+mod nebula;
 
 use anyhow::{Result, ensure};
 
@@ -11,9 +11,9 @@ type Run = fn(&Bench) -> Result<()>;
 
 #[rustfmt::skip]
 const TOOLS: &[(&str, Run)] = &[
-    ("nebula-importer", importer::run),
+    ("nebula-importer", nebula::importer),
 
-    // exchange
+    ("nebula-exchange", nebula::exchange),
 
     // loader
 

@@ -195,7 +195,7 @@ impl Consumer for Reader {
                 Some(Err(cause)) => return Err(self.client.context().error_of(&format!("read {partition}"), &cause)),
             }
         }
-        Ok(Progress { next: held.next, is_caught_up: held.is_caught_up, lag: held.is_caught_up.then_some(0) })
+        Ok(Progress { next: held.next, is_caught_up: held.is_caught_up })
     }
 
     fn commit(&mut self, places: &Places) -> Result<()> {

@@ -42,6 +42,12 @@ pub trait Broker: Send + Sync {
     /// A position in each of the partitions.
     fn find(&self, partitions: &[Partition], at: At) -> Result<Places>;
 
+    /// About how many messages follow these positions. A broker that has ledgers must count them its own way.
+    fn behind(&self, places: &Places) -> Result<u64> {
+        let ends = self.find(&places.keys().cloned().collect::<Vec<_>>(), At::Latest)?;
+        Ok(places.iter().filter_map(|(partition, place)| ends.get(partition)?.entry.checked_sub(place.entry)).sum())
+    }
+
     /// Whether it has dropped a message at or after `position`. At the default offset: whether it has dropped any.
     fn has_dropped(&self, partition: &Partition, position: Offset) -> Result<bool>;
 
@@ -80,8 +86,6 @@ pub struct Progress {
     pub next: Offset,
     /// As far as is known, the broker has no more committed messages. Until then other partitions are held back.
     pub is_caught_up: bool,
-    /// How many messages come after `next`, if that is known.
-    pub lag: Option<u64>,
 }
 
 /// Reads committed messages, each partition in order and at its own pace. After an error it is dropped, which leaves

@@ -38,6 +38,7 @@ const SCHEMES: &[(&[&str], Connector)] = &[
     (&["hive"], of(graphferry_hive::source, no_sink)),
     (&["maxcompute"], of(graphferry_maxcompute::source, no_sink)),
     (&["kafka"], of(graphferry_kafka::source, graphferry_kafka::sink)),
+    (&["pulsar"], of(graphferry_pulsar::source, graphferry_pulsar::sink)),
     (&["generate"], of(graphferry_generate::source, no_sink)),
     (&["console"], of(no_source, graphferry_console::console)),
     (&["check"], of(no_source, graphferry_console::check)),

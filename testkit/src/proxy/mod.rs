@@ -14,7 +14,7 @@ pub mod grpc;
 pub(crate) mod http;
 pub mod sql;
 mod thrift;
-pub(crate) mod tls;
+pub mod tls;
 mod websocket;
 
 use std::io::{self, BufRead, BufReader, Read, Write};

@@ -11,20 +11,32 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 use tempfile::NamedTempFile;
 
+/// An authority, and a certificate of it for this machine.
 pub struct Tls {
+    /// The authority's certificate.
     pub ca_file: NamedTempFile,
-    pub config: Arc<ServerConfig>,
+    pub(crate) config: Arc<ServerConfig>,
     /// The certificate and its key, for a server that is another program.
     pub server_pem: String,
 }
 
 impl Tls {
+    /// Makes both anew.
     pub fn generate() -> Result<Self> {
         Self::with_clients(false)
     }
 
     /// If `certified`, a client must show a certificate of the same authority, such as the server's own.
     pub fn with_clients(certified: bool) -> Result<Self> {
+        Self::for_key(KeyPair::generate()?, certified)
+    }
+
+    /// For a server that reads only RSA keys.
+    pub fn generate_rsa() -> Result<Self> {
+        Self::for_key(KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?, false)
+    }
+
+    fn for_key(key: KeyPair, certified: bool) -> Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "graphferry test authority");
@@ -32,7 +44,6 @@ impl Tls {
         let ca_file = NamedTempFile::with_suffix(".pem")?;
         std::fs::write(&ca_file, authority.pem())?;
 
-        let key = KeyPair::generate()?;
         let names = ["localhost".to_owned(), "127.0.0.1".to_owned()];
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let server_pem = certificate.pem() + &key.serialize_pem();
@@ -50,7 +61,7 @@ impl Tls {
         Ok(Self { ca_file, config: Arc::new(config), server_pem })
     }
 
-    pub fn accept(&self, client: TcpStream) -> io::Result<StreamOwned<ServerConnection, TcpStream>> {
+    pub(crate) fn accept(&self, client: TcpStream) -> io::Result<StreamOwned<ServerConnection, TcpStream>> {
         Ok(StreamOwned::new(ServerConnection::new(self.config.clone()).map_err(io::Error::other)?, client))
     }
 }

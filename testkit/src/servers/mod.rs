@@ -20,6 +20,7 @@ mod lease;
 mod nebula;
 mod neo4j;
 mod process;
+mod pulsar;
 mod stores;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -37,6 +38,7 @@ pub use lease::Lease;
 pub use nebula::Nebula;
 pub use neo4j::{Driver, Neo4j};
 pub use process::{Recipe, Server};
+pub use pulsar::{Pulsar, PulsarProducer};
 pub use stores::{Ftp, Hdfs, S3, SecureHdfs, Sftp};
 
 /// A loopback port that nothing listens on, and that this process has not been given before.

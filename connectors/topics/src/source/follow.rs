@@ -126,11 +126,13 @@ impl<'a> Follow<'a> {
         if let Err(error) = lanes.fill_by_time(&mut **consumer, until, &mut self.lot) {
             // The next reader passes over what the broker has dropped meanwhile.
             let may_skip = topics.settings.skip_dropped && error.kind == ErrorKind::Failed;
+            // Pulsar can also move a group over messages that it still has.
+            if may_skip && topics.group.is_some() && topics.broker.has_ledgers() {
+                notes.push(format!("{error}; going on from the group's position"));
+                return Err(Topics::passing(error));
+            }
             let skips = may_skip && !finder.keep_up(&mut from_cursor(&lanes.cursor())?)?.is_empty();
             return Err(if skips { Topics::passing(error) } else { error });
-        }
-        if topics.broker.has_ledgers() {
-            topics.status.lock().lag = lanes.lag();
         }
         Ok(true)
     }

@@ -145,11 +145,6 @@ impl Lanes {
         to_cursor(self.0.iter().map(|lane| (&lane.partition, &lane.position)))
     }
 
-    /// How many messages are yet to be handed on, if the consumer knows.
-    pub fn lag(&self) -> Option<u64> {
-        self.0.iter().map(|lane| Some(lane.progress.lag? + (lane.buffer.len() - lane.head) as u64)).sum()
-    }
-
     /// Adds the oldest messages that have arrived, up to the first at or after the time `until`.
     pub fn fill_by_time(&mut self, consumer: &mut dyn Consumer, until: Option<i64>, lot: &mut Lot) -> Result<()> {
         let bytes = (4 * LOT_BYTES / self.0.len().max(1)).min(LOT_BYTES / 8);

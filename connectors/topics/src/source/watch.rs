@@ -8,7 +8,7 @@ use graphferry_model::Result;
 use parking_lot::Mutex;
 
 use super::places::Subscription;
-use crate::{At, Broker, Partition, Places};
+use crate::{Broker, Partition, Places};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PERIODS_PER_LISTING: u64 = 5;
@@ -60,9 +60,8 @@ impl Watch {
 }
 
 fn measure_lag(broker: &dyn Broker, status: &Mutex<Status>) -> Result<()> {
-    let Some(places) = status.lock().acknowledged.clone().filter(|_| !broker.has_ledgers()) else { return Ok(()) };
-    let ends = broker.find(&places.keys().cloned().collect::<Vec<_>>(), At::Latest)?;
-    let behind = places.iter().filter_map(|(partition, place)| ends.get(partition)?.entry.checked_sub(place.entry));
-    status.lock().lag = Some(behind.sum());
+    let Some(places) = status.lock().acknowledged.clone() else { return Ok(()) };
+    let behind = broker.behind(&places)?;
+    status.lock().lag = Some(behind);
     Ok(())
 }

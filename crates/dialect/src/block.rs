@@ -177,3 +177,37 @@ fn text<'a>(key: &str, node: &'a Node) -> Result<&'a str> {
         _ => Err(node.at.mark(Error::usage(format!("`{key}` takes a single value here")))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn document(text: &str) -> Document {
+        Document::new(Node::parse(text).unwrap())
+    }
+
+    #[test]
+    fn keys_that_nobody_read_are_listed_once() {
+        let document = document("a.b: 1\nc: {d.e: 2, f: 3}\nall: {g: [{h: 4}]}\nlist: [&x {i: 5, j: 6}, *x, *x]\nk:");
+        let root = document.root().unwrap();
+        assert_eq!((root.number("a.b"), root.text("c.d.e"), root.text("k")), (Ok(Some(1)), Ok(Some("2")), Ok(None)));
+        root.whole("all");
+        let items = root.blocks("list").unwrap();
+        assert!(items.iter().all(|item| item.node("i").is_some()) && items[0].node("j").is_some());
+        assert_eq!(document.unread(), ["c.f", "list.j"]);
+    }
+
+    #[test]
+    fn errors_name_the_place() {
+        let document = document("port: hush\nnmae: a\nlist: [1]\nmode: Isnert");
+        let root = document.root().unwrap();
+        assert_eq!(
+            root.number::<u16>("port").unwrap_err().to_string(),
+            ":1:7: `port` is no number, or is out of range"
+        );
+        assert!(root.need("name", Block::text).unwrap_err().help.unwrap().contains("`nmae`"));
+        assert_eq!(root.text("list").unwrap_err().to_string(), ":3:7: `list` takes a single value here");
+        assert!(root.block("port").is_err());
+        assert_eq!(root.word("mode", &["insert", "delete"]).unwrap_err().help.unwrap(), "did you mean `insert`?");
+    }
+}

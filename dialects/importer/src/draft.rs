@@ -5,11 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use graphferry_dialect::{Block, Manner, Translation};
+use graphferry_job::tree::MAX_WEIGHT;
 use graphferry_job::{Dangling, Endpoint, Job, Mapping, Phase, Settings};
-use graphferry_model::{Place, Result};
+use graphferry_model::{Error, Place, Result};
 
 use crate::element::{Action, Cells, Element, Shape};
-use crate::values;
+use crate::values::{self, MAX_ITEMS};
 
 /// A job, in either format.
 pub struct Draft {
@@ -74,7 +75,7 @@ impl Csv {
             ("limit", self.limit.map(|limit| limit.to_string())),
         ];
         // A label makes one table of all the files of a pattern.
-        let name = endpoint.url.rsplit('/').next().unwrap_or_default().to_owned();
+        let name = endpoint.url.rsplit(['/', '@']).next().unwrap_or_default().to_owned();
         let given = options.into_iter().filter_map(|(option, value)| Some((option, value?)));
         given.fold(endpoint.with("label", name), |endpoint, (option, value)| endpoint.with(option, value))
     }
@@ -154,7 +155,7 @@ impl Phases {
 pub type NewManner = Box<dyn FnOnce(Vec<Vec<String>>) -> Box<dyn Manner>>;
 
 impl Draft {
-    pub fn finish(mut self, folder: &Path, ignored: Vec<String>, manner: NewManner) -> Translation {
+    pub fn finish(mut self, folder: &Path, ignored: Vec<String>, manner: NewManner) -> Result<Translation> {
         if self.before.drop_last_pause() {
             self.notes.push("the load starts once the servers know the schema, not after the job's wait".to_owned());
         }
@@ -165,12 +166,20 @@ impl Draft {
         let mut phases = Phases { target: self.target, all: Vec::new(), places: Vec::new(), actions: HashMap::new() };
         phases.begin();
         phases.all[0].before = phases.statements("before", self.before);
-        let mut paths = Vec::new();
+        let (mut paths, mut count, mut weight) = (Vec::new(), 0, 0);
         for Input { endpoint, place, csv, elements } in &self.inputs {
             let mut cells = Cells::default();
             let mappings: Vec<_> =
                 elements.iter().map(|it| it.mapping(ranked.contains(&it.name), &mut cells)).collect();
-            let source = Some(csv.describe(endpoint.clone(), &cells));
+            let source = csv.describe(endpoint.clone(), &cells);
+            // Each mapping gets a copy of its source.
+            count += elements.len();
+            weight += elements.len() * source.options.values().chain([&source.url]).map(String::len).sum::<usize>();
+            if count > MAX_ITEMS || weight > MAX_WEIGHT {
+                let message = format!("the job has more than {MAX_ITEMS} tags and edges, or sources of too much text");
+                return Err(Error { place: Some(place.clone()), ..Error::usage(message).help("split it") });
+            }
+            let source = Some(source);
             let add = |(element, mapping)| phases.add(element, Mapping { source: source.clone(), ..mapping }, place);
             paths.push(elements.iter().zip(mappings).map(add).collect());
         }
@@ -179,13 +188,7 @@ impl Draft {
 
         let settings = Settings { dangling: Some(Dangling::Allow), ..Settings::default() };
         let job = Job { base_dir: folder.to_owned(), file: None, phases: phases.all, settings };
-        Translation {
-            job,
-            places: phases.places,
-            ignored,
-            notes: self.notes,
-            only_checks: false,
-            manner: manner(paths),
-        }
+        let (places, notes) = (phases.places, self.notes);
+        Ok(Translation { job, places, ignored, notes, only_checks: false, manner: manner(paths) })
     }
 }

@@ -16,6 +16,9 @@ pub const TYPES: &[&str] = &[
     "geography", "geography(point)", "geography(linestring)", "geography(polygon)",
 ];
 
+const MAX_ID_PARTS: usize = 100;
+const MAX_ID_TEXT: usize = 1024;
+
 /// The name of the column of `+` and `-`, which has no index.
 const SIGN: &str = "sign";
 
@@ -120,12 +123,18 @@ impl Cells {
 
 impl Id {
     /// The keys that both formats have. `index` is the column of an id that names none.
-    pub fn read(block: Block, index: usize) -> Result<Self> {
+    pub fn read(block: Block, index: usize, prefix: &str) -> Result<Self> {
         let is_hashed = values::word(block, "function")?.is_some() && block.word("function", &["hash"])?.is_some();
+        let parts: Vec<_> = block.items("concatItems").iter().map(Part::read).collect::<Result<_>>()?;
+        let length = |part: &Part| if let Part::Constant(text) = part { text.len() } else { 0 };
+        if parts.len() > MAX_ID_PARTS || prefix.len() + parts.iter().map(length).sum::<usize>() > MAX_ID_TEXT {
+            let message = format!("this id has more than {MAX_ID_PARTS} parts or {MAX_ID_TEXT} bytes of fixed text");
+            return block.refuse("concatItems", message, "shorten it");
+        }
         Ok(Self {
             index: values::own_index(block)?.unwrap_or(index),
-            parts: block.items("concatItems").iter().map(Part::read).collect::<Result<_>>()?,
-            prefix: String::new(),
+            parts,
+            prefix: prefix.to_owned(),
             is_int: block.word("type", &["string", "int"])? == Some("int"),
             is_hashed,
         })

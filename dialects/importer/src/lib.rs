@@ -1,12 +1,14 @@
 //! The job files of nebula-importer: the format of version 4, and the older one with `clientSettings`.
 //!
 //! `v4` and `v3` each read their format into a `Draft`, which is a list of files with the `Element`s that each row
-//! becomes. The draft turns into the native job. Each format has its own `log`.
+//! becomes. The draft turns into the native job. Each format has its own `log`. Only `v3::data` reads data files.
 
 mod draft;
 mod element;
 mod endpoints;
 mod output;
+#[cfg(test)]
+mod tests;
 mod v3;
 mod v4;
 mod values;
@@ -69,7 +71,7 @@ impl Dialect for Importer {
             Some(_) => v3::read(root, folder)?,
             None => v4::read(root, folder, request.environment)?,
         };
-        Ok(draft.finish(folder, document.unread(), manner))
+        draft.finish(folder, document.unread(), manner)
     }
 
     fn refusal_code(&self, file: Option<&JobFile>, error: &Error) -> u8 {

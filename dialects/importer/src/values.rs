@@ -7,7 +7,9 @@ use graphferry_job::tree::{Node, Value};
 use graphferry_model::Result;
 
 /// The highest index of a column.
-pub const MAX_INDEX: usize = 99_999;
+pub const MAX_INDEX: usize = 9_999;
+/// The most items of a list, and the most tags and edges of a job.
+pub const MAX_ITEMS: usize = 10_000;
 
 /// Whether YAML takes it for null.
 pub fn is_null(node: &Node) -> bool {
@@ -65,6 +67,9 @@ pub fn own_index(block: Block) -> Result<Option<usize>> {
 
 /// The blocks of a list, each with its place among the items. Empty items are passed over.
 pub fn numbered<'a>(block: Block<'a>, key: &str) -> Result<Vec<(usize, Block<'a>)>> {
+    if block.items(key).len() > MAX_ITEMS {
+        return block.refuse(key, format!("this list has more than {MAX_ITEMS} items"), "split the job");
+    }
     let items = block.items(key).iter().enumerate().filter(|(_, node)| !is_null(node));
     items.map(|(number, node)| Ok((number, block.of(node)?))).collect()
 }

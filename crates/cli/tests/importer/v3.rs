@@ -90,8 +90,16 @@ fn failed_rows_are_saved_as_they_were_written() {
     outcome.says("Total 5 lines fail to insert");
     assert_eq!(site.read("bad/v.csv"), format!("\r\n{header}{}\n", bad.concat()));
 
-    site.write("v.csv", header);
-    site.import().exits(0);
+    let (job, url) = (site.read("job.yaml"), serve("web.csv", format!("{header}1|1||s\n{}", bad[1])));
+    site.write("job.yaml", &job.replace("v.csv", &format!("'{url}'")));
+    site.import().exits(201);
+    assert_eq!(site.read("bad/web.csv"), format!("{header}{}", bad[1]));
+
+    site.write("job.yaml", &job);
+    for nothing in ["", header] {
+        site.write("v.csv", nothing);
+        site.import().exits(0);
+    }
     assert_eq!(site.read("bad/v.csv"), "");
     site.write("job.yaml", &site.read("job.yaml").replace("bad", "."));
     site.import().exits(1).says("is an input of this job");

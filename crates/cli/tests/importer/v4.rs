@@ -76,6 +76,7 @@ fn filters_mean_what_they_do_in_go() {
         ("int(Record[2]) / 2 == 3.5 or -float(Record[2]) * 2 + 1 == -19", "123"),
         ("int(Record[2]) % 4 in 2..2", "2"),
         (r#"Record[0] + Record[2] == "17" ? false : abs(1 - 2) > 0"#, "23"),
+        (r#"Record[3] != "" && int(Record[3]) > 1"#, "3"),
         (&long, "2"),
     ];
     let schema: String = (0..filters.len()).map(|tag| format!("CREATE TAG t{tag}();")).collect();
@@ -83,7 +84,7 @@ fn filters_mean_what_they_do_in_go() {
     let tag = |(tag, (filter, _)): (usize, &(&str, &str))| {
         format!("      - {{name: t{tag}, id: {{type: INT}}, filter: {{expr: {}}}}}\n", Value::from(*filter))
     };
-    site.write("a.csv", "1,Ann,7\n2,Zoé,10\n3,it's,7\n");
+    site.write("a.csv", "1,Ann,7,1\n2,Zoé,10,\n3,it's,7,2\n");
     let tags: String = filters.iter().enumerate().map(tag).collect();
     site.write("job.yaml", &format!("{HEAD}sources:\n  - path: a.csv\n    tags:\n{tags}"));
     site.import().exits(0).prints("Records{Finished: 3, Failed: 0,");
@@ -132,6 +133,18 @@ fn hooks_run_round_the_load_and_a_plan_runs_none() {
     site.import().exits(1);
     assert_eq!(site.graph(), [r#"person 1 ["a",2]"#]);
     site.import().exits(1).says("job.yaml:6:").prints("failed to execute");
+}
+
+#[test]
+fn a_job_can_be_only_hooks() {
+    let site = people("");
+    site.write(
+        "job.yaml",
+        &format!("{HEAD}  hooks: {{before: [{{statements: ['INSERT VERTEX person() VALUES 1:()']}}]}}\n"),
+    );
+    site.run("plan job.yaml").exits(0);
+    site.import().exits(0);
+    assert_eq!(site.graph(), ["person 1 [null,null]"]);
 }
 
 #[test]

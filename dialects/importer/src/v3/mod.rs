@@ -52,6 +52,10 @@ pub fn read(root: Block, folder: &Path) -> Result<(Draft, NewManner)> {
     for (_, file) in values::numbered(root, "files")? {
         files.extend(read_file(file, &folder, keeps_failures, &mut inputs)?);
     }
+    if inputs.is_empty() {
+        // All files are empty, which is no failure, and a native job must do something.
+        after.run(":sleep 0", root.place("files"));
+    }
     if files.is_empty() {
         return root.refuse("files", "the job has no `files`", "add some");
     }

@@ -112,7 +112,7 @@ impl Label {
 
 fn id(parent: Block, key: &str, index: usize) -> Result<Id> {
     let Some(block) = parent.block(key)? else { return Ok(Id { index, ..Id::default() }) };
-    Ok(Id { prefix: values::text(block, "prefix")?.unwrap_or_default().to_owned(), ..Id::read(block, index)? })
+    Id::read(block, index, values::text(block, "prefix")?.unwrap_or_default())
 }
 
 /// `:VID`, `:VID(type)`, `:VID(function+type)` or `:VID(function+type+prefix)`.

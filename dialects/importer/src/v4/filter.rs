@@ -9,6 +9,7 @@ use crate::element::{Filter, column};
 use crate::values::MAX_INDEX;
 
 const MAX_DEPTH: usize = 32;
+const MAX_CHAIN: usize = 120;
 const MAX_BYTES: usize = 1 << 16;
 const KNOWN: &str = "a filter can have Record[N], text, numbers, comparisons, and, or, not, in, contains, startsWith, \
                      endsWith, matches, + - * / %, ?:, len, abs, int and float";
@@ -106,7 +107,7 @@ impl Parser<'_> {
         }
         let mut left = self.operand()?;
         let mut chained = "";
-        loop {
+        for links in 0.. {
             let before = self.rest;
             let is_negated = self.take("not");
             let Some(&(operator, binding)) = OPERATORS.iter().find(|(it, binding)| *binding >= least && self.take(it))
@@ -114,6 +115,10 @@ impl Parser<'_> {
                 self.rest = before;
                 break;
             };
+            if links == MAX_CHAIN {
+                let error = Error::usage(format!("this filter has more than {MAX_CHAIN} operators in a row"));
+                return Err(error.help("write a list, as in Record[0] in [\"a\", \"b\"]"));
+            }
             let term = match operator {
                 "in" => self.membership(left)?,
                 "matches" => self.matching(left)?,
@@ -174,9 +179,8 @@ impl Parser<'_> {
     }
 
     fn number(&mut self) -> Result<Term> {
-        let before_range = self.rest.split("..").next().unwrap_or_default();
-        let word =
-            before_range.split(|character| !is_in_name(character) && character != '.').next().unwrap_or_default();
+        let word = self.rest.split(|character| !is_in_name(character) && character != '.').next().unwrap_or_default();
+        let word = word.split("..").next().unwrap_or_default();
         let digits = word.replace('_', "");
         let term = match (digits.parse::<i64>(), digits.parse::<f64>()) {
             (Ok(whole), _) => Term(Whole, whole.to_string()),

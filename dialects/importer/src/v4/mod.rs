@@ -86,7 +86,7 @@ fn hooks(manager: Block, key: &str) -> Result<Hooks> {
 }
 
 fn element(block: Block, is_tag: bool) -> Result<Element> {
-    let id = |key| Id::read(block.need(key, Block::block)?, 0);
+    let id = |key| Id::read(block.need(key, Block::block)?, 0, "");
     let rank = || block.block("rank")?.map(|rank| rank.need("index", |rank, _| values::own_index(rank))).transpose();
     let shape = if is_tag {
         Shape::Tag(id("id")?)

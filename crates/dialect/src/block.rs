@@ -190,7 +190,7 @@ mod tests {
     fn keys_that_nobody_read_are_listed_once() {
         let document = document("a.b: 1\nc: {d.e: 2, f: 3}\nall: {g: [{h: 4}]}\nlist: [&x {i: 5, j: 6}, *x, *x]\nk:");
         let root = document.root().unwrap();
-        assert_eq!((root.number("a.b"), root.text("c.d.e"), root.text("k")), (Ok(Some(1)), Ok(Some("2")), Ok(None)));
+        assert_eq!(["a.b", "c.d.e", "k"].map(|key| root.number(key).unwrap()), [Some(1), Some(2), None]);
         root.whole("all");
         let items = root.blocks("list").unwrap();
         assert!(items.iter().all(|item| item.node("i").is_some()) && items[0].node("j").is_some());

@@ -78,9 +78,8 @@ impl Inputs {
         let mut inputs = self;
         let mappings: Vec<_> = phase.mappings().collect();
         if mappings.is_empty() {
-            let source = phase.source.as_ref().ok_or_else(|| {
-                Error::usage("the job reads nothing").help("give it a `source`, or `vertices`, `edges` or `tables`")
-            })?;
+            // The phase has only statements.
+            let Some(source) = &phase.source else { return Ok(inputs) };
             let input = inputs
                 .next_input(env, source, &[], &[], &env.settings().labels)
                 .map_err(|error| error.in_job(env.job_path("source")))?;

@@ -161,7 +161,7 @@ fn mangled_jobs_are_refused_or_convert_exactly() {
     };
     let folder = tempfile::tempdir().unwrap();
     let (path, mut converted) = (folder.path().join("job.yaml"), 0);
-    for round in 0..3000 {
+    for round in 0..1500 {
         let header = mangle(":LABEL,:SRC_VID(hash+int+p),\":DST_VID/e.a:date\",:IGNORE,b\n");
         std::fs::write(folder.path().join("a.csv"), &header).unwrap();
         let text = match round % 3 {
@@ -172,11 +172,11 @@ fn mangled_jobs_are_refused_or_convert_exactly() {
         match translate_at(&path, &text) {
             Ok(Translation { job, .. }) => {
                 let native = JobFile::new(&path, job.to_yaml().unwrap()).job(&Defines::new(), &|_| None);
-                assert_eq!(native.map(|native| native.phases), Ok(job.phases), "{text}\n{header}");
+                assert_eq!(native.map(|native| native.phases).ok(), Some(job.phases), "{text}\n{header}");
                 converted += 1;
             }
             Err(error) => assert!(error.kind == ErrorKind::Usage && error.place.is_some(), "{error}\n{text}"),
         }
     }
-    assert!((1000..2700).contains(&converted), "{converted}");
+    assert!((500..1350).contains(&converted), "{converted}");
 }

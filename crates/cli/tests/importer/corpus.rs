@@ -213,6 +213,11 @@ fn the_tool_leaves_the_same_graphs() {
             graphferry_testkit::skip(&format!("{variable} does not name nebula-importer"));
             continue;
         };
+        let Some((site, corpus)) = site() else { return };
+        for (job, _) in BROKEN[2..].iter().filter(|(job, _)| job.starts_with(version)) {
+            point(&site, &corpus, job, &[]);
+            assert_ne!(Outcome::of(&mut site.command(&tool, &format!("--config {job}"))).code, 0, "{job}");
+        }
         for series in WITH_DATA.iter().filter(|series| series.folder.starts_with(version)) {
             let Some(differences) = differences(series, &tool) else { return };
             let octal = OCTAL.iter().filter(|_| series.folder.ends_with("v1"));

@@ -23,11 +23,10 @@ pub fn people(rows: &str) -> Site {
 
 #[test]
 fn cells_are_values_and_bad_rows_are_counted() {
-    let rows =
-        "1,a,010\n2,\u{1} ,0x1F\n3,,NULL\n4,d,\n5,e,1+1\n6,f\n7,\"g\"x,1\n8,h,1); DROP TAG person\n1,later,010\n";
+    let rows = "1,a,010\n2,\"\u{1}\r\n \",0x1F\n3,,NULL\n4,d,\n5,e,1+1\n6,f\n7,\"g\"x,1\n8,h,1); DROP TAG person\n1,later,010\n";
     let site = people(rows);
     site.import().exits(1).prints("Records{Finished: 9, Failed: 5,").prints("Processed{Finished: 9, Failed: 5,");
-    assert_eq!(site.graph(), [r#"person 1 ["later",10]"#, r#"person 2 ["\u0001 ",31]"#, r#"person 3 ["",null]"#]);
+    assert_eq!(site.graph(), [r#"person 1 ["later",10]"#, r#"person 2 ["\u0001\r\n ",31]"#, r#"person 3 ["",null]"#]);
 }
 
 #[test]
@@ -119,9 +118,10 @@ fn modes_apply_in_the_order_of_the_job() {
 #[test]
 fn hooks_run_round_the_load_and_a_plan_runs_none() {
     let site = Site::new();
-    let hooks = "  hooks:
+    let hooks = "  statsInterval: 20ms
+  hooks:
     before:
-      - {statements: ['CREATE SPACE $SPACE(vid_type=INT64)'], wait: 10ms}
+      - {statements: ['CREATE SPACE $SPACE(vid_type=INT64)'], wait: 300ms}
       - {statements: ['USE $SPACE; CREATE TAG person(name string, age int)', ''], wait: 1h}
     after:
       - statements: ['USE $SPACE; UPDATE VERTEX ON person 1 SET age = 2']
@@ -130,9 +130,9 @@ fn hooks_run_round_the_load_and_a_plan_runs_none() {
     site.write("job.yaml", &format!("{HEAD}{hooks}{PEOPLE}"));
     site.run("plan job.yaml").exits(0).prints("person");
     assert!(site.nebula.reader().is_none());
-    site.import().exits(1);
+    site.import().exits(1).prints("s ... 0.00%(0 B/12 B) Records{Finished: 0,");
     assert_eq!(site.graph(), [r#"person 1 ["a",2]"#]);
-    site.import().exits(1).says("job.yaml:6:").prints("failed to execute");
+    site.import().exits(1).says("job.yaml:7:").prints("failed to execute");
 }
 
 #[test]

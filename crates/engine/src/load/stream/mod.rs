@@ -70,7 +70,7 @@ fn obstacle(env: &Env, sink: &dyn Sink) -> Option<&'static str> {
 
 /// Whether a phase is read as streams. One that ends can also be read as any table, and is where it must be.
 pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> {
-    let is_mixed = inputs.all.iter().any(|input| input.source.stream().is_none());
+    let is_mixed = inputs.all.is_empty() || inputs.all.iter().any(|input| input.source.stream().is_none());
     let is_last = env.job.phases[env.phase].after.is_empty() && env.phase + 1 == env.job.phases.len();
     let obstacle = is_mixed.then_some("share a phase with other sources").or(obstacle(env, sink));
     match obstacle.or((inputs.is_endless() && !is_last).then_some("be followed by anything")) {

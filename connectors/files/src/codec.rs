@@ -21,6 +21,8 @@ pub enum Codec {
     Deflate,
     /// LZ4 frames.
     Lz4,
+    /// The format of `lzop`.
+    Lzo,
     /// Snappy's own framing.
     Snappy,
     /// LZ4 in Hadoop's blocks.
@@ -37,6 +39,7 @@ impl Codec {
             "lzma" => Self::Lzma,
             "deflate" => Self::Deflate,
             "lz4" => Self::Lz4,
+            "lzo" => Self::Lzo,
             "snappy" => Self::Snappy,
             "hadoop-lz4" => Self::HadoopLz4,
             "hadoop-snappy" => Self::HadoopSnappy,
@@ -56,6 +59,7 @@ impl Codec {
                 decoder: lz4_flex::frame::FrameDecoder::new(Unended(BufReader::new(bytes))),
                 is_between: true,
             }),
+            Self::Lzo => Box::new(crate::lzop::Reader::new(bytes)),
             Self::Snappy => Box::new(snap::read::FrameDecoder::new(bytes)),
             Self::HadoopLz4 => {
                 Blocks::open(bytes, |from, to| lz4_flex::decompress_into(from, to).map_err(io::Error::other))

@@ -3,6 +3,7 @@
 pub mod codec;
 pub mod columnar;
 pub mod format;
+mod lzop;
 mod sink;
 mod source;
 

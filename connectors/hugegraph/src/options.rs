@@ -79,6 +79,9 @@ pub struct LabelOptions {
     pub split_links: bool,
     /// The name of the property that keeps an id or key for which HugeGraph has no place.
     pub id_property: Option<String>,
+    /// The properties that cannot be null.
+    pub required: Vec<String>,
+    pub user_data: serde_json::Map<String, serde_json::Value>,
 }
 
 impl LabelOptions {
@@ -88,6 +91,13 @@ impl LabelOptions {
             label_index: options.take("label_index")?,
             split_links: options.take("split_links")?.unwrap_or(false),
             id_property: options.take("id_property")?,
+            required: options
+                .take::<String>("required")?
+                .iter()
+                .flat_map(|all| all.split(','))
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            user_data: options.take("user_data")?.unwrap_or_default(),
         };
         options.finish()?;
         Ok(taken)

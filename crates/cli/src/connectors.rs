@@ -57,10 +57,6 @@ fn is_remote_files(address: &Address) -> bool {
 }
 
 fn connector(address: &mut Address) -> Result<&'static Connector> {
-    // These have no host, so they need no slashes.
-    if address.scheme.is_empty() && ["console:", "check:"].contains(&address.path.as_str()) {
-        address.scheme = std::mem::take(&mut address.path).replace(':', "");
-    }
     if !address.scheme.is_empty() && !is_remote_files(address) {
         let listed = SCHEMES.iter().find(|(schemes, _)| schemes.contains(&address.scheme.as_str()));
         let known = SCHEMES.iter().flat_map(|(schemes, _)| *schemes).chain(graphferry_stores::SCHEMES).chain(&["file"]);

@@ -16,7 +16,7 @@ const DIALECTS: &[&dyn Dialect] = &[
 
     &graphferry_loader::Loader,
 
-    // seatunnel
+    &graphferry_seatunnel::SeaTunnel,
 
     // datax
 ];

@@ -46,6 +46,10 @@ impl Address {
             let path = path.strip_prefix("//").unwrap_or(path).to_owned();
             return Ok(Self { scheme: SQLITE.to_owned(), path, options, ..Self::default() });
         }
+        // These have no host, so they need no slashes.
+        if let Some(scheme @ ("console" | "check")) = text[..parts.location.end].strip_suffix(':') {
+            return Ok(Self { scheme: scheme.to_owned(), options, ..Self::default() });
+        }
         let Some(scheme) = parts.scheme else {
             if lacks_scheme(&text[parts.location.clone()]) {
                 return Err(Error::usage(

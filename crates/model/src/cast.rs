@@ -15,7 +15,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, new_null
 use arrow::compute::{cast, concat, nullif};
 use arrow::datatypes::DataType;
 pub use datax::DataX;
-pub(crate) use nested::used_items;
+pub use nested::used_items;
 pub(crate) use temporal::raw_ticks;
 
 use crate::text::{to_json_text, to_text};

@@ -10,7 +10,8 @@ use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, RowError, Type, text};
 
 use super::encode::{
-    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed, bytes_of,
+    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed,
+    bytes_of,
 };
 use crate::format::{Compression, Format, encoding};
 
@@ -35,6 +36,7 @@ impl FromStr for Asked {
 pub struct Style {
     pub format: Format,
     pub compression: Option<Compression>,
+    is_lzo: bool,
     lines: Lines,
     /// Unless it is UTF-8.
     encoding: Option<&'static Encoding>,
@@ -44,8 +46,11 @@ pub struct Style {
 impl Style {
     /// Takes its options. They win over `compression`, which is what the file's name says.
     pub fn new(format: Format, compression: Option<Compression>, options: &mut Options) -> Result<Self> {
-        let compression = options.take("compression")?.or(compression);
-        if compression.is_some() && matches!(format, Format::Parquet | Format::Orc) {
+        let named = options.take::<String>("compression")?;
+        let is_lzo = named.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("lzo"));
+        let mut named: Options = named.iter().filter(|_| !is_lzo).map(|name| ("compression", name.as_str())).collect();
+        let compression = named.take("compression")?.or(compression).filter(|_| !is_lzo);
+        if (is_lzo || compression.is_some()) && matches!(format, Format::Parquet | Format::Orc) {
             return Err(Error::usage("Parquet and ORC files are compressed inside, and cannot be compressed again")
                 .help("leave the compression out"));
         }
@@ -55,12 +60,13 @@ impl Style {
             return Err(Error::usage("Parquet and ORC files hold UTF-8").help("leave the encoding out"));
         }
         let lines = Lines::take(format, options)?;
-        Ok(Self { format, compression, lines, encoding, dates: Dates::new(format, options)? })
+        Ok(Self { format, compression, is_lzo, lines, encoding, dates: Dates::new(format, options)? })
     }
 
     /// How a file's name ends, from its first dot.
     pub fn extension(&self) -> String {
         let compression = match self.compression {
+            None if self.is_lzo => ".lzo",
             None => "",
             Some(Compression::Gzip) => ".gz",
             Some(Compression::Zstd) => ".zst",
@@ -97,6 +103,7 @@ impl Style {
         };
         let encoder = self.encoding.into_iter().fold(encoder, |text, encoding| Box::new(Recoded::new(text, encoding)));
         match self.compression {
+            None if self.is_lzo => Ok(Box::new(Lzop::new(encoder)?)),
             None | Some(Compression::Zip) => Ok(encoder),
             Some(compression) => Ok(Box::new(Squeezed::new(encoder, compression)?)),
         }

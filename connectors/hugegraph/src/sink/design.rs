@@ -66,6 +66,10 @@ impl<'a> Design<'a> {
             return Err(Error::usage("HugeGraph holds vertices and edges, not plain rows"));
         }
         let mut options = LabelOptions::of(load)?;
+        if let Some(name) = options.required.iter().find(|name| load.table.column(name).is_none()) {
+            let known = load.table.properties().map(|column| &column.name);
+            return Err(Error::unknown("property", name, known).context("option `required`"));
+        }
         let mut existing = self.schema.members(role, name).first().map(|label| (*label).clone());
         match (&existing, load.mode) {
             (None, Mode::Delete) => {
@@ -120,7 +124,7 @@ impl<'a> Design<'a> {
             self.schema.vertices.push(model);
         }
         self.add_key_property(load, &options)?;
-        self.add_properties(load);
+        self.add_properties(load, &options);
         if let Some(legacy) = legacy {
             let kept = indexes::wanted(&self.schema, &legacy.indexes);
             self.schema.indexes.extend(kept);
@@ -143,6 +147,7 @@ impl<'a> Design<'a> {
             ttl: table.ttl.as_ref().map_or(0, |ttl| ttl.seconds.saturating_mul(1000)),
             ttl_start_time: table.ttl.as_ref().and_then(|ttl| ttl.from.clone()),
             enable_label_index: Some(options.label_index.unwrap_or(true)),
+            user_data: options.user_data.clone(),
             ..Label::default()
         };
         if table.ttl.is_some() && !(1..1 << 62).contains(&label.ttl) {
@@ -262,7 +267,7 @@ impl<'a> Design<'a> {
         Ok(())
     }
 
-    fn add_properties(&mut self, load: &Load) {
+    fn add_properties(&mut self, load: &Load, options: &LabelOptions) {
         let (role, name) = (load.table.role, load.table.label());
         let members: Vec<String> = self.schema.members(role, name).iter().map(|label| label.name.clone()).collect();
         for Column { name: property, ty, required, .. } in keys::properties(load) {
@@ -274,7 +279,7 @@ impl<'a> Design<'a> {
             for label in self.schema.labels_mut(role).iter_mut().filter(lacks) {
                 label.properties.push(property.clone());
                 let is_new = !label.exists();
-                if !(required && is_new
+                if !((required || options.required.contains(&property)) && is_new
                     || label.primary_keys.contains(&property)
                     || label.sort_keys.contains(&property))
                 {

@@ -1,5 +1,6 @@
 //! Functions that give what Java gives, for the jobs of tools that are written in it.
 
+mod nested;
 mod numbers;
 mod patterns;
 mod text;
@@ -39,6 +40,7 @@ const DEFINITIONS: &[Definition] = &[
     ("java_find", &[Text, Regex, Long, Long, Long], |_| DataType::Utf8, patterns::find),
     ("java_hex", &[Any], |_| DataType::Utf8, text::hex),
     ("java_index", &[Text, Text, Long], |_| DataType::Int32, text::index),
+    ("java_listed", &[Any], |_| DataType::Utf8, nested::listed),
     ("java_matches", &[Text, Regex], |_| DataType::Boolean, patterns::matches),
     ("java_mod", &[Number, Number], |given| given[1].clone(), numbers::remainder),
     ("java_number", &[Number], numbers::promoted, numbers::promote),
@@ -51,6 +53,8 @@ const DEFINITIONS: &[Definition] = &[
     ("java_unhex", &[Text], |_| DataType::Utf8, text::unhex),
     ("micros_between", &[Moment, Moment], |_| DataType::Int64, times::micros_between),
     ("months_between", &[Moment, Moment], |_| DataType::Int64, times::months_between),
+    ("separated_json", &[Text, Text], |_| DataType::Utf8, nested::separated_json),
+    ("separated_text", &[Any, Text, Text, Text], |_| DataType::Utf8, nested::separated_text),
     ("soundex", &[Text], |_| DataType::Utf8, text::soundex),
 ];
 

@@ -19,7 +19,7 @@ pub use self::lines::{Lines, Quoting};
 pub use self::orc::OrcEncoder;
 pub use self::parquet::ParquetEncoder;
 pub use self::recode::Recoded;
-pub use self::squeeze::{Squeezed, zip};
+pub use self::squeeze::{Lzop, Squeezed, zip};
 
 /// A file is its head, then its pieces with a joint between them, then its tail.
 pub trait Encoder: Send + Sync {

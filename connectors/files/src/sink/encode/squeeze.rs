@@ -10,6 +10,7 @@ use zip::write::{SimpleFileOptions, ZipWriter};
 
 use super::{Encoder, Piece, Placed};
 use crate::format::Compression;
+use crate::lzop;
 
 /// Compresses each part on its own: gzip, zstd and bzip2 all read such members as one stream.
 pub struct Squeezed {
@@ -44,6 +45,42 @@ impl Encoder for Squeezed {
         let tail = self.text.tail(pieces)?;
         // Even a file with no text needs one member.
         Ok(if pieces.is_empty() { compress(&tail, self.compression)? } else { member(&tail, self.compression)? })
+    }
+}
+
+/// A file of `lzop`.
+pub struct Lzop {
+    text: Box<dyn Encoder>,
+    head: Vec<u8>,
+    joint: Vec<u8>,
+}
+
+impl Lzop {
+    pub fn new(text: Box<dyn Encoder>) -> Result<Self> {
+        Ok(Self {
+            head: [lzop::header(), lzop::blocks(text.head())?].concat(),
+            joint: lzop::blocks(text.joint())?,
+            text,
+        })
+    }
+}
+
+impl Encoder for Lzop {
+    fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    fn joint(&self) -> &[u8] {
+        &self.joint
+    }
+
+    fn encode(&self, rows: &[RecordBatch]) -> Result<Piece> {
+        let piece = self.text.encode(rows)?;
+        Ok(Piece { bytes: lzop::blocks(&piece.bytes)?, ..piece })
+    }
+
+    fn tail(&self, pieces: &[Placed]) -> Result<Vec<u8>> {
+        Ok([&lzop::blocks(&self.text.tail(pieces)?)?[..], &lzop::END].concat())
     }
 }
 

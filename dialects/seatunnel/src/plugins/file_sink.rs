@@ -1,0 +1,120 @@
+//! LocalFile, S3File, OssFile and HdfsFile, as sinks.
+
+use graphferry_connector::template::literal;
+use graphferry_dialect::Block;
+use graphferry_job::{Endpoint, Phase};
+use graphferry_model::Result;
+
+use super::{file_source, filled, pass_on, stores, text};
+use crate::build::{Build, positive};
+use crate::flow::Flow;
+use crate::options::Options;
+
+pub const SCHEMA_MODES: [&str; 4] =
+    ["CREATE_SCHEMA_WHEN_NOT_EXIST", "RECREATE_SCHEMA", "ERROR_WHEN_SCHEMA_NOT_EXIST", "IGNORE"];
+
+pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
+    let mut flow = flows[index].clone();
+    let (path, format) = (filled(block, "path", &flow)?, file_source::format(block)?.unwrap_or("csv"));
+    let mut fields = block.blame("sink_columns", flow.select(&flow.fill_list(block.list("sink_columns")?)?))?;
+    if fields.is_empty() {
+        fields.clone_from(&flow.fields);
+    }
+    let mut target = with_save_modes(stores::files(build, block, block, &path)?, block)?;
+    let codec = block.word("compress_codec", &["none", "lzo", "snappy", "lz4", "gzip", "brotli", "zstd", "zlib"])?;
+    let mut extension = format!(".{}", if format == "text" { "txt" } else { format });
+    match (format, codec.unwrap_or("none")) {
+        ("parquet" | "orc", "snappy") | ("text" | "csv" | "json", "none") => {}
+        ("parquet" | "orc", _) => build.note(format!("{format} files are always compressed with Snappy")),
+        (_, "lzo") => (target, extension) = (target.with("compression", "lzo"), format!(".lzo{extension}")),
+        _ => return block.refuse("compress_codec", "text is compressed with lzo, or not at all", "write lzo or none"),
+    }
+    target = match format {
+        "parquet" | "orc" => target.with("format", format),
+        "json" => target.with("format", "jsonl"),
+        _ => {
+            fields = text::write(&mut flow, block, &fields)?;
+            delimited(target, block, format == "csv")?
+        }
+    };
+    if !matches!(format, "parquet" | "orc") {
+        target = pass_on(target, block, &[("encoding", "encoding"), ("line_end", "row_delimiter")])?;
+    }
+    if let Some(own) = block.text("filename_extension")? {
+        extension = format!(".{}", own.trim_start_matches('.'));
+    }
+    let is_shared = flows
+        .iter()
+        .any(|other| other.schema.id != flow.schema.id && filled(block, "path", other).ok() == Some(path.clone()));
+    target = with_names(target, block, &flow, &extension, is_shared)?;
+
+    let by = flow.fill_list(block.list("partition_by")?)?;
+    if !by.is_empty() {
+        let keeps = block.flag("is_partition_field_write_in_file")?.unwrap_or(false);
+        let mut folders = match block.text("partition_dir_expression")? {
+            Some(form) => literal(form),
+            None => (0..by.len()).map(|at| format!("${{{{k{at}}}}}=${{{{v{at}}}}}/")).collect(),
+        };
+        fields.retain(|field| keeps || !by.contains(&field.name));
+        for (at, key) in block.blame("partition_by", flow.select(&by))?.iter().enumerate() {
+            let (value, column) = (format!("${{{{v{at}}}}}"), format!("partition {at}"));
+            if folders.contains(&value) {
+                fields.push(flow.printed(key)?.named(&column));
+            }
+            folders = folders
+                .replace(&format!("${{{{k{at}}}}}"), &literal(&key.name))
+                .replace(&value, &format!("{{{column}}}"));
+        }
+        if folders.contains("${{") {
+            let help = "use ${k0} and ${v0} for the first field of `partition_by`, and so on";
+            return block.refuse("partition_dir_expression", "this names a partition that there is not", help);
+        }
+        target = target.with("folders", folders.trim_start_matches('/'));
+    }
+    Ok(vec![super::rows(target, flow.write(&flow.schema.id, &fields))])
+}
+
+fn with_save_modes(target: Endpoint, block: Block) -> Result<Endpoint> {
+    let schema = block.word("schema_save_mode", &SCHEMA_MODES)?;
+    let data = block.word("data_save_mode", &["APPEND_DATA", "DROP_DATA", "ERROR_WHEN_DATA_EXISTS"])?;
+    let target = if schema == Some("ERROR_WHEN_SCHEMA_NOT_EXIST") { target.with("create", false) } else { target };
+    Ok(match (schema, data) {
+        (Some("RECREATE_SCHEMA"), _) | (_, Some("DROP_DATA")) => target.with("others", "remove"),
+        (_, Some("ERROR_WHEN_DATA_EXISTS")) => target.with("others", "refuse"),
+        _ => target,
+    })
+}
+
+fn delimited(target: Endpoint, block: Block, is_csv: bool) -> Result<Endpoint> {
+    let quoting = block.word("csv_string_quote_mode", &["minimal", "all", "none"])?.unwrap_or("minimal");
+    let delimiter = block.text("field_delimiter")?.unwrap_or(if is_csv { "," } else { "\u{1}" });
+    Ok(pass_on(target, block, &[("null", "null_format")])?
+        .with("format", "csv")
+        .with("delimiter", delimiter)
+        .with("quoting", if is_csv { quoting } else { "none" })
+        .with("header", block.flag("enable_header_write")?.unwrap_or(false)))
+}
+
+/// `is_shared` says that other tables go to the same folder.
+fn with_names(target: Endpoint, block: Block, flow: &Flow, extension: &str, is_shared: bool) -> Result<Endpoint> {
+    // The line keeps apart the files of two sinks in one folder.
+    let transaction = format!("T_{{run}}_{}", block.at("path").0);
+    let now = format!("{{now:{}}}", block.text("filename_time_format")?.unwrap_or("yyyy.MM.dd"));
+    let written = flow.fill(block.text("file_name_expression")?.unwrap_or("${transactionId}"))?;
+    let mut name = literal(&written)
+        .replace("${{transactionId}}", &transaction)
+        .replace("${{uuid}}", &transaction[2..])
+        .replace("${{now}}", &now);
+    if block.flag("is_enable_transaction")?.unwrap_or(true) && !written.contains("${transactionId}") {
+        name = format!("{transaction}_{name}");
+    }
+    if is_shared {
+        name.push_str("_{table}");
+    }
+    let mut target = target.with("empty_files", block.flag("create_empty_file_when_no_data")?.unwrap_or(false));
+    if block.flag("single_file_mode")? != Some(true) {
+        name.push_str("_{part}");
+        target = target.with("rows_per_file", positive(block, "batch_size")?.unwrap_or(1_000_000));
+    }
+    Ok(target.with("file_name", name + &literal(extension)))
+}

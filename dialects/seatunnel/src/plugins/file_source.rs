@@ -1,0 +1,197 @@
+//! LocalFile, S3File, OssFile and HdfsFile, as sources.
+
+use graphferry_dialect::{Block, sql};
+use graphferry_job::Endpoint;
+use graphferry_model::{Column, Result, Table, Type};
+
+use super::{fake, pass_on, stores, text};
+use crate::build::Build;
+use crate::flow::{Field, Flow};
+use crate::options::Options;
+use crate::schema::{Schema, SchemaColumn};
+use crate::types::spell;
+
+pub fn source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
+    plugin.tables(&["tables_configs"])?.into_iter().map(|block| table(build, block, plugin)).collect()
+}
+
+pub fn format(block: Block) -> Result<Option<&'static str>> {
+    match block.word("file_format_type", &["text", "csv", "json", "parquet", "orc", "excel", "xml", "binary"])? {
+        Some(other @ ("excel" | "xml" | "binary")) => {
+            let help = "use text, csv, json, parquet or orc";
+            block.refuse("file_format_type", format!("graphferry has no file format `{other}`"), help)
+        }
+        format => Ok(format),
+    }
+}
+
+fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
+    let (path, format) = (block.need("path", Block::text)?, block.need("file_format_type", |block, _| format(block))?);
+    let files = listing(stores::files(build, block, plugin, path)?, block, format)?;
+    let mut schema = if format == "json" { Schema::need(block, plugin) } else { Schema::read(block, plugin) }?;
+    let is_columnar = matches!(format, "parquet" | "orc");
+    let is_by_line = schema.columns.is_empty() && !is_columnar;
+    if is_by_line {
+        schema.columns.push(text::content(block));
+    }
+    let files =
+        if is_columnar { files.with("format", format) } else { pass_on(files, block, &[("encoding", "encoding")])? };
+    // The first line of each file is enough to find the partitions.
+    let glance =
+        if is_columnar { files.clone() } else { lines(files.clone()).with("columns", ",...").with("limit", 1) };
+    let found = match build.describe_one(&glance, None, (block, "path")) {
+        Err(error) if error.message.ends_with("holds no data files") => return Ok(no_files(schema)),
+        found => found?,
+    };
+
+    let wanted = block.list("read_columns")?;
+    let is_wanted = |name: &String| wanted.is_empty() || wanted.contains(name);
+    let partitions: Vec<&Column> = found.columns.iter().filter(|column| !is_columnar || column.inferred).collect();
+    let mut flow = Flow::new(files.clone(), schema, found.columns.clone());
+    match format {
+        "parquet" | "orc" => columnar(&mut flow, &found)?,
+        "json" => {
+            let keys = text::keys(&flow.schema.columns);
+            flow.mapping.source = Some(text::with_dates(files.with("format", "jsonl").with("columns", keys), block)?);
+            flow.schema.columns.retain(|column| is_wanted(&column.name));
+            flow.read_declared()?;
+        }
+        _ if is_by_line => {
+            flow.mapping.source = Some(with_lines(lines(files).with("columns", "content"), block)?);
+            flow.fields = vec![flow.read("content", "content", Type::Text)];
+        }
+        _ => delimited(build, block, &mut flow, format == "csv", &is_wanted)?,
+    }
+    if !wanted.is_empty() {
+        let own: Vec<_> = wanted.iter().filter(|name| partitions.iter().all(|it| it.name != **name)).cloned().collect();
+        flow.fields = block.blame("read_columns", flow.select(&own))?;
+    }
+    if block.flag("parse_partition_from_path")?.unwrap_or(true) {
+        add_partitions(&mut flow, path, &partitions)?;
+    }
+    Ok(flow)
+}
+
+/// The endpoint with the choice of its files.
+fn listing(mut files: Endpoint, block: Block, format: &str) -> Result<Endpoint> {
+    if !matches!(format, "parquet" | "orc") && block.word("compress_codec", &["none", "lzo"])? == Some("lzo") {
+        files = files.with("compression", "lzo");
+    }
+    block.word("archive_compress_codec", &["none", "zip", "gz"])?;
+    let extension = block.text("filename_extension")?.map(|end| format!(".*{}", regex::escape(end)));
+    match (block.text("file_filter_pattern")?, extension) {
+        (Some(_), Some(_)) => {
+            let help = "put the extension in the pattern";
+            return block.refuse("filename_extension", "this does not go with `file_filter_pattern`", help);
+        }
+        (pattern, extension) => {
+            files =
+                pattern.or(extension.as_deref()).into_iter().fold(files, |it, regex| it.with("name_pattern", regex));
+        }
+    }
+    if block.flag("recursive_file_scan")? == Some(false) {
+        files = files.with("folder_exclude", ".*");
+    }
+    Ok(files.with("exact", true).with("label", "files"))
+}
+
+/// Reads each line as one value.
+fn lines(files: Endpoint) -> Endpoint {
+    files.with("format", "csv").with("quote", "none").with("delimiter", text::NO_DELIMITER)
+}
+
+fn with_lines(files: Endpoint, block: Block) -> Result<Endpoint> {
+    if block.text("row_delimiter")?.is_some_and(|end| !["\n", "\r\n", "\r"].contains(&end)) {
+        return block.refuse(
+            "row_delimiter",
+            "rows are read only as lines",
+            "replace the delimiter by line breaks first",
+        );
+    }
+    pass_on(files, block, &[("skip", "skip_header_row_number"), ("null", "null_format")])
+}
+
+fn delimited(
+    build: &mut Build,
+    block: Block,
+    flow: &mut Flow,
+    is_csv: bool,
+    is_wanted: &dyn Fn(&String) -> bool,
+) -> Result<()> {
+    let files = with_lines(flow.mapping.source.take().unwrap_or_default(), block)?
+        .with("format", "csv")
+        .with("delimiter", text::delimiter(block, if is_csv { "," } else { "\u{1}" })?)
+        .with("short_rows", true)
+        .with("long_rows", true);
+    let quotes = [("quote", "quote_char"), ("escape", "escape_char")];
+    let mut files = if is_csv { pass_on(files, block, &quotes)? } else { files.with("quote", "none") };
+    let declared = flow.schema.columns.clone();
+    let mut present: Vec<&SchemaColumn> = declared.iter().filter(|column| is_wanted(&column.name)).collect();
+    if is_csv && block.flag("csv_use_header_line")? == Some(true) {
+        let header = build.describe_one(&files.clone().with("limit", 1), None, (block, "path"))?;
+        present.retain(|column| header.column(&column.name).is_some());
+        files = files.with("types", text::listed(present.iter().map(|it| text::heading(&it.name, &it.ty))));
+    } else {
+        let heading =
+            |it: &SchemaColumn| if is_wanted(&it.name) { text::heading(&it.name, &it.ty) } else { String::new() };
+        files = files.with("columns", text::listed(declared.iter().map(heading)));
+    }
+    flow.mapping.source = Some(text::with_dates(files, block)?);
+    for SchemaColumn { name, ty, .. } in declared.iter().filter(|column| is_wanted(&column.name)) {
+        let field = match present.iter().any(|column| column.name == *name) {
+            true => text::read(flow, name, ty)?,
+            false => flow.add(name, "CAST(NULL AS string)", Some(&ty.native()))?,
+        };
+        flow.fields.push(field);
+    }
+    Ok(())
+}
+
+/// The stored columns, or the declared ones made from them.
+fn columnar(flow: &mut Flow, found: &Table) -> Result<()> {
+    flow.fields = found.columns.iter().filter(|it| !it.inferred).map(|it| Field::of(&it.name, it)).collect();
+    let mut fields = Vec::new();
+    for SchemaColumn { name, ty, at, .. } in flow.schema.columns.clone() {
+        let field = flow.field(&name).and_then(|stored| match (&stored.ty, ty.native()) {
+            (stored_type, ty) if spell(stored_type) == spell(&ty) => Ok(stored),
+            (_, Type::Text) => flow.printed(&stored),
+            (stored_type, ty @ (Type::Time | Type::Date)) if spell(stored_type).starts_with("timestamp") => {
+                flow.compute(&name, &format!("CAST({} AS {ty})", stored.sql()))
+            }
+            // Text leads from any nested type to any other that its values fit.
+            (Type::Arrow(_), ty) => flow.convert(&stored, &Type::Text).and_then(|text| flow.convert(&text, &ty)),
+            (_, ty) => flow.convert(&stored, &ty),
+        });
+        fields.push(field.map_err(|error| at.mark(error))?);
+    }
+    if !fields.is_empty() {
+        flow.fields = fields;
+    }
+    Ok(())
+}
+
+/// Adds a text field for each `k=v` folder, in the job's path or below it.
+fn add_partitions(flow: &mut Flow, path: &str, below: &[&Column]) -> Result<()> {
+    for (name, value) in path.split('/').filter_map(|folder| folder.split_once('=')) {
+        if flow.field(name).is_err() {
+            let field = flow.compute(name, &sql::text(value))?;
+            flow.fields.push(field);
+        }
+    }
+    for Column { name, .. } in below {
+        if flow.field(name).is_err() {
+            flow.mapping.types.insert(name.clone(), Type::Text);
+            let field = flow.read(name, name, Type::Text);
+            flow.fields.push(field);
+        }
+    }
+    Ok(())
+}
+
+fn no_files(schema: Schema) -> Flow {
+    let mut columns: Vec<_> = schema.columns.iter().map(|it| Column::new(&it.name, it.ty.native())).collect();
+    columns.extend(columns.is_empty().then(|| Column::new("content", Type::Text)));
+    let mut flow = Flow::new(fake::empty(&columns), schema, columns.clone());
+    flow.fields = columns.iter().map(|column| Field::of(&column.name, column)).collect();
+    flow
+}

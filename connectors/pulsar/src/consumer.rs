@@ -89,7 +89,7 @@ impl Group {
         let mut turns = Some(Vec::new());
         for (partition, seat) in &self.seats {
             let inbox = seat.inbox();
-            inbox.failure.clone().map_or(Ok(()), Err)?;
+            inbox.check()?;
             match (inbox.is_active, &mut turns) {
                 (None, _) => turns = None,
                 (Some(true), Some(turns)) => turns.push(partition.clone()),

@@ -72,7 +72,7 @@ impl Feed {
         let before = self.next;
         let is_drained = loop {
             let mut inbox = self.subscription.inbox();
-            inbox.failure.clone().map_or(Ok(()), Err)?;
+            inbox.check()?;
             let first = inbox.first().map(|(entry, arrived)| (entry.offset, *arrived));
             if into.bytes() >= bytes {
                 break first.is_none();
@@ -107,6 +107,8 @@ impl Feed {
 
     /// Acknowledges the whole entries and messages before a position, and gives where that is, if it is news.
     pub fn acknowledge(&mut self, position: Offset) -> Option<(Offset, Pending)> {
+        // A partition that is lost is read again from the last position.
+        self.subscription.inbox().check().ok()?;
         let position = self.chunks.whole_from(Offset { index: 0, ..position.min(self.next) });
         (position > self.acknowledged).then(|| {
             self.acknowledged = position;

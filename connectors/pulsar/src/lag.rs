@@ -19,9 +19,14 @@ impl Gauges {
         let mut earlier = std::mem::take(&mut *self.0.lock());
         let (mut gauges, mut answers) = (BTreeMap::new(), Vec::new());
         for (partition, &position) in places {
-            let gauge = match earlier.remove(partition).filter(|(_, at)| *at <= position) {
+            let gauge = match earlier
+                .remove(partition)
+                .filter(|(gauge, at)| *at <= position && gauge.inbox().check().is_ok())
+            {
                 Some((gauge, at)) => {
-                    (at < position).then(|| gauge.acknowledge(position));
+                    if at < position {
+                        gauge.acknowledge(position);
+                    }
                     gauge
                 }
                 None => Subscription::glance(cluster, partition, &unique_name(), position)?,

@@ -150,7 +150,8 @@ impl Subscription {
     /// Acknowledges all entries before a position.
     pub fn acknowledge(&self, position: Offset) -> Pending {
         let id = Id { entry: position.entry as i64 - 1, ..id_of(position) };
-        self.connection.ask(|request| Command::Ack(Ack { consumer: self.consumer, is_cumulative: true, id, request }))
+        let ack = |request| Command::Ack(Ack { consumer: self.consumer, is_cumulative: true, id, request });
+        self.connection.ask(ack).while_open(&self.inbox)
     }
 
     /// Moves the subscription to a position, or else to a time. The broker then lets its consumer go.

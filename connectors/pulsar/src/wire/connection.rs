@@ -60,6 +60,8 @@ struct State {
 pub struct Pending {
     link: Arc<Link>,
     answer: mpsc::Receiver<Command>,
+    /// The consumer whose end is also the end of the wait.
+    inbox: Option<Arc<Mutex<Inbox>>>,
 }
 
 impl Connection {
@@ -130,6 +132,11 @@ impl Drop for Connection {
 }
 
 impl Pending {
+    /// For a request that the broker leaves unanswered if it has closed the consumer.
+    pub fn while_open(self, inbox: &Arc<Mutex<Inbox>>) -> Self {
+        Self { inbox: Some(inbox.clone()), ..self }
+    }
+
     pub fn answer(self) -> Result<Command, Fault> {
         let (link, started) = (&self.link, Instant::now());
         loop {
@@ -147,7 +154,7 @@ impl Pending {
                     _ if started.elapsed() > PATIENCE => {
                         link.fail(broken(&link.route.host, &ErrorKind::TimedOut.into()))
                     }
-                    _ => {}
+                    _ => self.inbox.iter().try_for_each(|inbox| inbox.lock().check())?,
                 },
             }
         }
@@ -160,7 +167,7 @@ impl Link {
         if state.failure.is_none() {
             state.asked.insert(request, sender);
         }
-        Pending { link: self.clone(), answer }
+        Pending { link: self.clone(), answer, inbox: None }
     }
 
     fn ask(self: &Arc<Self>, frame: impl FnOnce(u64) -> Vec<u8>) -> Pending {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use graphferry_model::Error;
+use graphferry_model::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::Entry;
@@ -54,6 +54,11 @@ pub struct Inbox {
 impl Inbox {
     pub fn new(bell: Arc<Bell>) -> Self {
         Self { bell, ..Self::default() }
+    }
+
+    /// Fails if nothing more will arrive.
+    pub fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     pub fn push(&mut self, entry: Entry) {

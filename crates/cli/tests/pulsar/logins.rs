@@ -84,7 +84,7 @@ fn a_stream_outlives_its_token() {
     produce(server, "renewed", 0..1);
     folder.write("token", &token(SECRET, 10));
     let expired = std::time::Instant::now() + Duration::from_secs(13);
-    let following = folder.follow(&server.url("renewed?token_file=token"), &[]);
+    let following = folder.follow(&server.url("renewed?token_file=token"));
     following.expect(0..1);
     // The new one comes too late for the broker's first demand.
     std::thread::sleep(expired.saturating_duration_since(std::time::Instant::now()));

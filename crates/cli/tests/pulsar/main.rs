@@ -4,13 +4,14 @@ mod groups;
 mod logins;
 mod reading;
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use graphferry_testkit::servers::{Pulsar, Server};
+use graphferry_testkit::servers::{Pulsar, Server, free_port};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -33,7 +34,9 @@ fn broker() -> Option<&'static Broker> {
         Some(Broker { server: Server::for_test(Pulsar::with(settings))?, security })
     };
     let broker = BROKER.get_or_init(start).as_ref();
-    broker.is_none().then(|| graphferry_testkit::skip("Pulsar is missing"));
+    if broker.is_none() {
+        graphferry_testkit::skip("Pulsar is missing");
+    }
     broker
 }
 
@@ -96,19 +99,21 @@ impl Folder {
     }
 
     /// Follows a source, with its log in the file `log`.
-    fn follow(&self, source: &str, flags: &[&str]) -> Following {
+    fn follow(&self, source: &str) -> Following {
+        let port = free_port();
         let mut command = self.command(&["copy", source, "-?format=jsonl", "--checkpoint-every", "100ms"]);
         let log = std::fs::File::create(self.0.path().join("log")).unwrap();
-        let mut process = command.args(flags).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut process = command.arg(format!("--metrics={port}")).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let ((sender, ids), rows) = (mpsc::channel(), BufReader::new(process.stdout.take().unwrap()));
         let id = |row: String| serde_json::from_str::<Value>(&row).unwrap()["id"].as_i64().unwrap();
         std::thread::spawn(move || rows.lines().map_while(Result::ok).try_for_each(|row| sender.send(id(row))));
-        Following { process, ids, log: self.0.path().join("log") }
+        Following { process, port, ids, log: self.0.path().join("log") }
     }
 }
 
 struct Following {
     process: Child,
+    port: u16,
     ids: mpsc::Receiver<i64>,
     log: std::path::PathBuf,
 }
@@ -120,6 +125,13 @@ impl Following {
         let mut ids: Vec<_> = expected.clone().map_while(|_| self.ids.recv_timeout(PATIENCE).ok()).collect();
         ids.sort();
         assert_eq!(ids, Vec::from_iter(expected), "{}", std::fs::read_to_string(&self.log).unwrap());
+    }
+
+    fn metric(&self, name: &str) -> Option<u64> {
+        let (mut socket, mut text) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        socket.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+        socket.read_to_string(&mut text).unwrap();
+        text.lines().find_map(|line| line.strip_prefix(&format!("graphferry_{name} "))?.parse().ok())
     }
 
     #[track_caller]

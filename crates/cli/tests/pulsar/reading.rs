@@ -58,7 +58,9 @@ fn starts_and_stops_hold_across_ledgers() {
         times.push(now());
         produce(server, "times", first..first + 3);
         // The next entry is in a new ledger.
-        (first == 0).then(|| server.admin("PUT", &format!("{TOPICS}/times/unload"), ""));
+        if first == 0 {
+            server.admin("PUT", &format!("{TOPICS}/times/unload"), "");
+        }
     }
     times.push(now());
     for (first, time) in (0..).step_by(3).zip(&times) {
@@ -130,7 +132,7 @@ fn a_pattern_finds_new_topics_and_partitions_and_outlives_an_unload() {
     produce(server, "grow-a-partition-0", 0..5);
     produce(server, "outgrown", 99..100);
     let folder = Folder::new();
-    let following = folder.follow(&server.url("?pattern=grow-.*&group=g&label=rows"), &[]);
+    let following = folder.follow(&server.url("?pattern=grow-.*&group=g&label=rows"));
     following.expect(0..5);
     server.admin("POST", &format!("{TOPICS}/grow-a/partitions"), "2");
     produce(server, "grow-a-partition-1", 5..10);
@@ -141,6 +143,9 @@ fn a_pattern_finds_new_topics_and_partitions_and_outlives_an_unload() {
     server.admin("PUT", &format!("{TOPICS}/grow-b/unload"), "");
     produce(server, "grow-b", 15..20);
     following.expect(15..20);
+    until("the lag is gone", || following.metric("lag_messages") == Some(0));
+    assert_eq!(following.metric("rows_written_total"), Some(20));
+    assert!(following.metric("retries_total") > Some(0));
     following.terminate();
     assert_eq!(folder.ids(&server.url("grow-a,public/default/grow-b?group=g&stop=latest&label=rows")), [0; 0]);
 }

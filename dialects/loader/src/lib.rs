@@ -92,7 +92,7 @@ impl Dialect for Loader {
         }
         let phases = arrange(first, elements, &mut places)?;
         let job = Job { base_dir: std::env::current_dir()?, file: None, phases, settings: flags.settings() };
-        let manner = Box::new(summary::Summary { prints_progress: flags.flag("print-progress").unwrap_or(true) });
+        let manner = Box::new(summary::Summary::new(&job, flags.flag("print-progress").unwrap_or(true)));
         let Remarks { ignored, notes } = remarks;
         Ok(Translation { job, places, ignored, notes, only_checks: flags.is_on("dry-run"), manner })
     }

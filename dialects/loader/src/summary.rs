@@ -3,10 +3,28 @@
 use std::time::Duration;
 
 use graphferry_dialect::{Manner, Outcome};
+use graphferry_job::{Job, Mapping};
 use graphferry_model::{Result, Role};
 
 pub struct Summary {
-    pub prints_progress: bool,
+    prints_progress: bool,
+    /// For each input, the path of one mapping that reads it.
+    inputs: Vec<String>,
+}
+
+impl Summary {
+    pub fn new(job: &Job, prints_progress: bool) -> Self {
+        let (mut seen, mut inputs) = (Vec::new(), Vec::new());
+        for (index, phase) in job.phases.iter().enumerate() {
+            for (_, path, Mapping { source, table, query, .. }) in phase.mappings() {
+                if !seen.contains(&(source, table, query)) {
+                    seen.push((source, table, query));
+                    inputs.push(format!("phases[{index}].{path}"));
+                }
+            }
+        }
+        Self { prints_progress, inputs }
+    }
 }
 
 impl Manner for Summary {
@@ -32,7 +50,8 @@ impl Manner for Summary {
             text += &format!("vertices/edges loaded this time : {}/{}\n", vertices.2, edges.2);
         }
         text += &format!("{rule}\ncount metrics\n");
-        text += &(line("input read success", &outcome.tally.read) + &line("input read failure", &0));
+        let read = self.inputs.iter().map(|path| outcome.mappings.get(path)).sum::<Option<u64>>();
+        text += &(line("input read success", &read.unwrap_or(outcome.tally.read)) + &line("input read failure", &0));
         for (kind, _, written, rejected) in [vertices, edges] {
             let counts = [
                 ("parse success", written + rejected),

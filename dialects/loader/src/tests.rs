@@ -1,1 +1,165 @@
-//! Jobs as they are translated.
+//! Jobs as they are translated. What they load is tested on a server, in `crates/cli/tests/loader`.
+
+use graphferry_job::{Dangling, Defines, RejectBudget};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const JOB: &str =
+    r#"{"vertices": [{"label": "a", "input": {"type": "file", "path": "/a.csv", "header": ["id", "n"]}, "id": "id"}]}"#;
+
+fn translate(text: &str, flags: &str) -> Result<Translation> {
+    let flags = Loader.command().no_binary_name(true).try_get_matches_from(flags.split_whitespace()).unwrap();
+    let (file, defines) = (JobFile::new("struct.json", text), Defines::new());
+    Loader.translate(&Request {
+        file: &file,
+        flags: &flags,
+        defines: &defines,
+        environment: &|_| None,
+        tables: &|_| unreachable!(),
+    })
+}
+
+fn statements(script: &str) -> Result<Vec<String>> {
+    Ok(schema::statements(script, &mut Remarks::default())?.into_iter().map(|(text, _)| text).collect())
+}
+
+#[test]
+fn a_native_job_is_not_one() {
+    let recognised = |text: &str| Loader.recognises(&JobFile::new("job.json", text));
+    assert!(recognised(JOB) && recognised(&JOB[..60]) && recognised(r#"{"version": "2.0", "structs": []}"#));
+    assert!(!recognised(r#"{"target": "a.graph", "vertices": [{"label": "input", "table": "input"}]}"#));
+}
+
+#[test]
+fn flags_name_the_target_and_the_budget() {
+    let target = |flags| {
+        let target = translate(JOB, flags).unwrap().job.phases.remove(0).target;
+        target.options.iter().fold(target.url, |text, (name, value)| format!("{text} {name}={value}"))
+    };
+    assert_eq!(target(""), "hugegraph://localhost:8080/hugegraph");
+    assert_eq!(target("-h https://db -p 1 --graphspace s -g g --timeout 5"), "hugegraph+s://db:1/s/g timeout=5");
+    assert_eq!(target("-i db -g g --token -pw"), "hugegraph://db:8080/g password=-pw user=g");
+    assert_eq!(target("-g g --username u --token eyJa.b.c"), "hugegraph://localhost:8080/g token=eyJa.b.c");
+
+    let Translation { job, ignored, .. } =
+        translate(JOB, "--max-parse-errors 3 --max-insert-errors 10 --check-vertex true --batch-size 9 --end-file -1")
+            .unwrap();
+    assert_eq!(
+        (job.settings.max_rejects, job.settings.dangling),
+        (Some(RejectBudget::Rows(11)), Some(Dangling::Reject))
+    );
+    assert_eq!(ignored, ["--batch-size"]);
+    assert_eq!(translate(JOB, "").unwrap().job.settings.max_rejects, None);
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_at_its_place() {
+    let cases = [
+        (r#""id": "id""#, r#""idd": "id""#, ":1:98: unknown key `idd`"),
+        (r#""id": "id""#, r#""ignored": ["m"]"#, ":1:109: unknown column `m`"),
+        (r#""id": "id""#, r#""update_strategies": {"n": "ADD"}"#, ":1:125: unknown value of `n`: `ADD`"),
+        (r#""file""#, r#""graph""#, ":1:48: graphferry cannot find a graph through PD"),
+        (r#""file""#, r#""file", "compression": "Z""#, ":1:71: graphferry cannot read Z"),
+        (r#""file""#, r#""file", "delimiter": ";""#, ":1:69: the delimiter of CSV is a comma"),
+        (
+            r#""file", "path": "/a.csv""#,
+            r#""jdbc", "url": "jdbc:oracle:thin:@db", "database": "d""#,
+            ":1:63: graphferry has no connector for `jdbc:oracle`",
+        ),
+    ];
+    for (old, new, message) in cases {
+        assert_eq!(translate(&JOB.replace(old, new), "").err().unwrap().to_string(), message);
+    }
+    assert_eq!(
+        translate(JOB, "--failure-mode true").err().unwrap().message,
+        "graphferry does not have `--failure-mode`"
+    );
+    assert!(translate(&"[".repeat(1 << 20), "").err().unwrap().message.contains("nested more than"));
+}
+
+#[test]
+fn topics_come_last_and_other_strategies_start_a_phase() {
+    let mapping = |input: &str, more: &str| format!(r#"{{"label": "a", "input": {input}{more}}}"#);
+    let topic = r#"{"type": "kafka", "bootstrap_server": "b:1", "topic": "t", "format": "JSON"}"#;
+    let file = r#"{"type": "file", "path": "/a"}"#;
+    let all = [
+        mapping(topic, ""),
+        mapping(file, ""),
+        mapping(file, ""),
+        mapping(file, r#", "update_strategies": {"n": "SUM"}"#),
+    ];
+    let job = translate(&format!(r#"{{"vertices": [{}]}}"#, all.join(",")), "--clear-all-data true").unwrap().job;
+    let phase =
+        |phase: &Phase| (phase.before.len(), phase.vertices.len(), phase.vertices[0].source.clone().unwrap().url);
+    let expected = [(1, 2, "/a".to_owned()), (0, 1, "/a".to_owned()), (0, 1, "kafka://b:1/t".to_owned())];
+    assert_eq!(job.phases.iter().map(phase).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn builder_calls_become_statements() {
+    let script = r#"import a.b.*; schema.propertyKey('a$\u00e9"').dataType(DataType.INT).calcSum().ifNotExist().create()
+        schema.edgeLabel("e").withBase("p")
+            .link("a", "b") // note
+            .ttl(2 * 1_000L).userdata("x", -1.5).create();;
+        schema.indexLabel("i").onE("e").by("a").by("b").shard().create() schema.removeVertexLabel("v")"#;
+    let expected = [
+        r#"create propertykeys {"name":"a$é\"","data_type":"INT","aggregate_type":"SUM","check_exist":false}"#,
+        r#"create edgelabels {"name":"e","edgelabel_type":"SUB","parent_label":"p","target_label":"b","source_label":"a","ttl":2000,"user_data":{"x":-1.5}}"#,
+        r#"create indexlabels {"name":"i","base_type":"EDGE_LABEL","base_value":"e","fields":["a","b"],"index_type":"SHARD"}"#,
+        r#"remove vertexlabels {"name":"v"}"#,
+    ];
+    assert_eq!(statements(script).unwrap(), expected);
+}
+
+#[test]
+fn other_groovy_is_refused() {
+    let nested = format!("schema.propertyKey{}", "(".repeat(1 << 20));
+    let cases = [
+        ("\nfor (a in b) {}", ":2:1: this Groovy is not a call on `schema`"),
+        ("schema.propertyKey(name)", ":1:20: this is not a constant"),
+        ("schema.propertyKey(a.b)", ":1:8: `propertyKey` does not take these arguments"),
+        ("schema.vertexLabel('a').properties(it.name)", ":1:25: `properties` does not take these arguments"),
+        ("schema.propertyKey('a' + 'b')", ":1:24: expected `,` here"),
+        ("schema.propertyKey(\"a$b\")", ":1:22: graphferry does not put variables into text"),
+        ("schema.propertyKey('a').asString()", ":1:25: unknown method of `propertyKey`: `asString`"),
+        ("schema.vertexLabel('a').ttl(010)", ":1:29: this is not a decimal number"),
+        ("schema.propertyKey('a", ":1:20: this text is not closed"),
+        ("/* a", ":1:1: this comment is not closed"),
+        (&nested, ":1:20: this is not a constant"),
+    ];
+    for (script, message) in cases {
+        assert_eq!(statements(script).err().unwrap().to_string(), message);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+    #[test]
+    fn any_script_is_refused_at_a_place_or_gives_json(
+        script in r#"schema\.edgeLabel\('é'\)(\.(ttl|link|userdata|sortKeys|create)\(|[().,;'"\\$*/\n é1L-]|'a'|\\u00|true|/\*|\.create\(\)){0,12}"#,
+    ) {
+        match statements(&script) {
+            Ok(all) => prop_assert!(all.iter().all(|it| json::parse(&it[it.find('{').unwrap()..]).is_ok())),
+            Err(error) => prop_assert!(error.place.is_some()),
+        }
+    }
+
+    #[test]
+    fn any_mapping_file_is_refused_at_a_place_or_converts(
+        key in "label|skip|id|unfold|field_mapping|value_mapping|selected|null_values|update_strategies|type|path|header|format|delimiter|list_format|skipped_line|file_filter|date_format|time_zone",
+        value in r#"null|true|1|"([é:,${}' #]|\\"|\\t|JSON|TEXT){0,4}"|\[(null|"n"|\[\])?\]|\{"(n|regex|elem_delimiter|extensions)": (null|"[$.{]{0,2}"|\{"a": (1|null)\}|\["a"\])\}"#,
+        in_input: bool,
+    ) {
+        let end = if in_input { r#""n"]"# } else { r#""id": "id""# };
+        match translate(&JOB.replace(end, &format!(r#"{end}, "{key}": {value}"#)), "") {
+            Ok(Translation { job, .. }) => {
+                let native = JobFile::new("job.yaml", job.to_yaml().unwrap()).job(&Defines::new(), &|_| None);
+                prop_assert_eq!(native.map(|job| job.phases).map_err(|error| error.to_string()), Ok(job.phases));
+            }
+            Err(error) => prop_assert!(error.place.is_some(), "{error}"),
+        }
+    }
+}

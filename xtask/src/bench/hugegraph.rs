@@ -105,7 +105,7 @@ pub fn create_schema(rest: &Rest, ids: Ids) {
     }
 }
 
-fn checksums(rest: &Rest) -> Checksums {
+pub fn checksums(rest: &Rest) -> Checksums {
     // An id of any kind ends in the vertex's number.
     let number = |id: &Value| id.as_u64().or_else(|| id.as_str()?.rsplit('v').next()?.parse().ok()).unwrap_or_default();
     let digest = |value: &Value| match value {

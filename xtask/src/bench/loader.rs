@@ -49,6 +49,24 @@ pub fn candidates() -> Result<Vec<Settings>> {
     Ok(all.map(|(threads, batch, jvm)| Settings { threads, batch, jvm }).into())
 }
 
+/// Writes `struct.json` for the graph's files in `folder`.
+pub fn write_job(folder: &Path, ids: Ids) -> Result<()> {
+    let mapping = |table: &Table, mut keys: Value| {
+        keys["label"] = table.name.into();
+        keys["input"] = json!({"type": "file", "format": "CSV", "path": folder.join(table.file())});
+        keys
+    };
+    let vertices =
+        VERTICES.map(|table| mapping(&table, if ids == Ids::PrimaryKey { json!({}) } else { json!({"id": ID}) }));
+    let edges = EDGES.map(|table| {
+        let (from, to) = (table.keys[0], table.keys[1]);
+        let renamed = if ids == Ids::PrimaryKey { json!({from: ID, to: ID}) } else { json!({}) };
+        mapping(&table, json!({"source": [from], "target": [to], "field_mapping": renamed}))
+    });
+    std::fs::write(folder.join("struct.json"), json!({"vertices": vertices, "edges": edges}).to_string())?;
+    Ok(())
+}
+
 pub struct Loader {
     jars: String,
     folder: PathBuf,
@@ -59,19 +77,7 @@ impl Loader {
     /// Installs the loader, and writes its mapping file for the graph's files in `folder`.
     pub fn new(folder: &Path, port: u16, ids: Ids) -> Result<Self> {
         let jars = servers::jars("hugegraph-loader", VERSION).context("hugegraph-loader cannot be installed")?;
-        let mapping = |table: &Table, mut keys: Value| {
-            keys["label"] = table.name.into();
-            keys["input"] = json!({"type": "file", "format": "CSV", "path": folder.join(table.file())});
-            keys
-        };
-        let vertices =
-            VERTICES.map(|table| mapping(&table, if ids == Ids::PrimaryKey { json!({}) } else { json!({"id": ID}) }));
-        let edges = EDGES.map(|table| {
-            let (from, to) = (table.keys[0], table.keys[1]);
-            let renamed = if ids == Ids::PrimaryKey { json!({from: ID, to: ID}) } else { json!({}) };
-            mapping(&table, json!({"source": [from], "target": [to], "field_mapping": renamed}))
-        });
-        std::fs::write(folder.join("struct.json"), json!({"vertices": vertices, "edges": edges}).to_string())?;
+        write_job(folder, ids)?;
         Ok(Self { jars, folder: folder.to_owned(), port })
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 const HELP: &str = "graphferry runs only calls such as `schema.propertyKey(\"a\").asText().create()`, with constants \
     for arguments; create the schema in another way, and leave out `-s`";
 
-/// One call of a chain. The name of a constant, such as `DataType.INT`, is given as the text of its last part.
+/// One call of a chain. The name of a constant, such as `DataType.INT`, is given as a list that holds its last part.
 pub struct Call<'a> {
     pub name: &'a str,
     pub arguments: Vec<Value>,
@@ -120,7 +120,7 @@ impl<'a> Scanner<'a> {
             Some(quote @ ('"' | '\'')) => self.string(quote).map(Value::from),
             Some('0'..='9' | '-') => self.product(),
             _ => match (self.dotted_name()?, before[..before.len() - self.rest.len()].trim_end()) {
-                (Some(name), _) => Ok(name.into()),
+                (Some(name), _) => Ok([name].into()),
                 (None, word @ ("true" | "false")) => Ok((word == "true").into()),
                 _ => at.refuse("this is not a constant", HELP),
             },

@@ -167,7 +167,8 @@ fn apply(call: &Call, field: &str, effect: Effect, definition: &mut Value) -> Re
     let value = match (effect, call.name, call.arguments.as_slice()) {
         (Word(word), _, []) => word.into(),
         (Text, _, [value @ Value::String(_)]) | (Flag, _, [value @ Value::Bool(_)]) => value.clone(),
-        (Constant, _, [Value::String(name)]) => name.to_uppercase().into(),
+        (Constant, _, [Value::Array(name)]) => name[0].clone(),
+        (Constant, "writeType", [Value::String(name)]) => name.to_uppercase().into(),
         (Number, _, [number]) if number.is_u64() => number.clone(),
         (_, "ifNotExist", []) => false.into(),
         (_, "onV" | "onE", [label @ Value::String(_)]) => on(call.name == "onV", label),
@@ -177,7 +178,7 @@ fn apply(call: &Call, field: &str, effect: Effect, definition: &mut Value) -> Re
             names.iter().for_each(|name| all.extend((!all.contains(name)).then(|| name.clone())));
             all.into()
         }
-        (_, "userdata", [Value::String(key), value]) => {
+        (_, "userdata", [Value::String(key), value]) if !value.is_array() => {
             definition[field][key] = value.clone();
             return Ok(());
         }

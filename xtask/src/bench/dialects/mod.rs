@@ -1,6 +1,8 @@
 //! The same data through a native job and through another tool's job file, which should take the same time.
 
 mod nebula;
+mod importer;
+mod loader;
 
 use anyhow::{Result, ensure};
 
@@ -15,7 +17,7 @@ const TOOLS: &[(&str, Run)] = &[
 
     ("nebula-exchange", nebula::exchange),
 
-    // loader
+    ("hugegraph-loader", loader::run),
 
     // seatunnel
 

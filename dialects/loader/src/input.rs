@@ -52,8 +52,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// `ids` are the columns that its mappings take ids from.
-    pub fn read(block: Block, ids: &[String], environment: Environment, remarks: &mut Remarks) -> Result<Self> {
+    pub fn read(block: Block, environment: Environment, remarks: &mut Remarks) -> Result<Self> {
         let kind = block.need("type", |block, key| block.word(key, &["file", "hdfs", "jdbc", "kafka", "graph"]))?;
         match kind {
             "file" => keys::only(block, &[COMMON, TEXT, FILE])?,
@@ -74,10 +73,10 @@ impl Input {
         }
         match kind {
             "jdbc" => input.database(block, remarks)?,
-            "kafka" => input.topic(block, ids, remarks)?,
+            "kafka" => input.topic(block, remarks)?,
             _ => {
                 input.endpoint = if kind == "hdfs" { hdfs(block, environment)? } else { local(block)? };
-                input.files(block, ids, kind == "file", remarks)?;
+                input.files(block, kind == "file", remarks)?;
             }
         }
         Ok(input)
@@ -95,10 +94,11 @@ impl Input {
         self.endpoint = std::mem::take(&mut self.endpoint).with(option, value);
     }
 
-    fn files(&mut self, block: Block, ids: &[String], is_local: bool, remarks: &mut Remarks) -> Result<()> {
+    fn files(&mut self, block: Block, is_local: bool, remarks: &mut Remarks) -> Result<()> {
         let path = Path::new(block.need("path", Block::text)?);
         self.set("label", path.file_name().map_or("input".into(), |name| name.to_string_lossy()));
         self.set("exact", true);
+        self.set("may_be_empty", true);
         self.filters(block, is_local, remarks)?;
         self.dates(block)?;
         let name = block.word("compression", &COMPRESSIONS.map(|(name, _)| name))?.unwrap_or("NONE");
@@ -120,10 +120,8 @@ impl Input {
         let skipped = block.block("skipped_line")?;
         skipped.into_iter().try_for_each(|skipped| keys::only(skipped, &[&["regex"]]))?;
         self.set("skip_matching", block.text("skipped_line.regex")?.unwrap_or("(#|//).*"));
-        if self.format(block, ids, "jsonl", remarks)? {
+        if self.format(block, "jsonl", remarks)? {
             self.is_one_text_file = is_local && path.is_file();
-            self.set("short_rows", "empty");
-            self.set("long_rows", "empty");
             if !self.header.is_empty() {
                 self.set("header", "optional");
             }
@@ -132,14 +130,12 @@ impl Input {
     }
 
     /// Sets the options of the format, and says whether it is delimited text.
-    fn format(&mut self, block: Block, ids: &[String], json: &str, remarks: &mut Remarks) -> Result<bool> {
+    fn format(&mut self, block: Block, json: &str, remarks: &mut Remarks) -> Result<bool> {
         let format = block.word("format", &["CSV", "TEXT", "JSON"])?.unwrap_or("CSV");
         let delimiter = block.text("delimiter")?;
         if format == "JSON" {
             ignore(block, &["delimiter"], remarks);
             self.set("format", json);
-            // So that a file with no records has columns.
-            self.columns(ids);
             return Ok(false);
         }
         if format == "CSV" && delimiter.is_some_and(|delimiter| delimiter != ",") {
@@ -151,23 +147,20 @@ impl Input {
         }
         self.set("format", "csv");
         self.set("empty", "text");
+        self.set("short_rows", "empty");
+        self.set("long_rows", "empty");
         if format == "TEXT" {
             self.set("delimiter", delimiter);
             self.set("quote", "none");
         }
-        self.columns(&self.header.clone());
+        let listed = |name: &String| match name.replace(':', "\\:") {
+            name if name.contains([',', '"']) => format!("\"{}\"", name.replace('"', "\"\"")),
+            name => name,
+        };
+        if !self.header.is_empty() {
+            self.set("columns", self.header.iter().map(listed).collect::<Vec<_>>().join(","));
+        }
         Ok(true)
-    }
-
-    fn columns(&mut self, names: &[String]) {
-        let mut listed: Vec<String> = Vec::new();
-        for name in names.iter().map(|name| name.replace(':', "\\:")) {
-            let name = if name.contains([',', '"']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name };
-            listed.extend((!listed.contains(&name)).then_some(name));
-        }
-        if !listed.is_empty() {
-            self.set("columns", listed.join(","));
-        }
     }
 
     fn filters(&mut self, block: Block, is_local: bool, remarks: &mut Remarks) -> Result<()> {
@@ -238,7 +231,7 @@ impl Input {
         Ok(())
     }
 
-    fn topic(&mut self, block: Block, ids: &[String], remarks: &mut Remarks) -> Result<()> {
+    fn topic(&mut self, block: Block, remarks: &mut Remarks) -> Result<()> {
         let (servers, topic) = (block.need("bootstrap_server", Block::text)?, block.need("topic", Block::text)?);
         let store = stores::kafka(servers, topic, &Properties::new());
         self.open(store.map_err(|error| block.at("bootstrap_server").mark(error))?, remarks);
@@ -251,10 +244,9 @@ impl Input {
         }
         ignore(block, &["charset", "skipped_line"], remarks);
         self.dates(block)?;
-        if self.format(block, ids, "json", remarks)? {
+        if self.format(block, "json", remarks)? {
             block.need("header", |block, key| Ok(block.node(key)))?;
-            self.set("infer", false);
-            self.set("trim", false);
+            self.set("exact", true);
         }
         Ok(())
     }

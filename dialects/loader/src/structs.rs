@@ -47,9 +47,7 @@ pub fn read(root: Block, environment: Environment, remarks: &mut Remarks) -> Res
             wanted.extend((!is_skipped(block)?).then_some((role, block)));
         }
         if !wanted.is_empty() {
-            let named =
-                wanted.iter().flat_map(|(_, block)| ["id", "source", "target"].map(|key| keys::texts(*block, key)));
-            let read = Input::read(input, &named.collect::<Result<Vec<_>>>()?.concat(), environment, remarks)?;
+            let read = Input::read(input, environment, remarks)?;
             for (role, block) in wanted {
                 elements.push(element(role, block, input, &read, is_first_version)?);
             }

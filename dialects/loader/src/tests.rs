@@ -142,7 +142,7 @@ proptest! {
         script in r#"schema\.edgeLabel\('é'\)(\.(ttl|link|userdata|sortKeys|create)\(|[().,;'"\\$*/\n é1L-]|'a'|\\u00|true|/\*|\.create\(\)){0,12}"#,
     ) {
         match statements(&script) {
-            Ok(all) => prop_assert!(all.iter().all(|it| json::parse(&it[it.find('{').unwrap()..]).is_ok())),
+            Ok(all) => prop_assert!(all.iter().all(|it| json::parse(&it[it.find('{').unwrap()..]).is_ok()), "{all:?}"),
             Err(error) => prop_assert!(error.place.is_some()),
         }
     }

@@ -220,7 +220,7 @@ impl Lister<'_> {
         };
         let take_all = self.settings.exact || (picked || self.settings.format.is_some()) && !inputs.iter().any(is_data);
         let (mut inputs, skipped): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| take_all || is_data(input));
-        if inputs.is_empty() {
+        if inputs.is_empty() && !self.settings.may_be_empty {
             return Err(Error::usage(format!("`{}` holds no data files", self.store.show(path))).help(
                 "files end in .csv, .tsv, .json, .jsonl, .parquet or .orc; for others, set the option `format`",
             ));

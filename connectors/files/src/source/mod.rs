@@ -31,7 +31,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
-use graphferry_model::{Error, Result, Table};
+use graphferry_model::{Error, Result, Role, Table};
 use graphferry_stores::{Object, Store, parallel};
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +106,9 @@ impl Files {
             catalog.notes.extend(empty_rows(group, own));
             let first = catalog.tables.len();
             unite::unite(group, own, &mut names, catalog);
-            if catalog.tables.len() == first {
+            if catalog.tables.len() == first && settings.may_be_empty {
+                catalog.tables.push(Table { rows: Some(0), ..Table::new(&group.name, Role::Rows, Vec::new()) });
+            } else if catalog.tables.len() == first {
                 catalog.notes.push(format!(
                     "{} is empty and is skipped, so what the target has of it stays",
                     group.inputs[0].name

@@ -51,6 +51,8 @@ pub struct Settings {
     /// The fields that a long row has too many must be empty.
     pub drops_only_empty: bool,
     pub lazy_quotes: bool,
+    /// No files, or only empty ones, make a table with no columns.
+    pub may_be_empty: bool,
     pub limit: Option<u64>,
     pub skip: Option<u64>,
     pub skip_after_header: u64,
@@ -134,6 +136,7 @@ impl Settings {
             long_rows: long_rows.unwrap_or(drops_only_empty),
             drops_only_empty,
             lazy_quotes: options.take("lazy_quotes")?.unwrap_or(false),
+            may_be_empty: options.take("may_be_empty")?.unwrap_or(false),
             limit: options.take("limit")?,
             skip: options.take("skip")?,
             skip_after_header: options.take("skip_after_header")?.unwrap_or(0),
@@ -160,6 +163,9 @@ impl Settings {
         options.finish()?;
         if let Some(DateFormat::Java(_, home)) = &mut settings.date_format {
             *home = settings.time_zone.unwrap_or_default();
+        }
+        if settings.may_be_empty && settings.label.is_none() {
+            return Err(Error::usage("option `may_be_empty` needs `label`"));
         }
         if optional_header && !(exact && settings.columns.is_some()) {
             return Err(Error::usage("option `header=optional` needs `exact=true` and `columns`"));

@@ -56,7 +56,10 @@ fn hdfs() {
     let Some((site, corpus)) = example("primaryKeys('name')", "useCustomizeNumberId()") else { return };
     for file in ["vertex_person.csv", "vertex_software.txt", "edge_knows.json", "edge_created.json"] {
         let lines = format!("example/hdfs/{file}?format=csv&exact=true&header=false&delimiter=@&quote=none");
-        site.graphferry(&format!("copy {lines} {}&format=csv&header=false&quoting=none", shelf.url(file)), 0);
+        site.graphferry(
+            &format!("copy {lines} {}&format=csv&header=false&quoting=none&delimiter=@", shelf.url(file)),
+            0,
+        );
     }
     let url = shelf.url("").replace("etl@", "");
     let folder = url.split_once('?').unwrap().0;

@@ -57,25 +57,20 @@ fn a_wrong_job_or_a_dry_run_writes_nothing() {
     assert_eq!(site.take_graph(), [""; 0]);
     site.ours(FLAGS, 0);
     let before = site.elements();
-    let refused = |file: &str, content: &str, wrong: &str, words: &str| {
+    let refused = |file: &str, content: &str, wrong: &str, words: &[&str]| {
         site.write(file, wrong);
         let err = site.ours(&format!("{FLAGS} --clear-all-data true"), 1).err;
-        assert!(err.contains(words) && site.elements() == before, "{err}");
+        assert!(words.iter().all(|it| err.contains(it)) && site.elements() == before, "{err}");
         site.write(file, content);
     };
-    refused("people.csv", "name\nbo\n", "name,agee\n", "struct.json:2:13: `person` has no property `agee`");
-    refused("people.csv", "name\nbo\n", "age\n1\n", "requires the property `name`");
-    refused(
-        "struct.json",
-        JOB,
-        &JOB.replace("\"knows\"", "\"know\""),
-        "struct.json:3:13: the target has no edges called `know`",
-    );
+    refused("people.csv", "name\nbo\n", "name,agee\n", &["struct.json:2:13", "`person` has no property `agee`"]);
+    refused("people.csv", "name\nbo\n", "age\n1\n", &["requires the property `name`"]);
+    refused("struct.json", JOB, &JOB.replace("\"knows\"", "\"know\""), &["struct.json:3:13", "no edges called `know`"]);
     refused(
         "schema.groovy",
         SCHEMA,
         &SCHEMA.replace("('age').asInt", "('ag').asInt"),
-        "schema.groovy:3:8: unknown property key `age`",
+        &["schema.groovy:3:8", "unknown property key `age`"],
     );
     site.ours(&format!("{FLAGS} --clear-all-data true"), 0);
     assert_eq!(site.elements(), [r#"1:bo {"name":"bo"}"#, "S1:ann>1>1>>S1:bo {}"]);
@@ -88,7 +83,11 @@ fn a_schema_on_the_server_serves_and_a_row_is_the_whole_element() {
     site.write("people.csv", "name\nann\n");
     site.ours("-f struct.json", 0);
     assert_eq!(site.elements(), [r#"1:ann {"name":"ann"}"#]);
-    site.graphferry(&format!("verify struct.json -- {}", site.flags("")), 0);
+
+    std::fs::create_dir(site.path("none")).unwrap();
+    site.write("knows.csv", "");
+    site.write("struct.json", JOB.replace("people.csv", "none"));
+    assert!(site.ours("-f struct.json", 0).out.contains("this time : 0/0"));
 }
 
 #[test]

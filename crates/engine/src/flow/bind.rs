@@ -79,7 +79,8 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
             None => return Err(blame(path, relations::no_role(table, &inputs.all[request.input].catalog.tables), "")),
         };
         let mode = mapping.mode.or(settings.mode).unwrap_or_default();
-        let conformer = Conformer::bind(&mut mapping, role, table, target.typed_labels(mode), path)?;
+        let is_stream = inputs.all[request.input].source.stream().is_some();
+        let conformer = Conformer::bind(&mut mapping, role, table, is_stream, target.typed_labels(mode), path)?;
         let (names_label, names_properties) = (mapping.label.is_some(), mapping.properties.is_some());
         let mut mapping = conventions::complete(&mapping, role, table).map_err(|error| blame(path, error, ""))?;
         let stored: Vec<&Table> = target.typed_labels(mode).iter().filter(|label| label.role == role).collect();

@@ -102,6 +102,11 @@ impl<'de> Deserializer<'de> for &Node {
         visitor.visit_u64(number.map_err(|_| Fault(Error::usage("expected a whole number, in digits only")))?)
     }
 
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let flag = self.text("true or false")?.parse();
+        visitor.visit_bool(flag.map_err(|_| Fault(Error::usage("expected true or false")))?)
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
@@ -137,7 +142,7 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple
         tuple_struct identifier ignored_any
     }
 }

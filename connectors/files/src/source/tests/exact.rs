@@ -93,4 +93,8 @@ fn files_and_folders_are_chosen_by_patterns() {
     ]);
     let options = "exact=true&columns=n&label=a&name_pattern=.*[.]a&folder_pattern=x.&folder_exclude=.2";
     assert_eq!(folder.read(&format!("d?{options}")).unwrap()[0].rows, ["1", "3"]);
+    let none = "d?label=a&name_pattern=none";
+    assert!(
+        folder.read(none).is_err() && folder.read(&format!("{none}&may_be_empty=true")).unwrap()[0].rows.is_empty()
+    );
 }

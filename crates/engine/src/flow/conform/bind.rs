@@ -20,12 +20,13 @@ struct Input<'a> {
 /// The fields of one mapping, as they are found.
 struct Fitting<'a> {
     inputs: &'a [Input<'a>],
+    label: &'a Table,
     /// The mapping's path in the job.
     path: Option<&'a str>,
     /// Which of `~id`, `~from` and `~to` hold lists.
     unfold: Vec<String>,
-    /// The table has no rows, so it need not have the columns either.
-    is_blank: bool,
+    /// The table has no rows, or is a stream of which only some are known, so its columns say nothing against the job.
+    is_open: bool,
     fields: Vec<Field>,
 }
 
@@ -74,6 +75,7 @@ impl Conformer {
         mapping: &mut Mapping,
         role: Role,
         table: &Table,
+        is_stream: bool,
         stored: &[Table],
         path: Option<&str>,
     ) -> Result<Option<Self>> {
@@ -89,29 +91,30 @@ impl Conformer {
         }
         let mut fitting = Fitting {
             inputs: &inputs,
+            label,
             path,
             unfold: mapping.unfold.clone(),
-            is_blank: table.rows == Some(0),
+            is_open: is_stream || table.rows == Some(0),
             fields: Vec::new(),
         };
         if role == Role::Vertices {
-            mapping.id = Some(fitting.vertex_id(mapping.id.as_ref(), label)?);
+            mapping.id = Some(fitting.vertex_id(mapping.id.as_ref())?);
         } else {
-            mapping.from = Some(fitting.end(mapping.from.as_ref(), 0, label, stored)?);
-            mapping.to = Some(fitting.end(mapping.to.as_ref(), 1, label, stored)?);
+            mapping.from = Some(fitting.end(mapping.from.as_ref(), 0, stored)?);
+            mapping.to = Some(fitting.end(mapping.to.as_ref(), 1, stored)?);
             mapping.key = match &label.key {
                 Some(EdgeKey::Columns(names)) if !names.is_empty() => Some(Columns(names.clone())),
                 Some(EdgeKey::Ends | EdgeKey::LastWins) => Some(Columns::default()),
                 _ => None,
             };
         }
-        fitting.properties(label)?;
+        let strays = fitting.properties(is_stream)?;
         let fields = fitting.fields;
         mapping.properties =
             Some(Properties(label.properties().map(|it| (it.name.clone(), it.name.clone())).collect()));
         mapping.unfold = fields.iter().filter(|field| field.unfolds).map(|field| field.name.clone()).collect();
         mapping.exclude.clear();
-        Ok(Some(Self { spelling, fields }))
+        Ok(Some(Self { spelling, fields, strays }))
     }
 }
 
@@ -122,7 +125,7 @@ impl<'a> Fitting<'a> {
 
     fn columns(&self, Columns(names): &Columns, key: &str) -> Result<Vec<Option<&'a Input<'a>>>> {
         let find = |name: &String| match named(name, self.inputs.iter(), |input| input.name) {
-            None if !self.is_blank => {
+            None if !self.is_open => {
                 Err(blame(self.path, Error::unknown("column", name, self.inputs.iter().map(|it| it.name)), key))
             }
             found => Ok(found),
@@ -130,7 +133,8 @@ impl<'a> Fitting<'a> {
         names.iter().map(find).collect()
     }
 
-    fn vertex_id(&mut self, given: Option<&Columns>, label: &Table) -> Result<Columns> {
+    fn vertex_id(&mut self, given: Option<&Columns>) -> Result<Columns> {
+        let label = self.label;
         let name = &label.name;
         let parts = match (given, label.primary_key.is_empty()) {
             (Some(columns), true) => self.columns(columns, ".id")?,
@@ -148,8 +152,8 @@ impl<'a> Fitting<'a> {
         self.identity(parts, label, ".id")
     }
 
-    fn end(&mut self, given: Option<&End>, side: usize, edges: &Table, stored: &[Table]) -> Result<End> {
-        let key = [".from", ".to"][side];
+    fn end(&mut self, given: Option<&End>, side: usize, stored: &[Table]) -> Result<End> {
+        let (edges, key) = (self.label, [".from", ".to"][side]);
         let Some(given) = given else {
             return self.refuse("", "the ends of the edges are not named".to_owned(), "add `from` and `to`");
         };
@@ -191,8 +195,11 @@ impl<'a> Fitting<'a> {
         for (part, name) in parts.into_iter().zip(names) {
             let ty = label.column(name).map_or(Type::Text, |column| column.ty.clone());
             let ty = if unfolds { Type::List(Box::new(ty)) } else { ty };
-            // No graph takes `#` in the name of a property.
-            let name = format!("id #{}", self.fields.len() + 1);
+            // Rejects show this name.
+            let mut name = part.map_or("id", |part| part.name).trim_start_matches('~').to_owned();
+            while self.label.column(&name).is_some() || self.fields.iter().any(|field| field.name == name) {
+                name += " (id)";
+            }
             columns.0.push(name.clone());
             let sources = part.iter().map(|part| part.source.clone()).collect();
             self.fields.push(Field { name, ty, sources, duty, unfolds });
@@ -201,7 +208,9 @@ impl<'a> Fitting<'a> {
     }
 
     /// Adds a field for each of the label's properties. It is null if no column gives it.
-    fn properties(&mut self, label: &Table) -> Result<()> {
+    /// Gives the columns of a stream that are no property: one odd message must not stop it.
+    fn properties(&mut self, is_stream: bool) -> Result<Vec<String>> {
+        let label = self.label;
         let all: Vec<&Column> = label.properties().collect();
         let property = |input: &Input| named(input.property, all.iter(), |it| &it.name).map(|it| it.name.as_str());
         let ids = self.fields.len();
@@ -209,7 +218,9 @@ impl<'a> Fitting<'a> {
             fields[..ids].iter().position(|id| id.sources.iter().any(|it| it.column == input.source.column))
         };
         let wanted = || self.inputs.iter().filter(|input| input.is_wanted);
-        if let Some(stray) = wanted().find(|input| property(input).is_none() && id_of(&self.fields, input).is_none()) {
+        let strays: Vec<_> =
+            wanted().filter(|it| property(it).is_none() && id_of(&self.fields, it).is_none()).collect();
+        if let Some(stray) = strays.first().filter(|_| !is_stream) {
             let known = all.iter().map(|it| format!("`{}`", it.name)).collect::<Vec<_>>().join(", ");
             let message = format!("`{}` has no property `{}`", label.name, stray.property);
             let help = format!("leave the column `{}` out, or map it to one of these: {known}", stray.name);
@@ -217,7 +228,7 @@ impl<'a> Fitting<'a> {
         }
         for Column { name, ty, required, .. } in all.iter().copied() {
             let inputs: Vec<&Input> = wanted().filter(|input| property(input) == Some(name)).collect();
-            if inputs.is_empty() && *required && !self.is_blank {
+            if inputs.is_empty() && *required && !self.is_open {
                 let message = format!("`{}` requires the property `{name}`, and no column gives it", label.name);
                 return self.refuse(".label", message, "map a column to it, or check the header");
             }
@@ -231,6 +242,6 @@ impl<'a> Fitting<'a> {
                 unfolds,
             });
         }
-        Ok(())
+        Ok(strays.iter().map(|stray| stray.source.column.clone()).collect())
     }
 }

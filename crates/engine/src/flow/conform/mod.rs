@@ -19,6 +19,8 @@ use crate::rows::{Piece, SetAside};
 pub struct Conformer {
     spelling: Spelling,
     fields: Vec<Field>,
+    /// Columns that are no property, so that a value in one rejects its row.
+    strays: Vec<String>,
 }
 
 /// A property, or a part of an id.
@@ -73,7 +75,11 @@ impl Conformer {
 
     /// The columns that it reads.
     pub fn inputs(&self) -> impl Iterator<Item = String> {
-        self.fields.iter().flat_map(|field| &field.sources).map(|source| source.column.clone())
+        self.fields
+            .iter()
+            .flat_map(|field| &field.sources)
+            .map(|source| source.column.clone())
+            .chain(self.strays.clone())
     }
 
     /// Replaces the columns of a piece by its own.
@@ -84,6 +90,11 @@ impl Conformer {
             let (array, ty) = (self.read(field, piece, &mut errors)?, field.column_type());
             let array = if ty == field.ty { array } else { cast::exact(&array, &field.ty, &ty).array };
             columns.push((ty.field(&field.name), array));
+        }
+        for stray in &self.strays {
+            let (values, _) = piece.column(stray)?;
+            let rows = (0..values.len()).filter(|row| values.is_valid(*row));
+            errors.extend(rows.map(|row| RowError::new(row, "the label has no such property").in_column(stray)));
         }
         piece.set_columns(columns)?;
         piece.reject(errors, aside)

@@ -124,6 +124,7 @@ impl Site {
     fn three_ways(&self, job: &str, flags: &str, elements: usize) -> [Ended; 2] {
         let (graph, ours) = self.both_ways(job, flags, elements);
         let theirs = self.theirs(&format!("-f {job} {flags}"));
+        assert!(!theirs.err.contains("error") && !theirs.err.contains("Failed"), "{}{}", theirs.out, theirs.err);
         assert_same(&graph, &self.take_graph());
         [ours, theirs]
     }

@@ -49,14 +49,14 @@ fn values_ids_lists_and_strategies() {
     site.write(
         "all.csv",
         "name,n,big,x,y,on,u,at,days,tags,junk\n# note\n\n\
-         \" a, b \", 7 ,18446744073709551615,0.123456789,1e3,Y,550e8400e29b41d4a716446655440000,2024-03-01 08:00:00,\
+         \" a, b \", 7 ,18446744073709551615,0.123456789,1e3,Y,550e8400e29b41d4a716446655440000,29.02.2024,\
          [01.03.2024|02.03.2024],[b| a |b|-],j\n\
          c:!,-,,,,si,,03.03.2024,[],,j,,\nshort,1\n,5\n",
     );
     site.write(
         "all.json",
         r#"{"name": 12, "n": "3", "y": 2, "at": 1700000000123, "ns": [1, 2], "tags": ["x"], "on": true}
-{"name": "j", "n": 4, "y": 0.5, "at": "1700000000456", "ns": "5|6", "tags": null}
+{"name": "j", "n": 4, "y": 0.5, "at": "1700000000456", "ns": "5|6"}
 "#,
     );
     site.write("parts/1.txt", "k\t1.5\t2020-01-02 03:04:05\n");
@@ -70,7 +70,7 @@ fn values_ids_lists_and_strategies() {
     site.write("visits.csv", "a,b,c,n\nk,1.50,2020-01-02 03:04:05,1\nk,1.5,2020-01-02 03:04:05,2\n");
     site.write("more.csv", "name,n,y,ns,tags,x\nj,10,0.25,6|7,z,1\nj,5,,8,,2\nnew,1,1,1,t,\n");
     let list = json!({"start_symbol": "[", "end_symbol": "]", "ignored_elems": ["", "-"]});
-    let all = json!({"list_format": list, "extra_date_formats": ["dd.MM.yyyy"]});
+    let all = json!({"list_format": list, "date_format": "dd.MM.yyyy"});
     let parts = json!({"format": "TEXT", "header": ["name", "y", "at"], "time_zone": "Europe/Berlin", "file_filter": {"extensions": ["txt"]}});
     let lists = json!({"list_format": {}});
     let strategies = json!({"n": "SUM", "y": "BIGGER", "ns": "APPEND", "tags": "UNION"});
@@ -95,8 +95,8 @@ fn values_ids_lists_and_strategies() {
 fn a_database() {
     let Some(database) = Server::for_test(Postgres::default()) else { return };
     let Some(site) = Site::new() else { return };
-    let table = "create table things (name int primary key, n smallint, x float8, y numeric(5, 2), flag text, at timestamp);
-        insert into things values (1, 2, 0.123456789, 1.50, 'yes', '2024-03-01 08:00:00.123456'), (2, null, null, null, null, null)";
+    let table = "create table things (name int primary key, n smallint, x float8, y numeric(5, 2), flag text);
+        insert into things values (1, 2, 0.123456789, 1.50, 'yes'), (2, null, null, null, null)";
     ask(Postgres::client(database.port(), "postgres"), table).unwrap();
     let url = format!("jdbc:postgresql://127.0.0.1:{}", database.port());
     let input = json!({"type": "jdbc", "vendor": "postgresql", "url": url, "database": "postgres", "schema": "public",
@@ -104,4 +104,10 @@ fn a_database() {
     let mapping = json!([{"label": "all", "null_values": ["NULL"], "field_mapping": {"flag": "on"}}]);
     write_job(&site, &[(input, "vertices", mapping)]);
     site.three_ways("struct.json", "-s schema.groovy", 2);
+
+    // The real loader 1.5.0 cannot read a time from a database.
+    let time = "alter table things add at timestamp default '2024-03-01 09:00:00.123456'";
+    ask(Postgres::client(database.port(), "postgres"), time).unwrap();
+    site.ours("-f struct.json -s schema.groovy", 0);
+    assert_eq!(site.elements()[1], r#"1:2 {"at":"2024-03-01 00:00:00.123","name":"2"}"#);
 }

@@ -1,8 +1,7 @@
 //! The same data through a native job and through another tool's job file, which should take the same time.
 
-mod nebula;
-mod importer;
 mod loader;
+mod nebula;
 
 use anyhow::{Result, ensure};
 

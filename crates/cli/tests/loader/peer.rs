@@ -78,7 +78,7 @@ fn values_ids_lists_and_strategies() {
     write_job(&site, &[
         (file("all.csv", all), "vertices", json!([{"label": "all", "ignored": ["junk"], "null_values": ["", "-"], "value_mapping": {"on": {"si": true}}}])),
         (file("all.json", json!({"format": "JSON", "date_format": "timestamp", "list_format": {}})), "vertices", json!([{"label": "all"}])),
-        (file("parts", parts), "vertices", json!([{"label": "joint"}, {"label": "fraction", "selected": ["y"]}, {"label": "gone", "skip": true}])),
+        (file("parts", parts), "vertices", json!([{"label": "joint"}, {"label": "fraction", "selected": ["y"]}, {"label": "all", "skip": true}])),
         (file("ids.csv", lists.clone()), "vertices", json!([
             {"label": "text", "id": "t", "selected": ["t"], "field_mapping": {"t": "name"}},
             {"label": "number", "id": "big", "unfold": true, "selected": ["big"], "value_mapping": {"big": {"two": 3}}},

@@ -11,7 +11,7 @@ use arrow::compute::filter_record_batch;
 use graphferry_connector::{BadRow, Catalog, Chunk, Cursor, Delivery, Event, Reader, Selection, Sink, Source, Split};
 use graphferry_job::{Endpoint, Job, Mapping, Phase, Settings};
 use graphferry_model::{
-    EdgeKey, Error, Mode, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, text,
+    EdgeKey, Error, Mode, Origins, Positions, Result, Role, RowError, Strategy, Table, Type, Unit, cast, text,
 };
 use serde_json::Value;
 
@@ -101,6 +101,13 @@ fn job_of_run(path: &Path, run: &str, Held { mut flows, edges }: Held, host: &Ho
             .map(|(.., label, _)| label)
             .collect();
         for (number, flow) in plan.flows.into_iter().enumerate().filter(|(number, _)| flows.remove(&(index, *number))) {
+            let adds_up = flow.mapping.update.values().any(|it| matches!(it, Strategy::Sum | Strategy::Append));
+            if !flow.mapping.unfold.is_empty() && (adds_up || flow.role == Role::Rows) {
+                return Err(Error::usage(
+                    "these rows were unfolded, so a replay would add again the items that did arrive",
+                )
+                .help("put the items that are missing into a file of their own, and load that"));
+            }
             let is_strict = edges.clone().any(|(_, flow, label, _)| *flow == number && strict.contains(&label));
             let mode = match flow.mapping.mode {
                 Some(Mode::Upsert | Mode::Replace) if is_strict => Some(Mode::Insert),

@@ -101,4 +101,6 @@ fn a_native_job_unfolds_lists() {
     let err = site.graphferry("run job.yaml", 3).err;
     assert!(err.contains("in.jsonl:3: lists of 2 and 3 items"), "{err}");
     assert_eq!(std::fs::read_to_string(site.path("out.csv")).unwrap(), "a,b,c\n1,3,0\n2,3,0\n6,8,\n7,9,\n");
+    let rejects = err.split_whitespace().find(|word| word.ends_with("rejects.jsonl")).unwrap();
+    assert!(site.graphferry(&format!("replay {rejects}"), 2).err.contains("these rows were unfolded"));
 }

@@ -89,6 +89,12 @@ struct Derived {
 }
 
 impl Flow {
+    /// A mapping that does the same when it is bound to the table again.
+    pub fn restated(&self) -> Mapping {
+        let mapping = self.conformer.as_ref().map_or(&self.mapping, |conformer| &conformer.written);
+        Mapping { source: None, label: self.mapping.label.clone(), mode: Some(self.mode), ..mapping.clone() }
+    }
+
     /// Whether it gives a column of this name.
     pub fn gives(&self, name: &str) -> bool {
         self.outputs.iter().any(|output| output.column.name == name)

@@ -93,6 +93,7 @@ fn keeps_identity(flow: &Flow) -> bool {
         && mapping.id.as_ref().is_none_or(|id| is_own(id, column::ID))
         && flow.role == flow.table.role
         && mapping.query.is_none()
+        && mapping.unfold.is_empty()
         && mapping.op.is_none()
         && !flow.mixes_labels()
 }

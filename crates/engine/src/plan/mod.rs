@@ -224,11 +224,8 @@ pub fn plan<'a>(
         .all
         .iter()
         .map(|input| PlannedInput { versions: input.catalog.versions.clone(), splits: input.catalog.splits.clone() });
-    let planned_flow = |flow: &Flow| PlannedFlow {
-        role: flow.role,
-        mapping: Mapping { source: None, mode: Some(flow.mode), ..flow.mapping.clone() },
-        table: flow.table.clone(),
-    };
+    let planned_flow =
+        |flow: &Flow| PlannedFlow { role: flow.role, mapping: flow.restated(), table: flow.table.clone() };
     let plan = Plan {
         inputs: inputs.collect(),
         flows: flows.all.iter().map(planned_flow).collect(),

@@ -80,6 +80,7 @@ impl Conformer {
         path: Option<&str>,
     ) -> Result<Option<Self>> {
         let Some(conform) = mapping.conform.take() else { return Ok(None) };
+        let written = Mapping { conform: Some(conform.clone()), ..mapping.clone() };
         let spelling = Spelling::new(&conform).map_err(|error| blame(path, error, ".conform"))?;
         let inputs = inputs(&conform, mapping, table).map_err(|error| blame(path, error, ".conform.header"))?;
         let name = fixed_label(mapping).map_or(table.label(), String::as_str);
@@ -114,7 +115,7 @@ impl Conformer {
             Some(Properties(label.properties().map(|it| (it.name.clone(), it.name.clone())).collect()));
         mapping.unfold = fields.iter().filter(|field| field.unfolds).map(|field| field.name.clone()).collect();
         mapping.exclude.clear();
-        Ok(Some(Self { spelling, fields, strays }))
+        Ok(Some(Self { written, spelling, fields, strays }))
     }
 }
 

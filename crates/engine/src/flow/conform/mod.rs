@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_null_array};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
+use graphferry_job::Mapping;
 use graphferry_model::{Column, Result, RowError, Type, cast};
 
 use self::spelling::Spelling;
@@ -17,6 +18,8 @@ use crate::rows::{Piece, SetAside};
 
 /// Turns rows as read into the ids and properties of a stored label.
 pub struct Conformer {
+    /// The mapping as the job has it.
+    pub written: Mapping,
     spelling: Spelling,
     fields: Vec<Field>,
     /// Columns that are no property, so that a value in one rejects its row.

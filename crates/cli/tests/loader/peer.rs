@@ -60,7 +60,7 @@ fn values_ids_lists_and_strategies() {
 "#,
     );
     site.write("parts/1.txt", "k\t1.5\t2020-01-02 03:04:05\n");
-    site.write("parts/2.txt", "name\ty\tat\n\"q\t2\t2020-06-07 08:09:10\n");
+    site.write("parts/2.txt", "name\ty\tat\n\"q\t2\t2020-12-07 08:09:10\n");
     site.write("parts/3.bak", "not\tread\there\n");
     site.write(
         "ids.csv",

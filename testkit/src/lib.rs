@@ -15,6 +15,7 @@ pub mod proxy;
 pub mod python;
 pub mod servers;
 pub mod standin;
+pub mod streams;
 #[cfg(feature = "suite")]
 pub mod suite;
 

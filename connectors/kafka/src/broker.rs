@@ -110,8 +110,11 @@ impl Broker for Kafka {
             Err(KafkaError::ConsumerCommit(Code::UnknownMemberId | Code::RebalanceInProgress)) => Ok(false),
             outcome => outcome.map(|()| true),
         })?;
-        let occupied = "it has members; stop them, or join them with the option `rewind=false`";
-        if is_moved { Ok(()) } else { Err(Error::transient(occupied)) }
+        if is_moved { Ok(()) } else { Err(Error::transient("it has members")) }
+    }
+
+    fn commits_backwards(&self) -> bool {
+        true
     }
 
     fn read(&self, from: &Places, memory: usize) -> Result<Box<dyn Consumer>> {

@@ -57,6 +57,11 @@ pub trait Broker: Send + Sync {
     /// Moves a group that has no members, backwards or forwards. While it has some, this can fail as `Transient`.
     fn reset(&self, group: &str, places: &Places) -> Result<()>;
 
+    /// Whether a member's `commit` can also move its group backwards.
+    fn commits_backwards(&self) -> bool {
+        false
+    }
+
     /// Reads partitions from these positions on, in no group. It keeps about `memory` bytes of messages ahead.
     fn read(&self, from: &Places, memory: usize) -> Result<Box<dyn Consumer>>;
 

@@ -235,7 +235,9 @@ impl Inputs {
             None => {
                 let mut source = env.host.connectors.source(endpoint, &context)?;
                 source.expect_labels(labels);
-                self.follower.iter().for_each(|reader| source.follow(reader.as_deref()));
+                if let Some(reader) = &self.follower {
+                    source.follow(reader.as_ref().map(|reader| format!("{reader} {}", self.all.len())).as_deref());
+                }
                 graphferry_sql::prune(&mut *source, uses)?;
                 graphferry_sql::with_queries(source, &context)
             }

@@ -1,7 +1,7 @@
 //! One test's folder, target and runs of the binary.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -96,11 +96,8 @@ impl<T: Target> Case<T> {
     }
 
     fn spawn<'a>(&self, mut command: Command, arguments: impl Iterator<Item = &'a str>) -> Running {
-        let _ = fs::remove_file(self.path(REPORT));
-        let output = File::create(self.path("output")).unwrap();
-        command.args(arguments).args(["--report", REPORT]).current_dir(&self.folder).envs(self.target.variables());
-        command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
-        Running { child: command.spawn().unwrap(), folder: self.folder.path().to_owned() }
+        command.args(arguments).envs(self.target.variables());
+        Running::start(command, self.folder.path())
     }
 
     /// Panics unless the target holds exactly these elements; in this order, if it holds rows without a key.
@@ -121,6 +118,20 @@ pub struct Running {
 }
 
 impl Running {
+    /// Starts a command that loads rows, in a folder that gets its output and its report.
+    pub fn start(mut command: Command, folder: &Path) -> Self {
+        let _ = fs::remove_file(folder.join(REPORT));
+        let output = File::create(folder.join("output")).unwrap();
+        command.args(["--report", REPORT]).current_dir(folder);
+        command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
+        Self { child: command.spawn().unwrap(), folder: folder.to_owned() }
+    }
+
+    /// All that it has printed so far.
+    pub fn output(&self) -> String {
+        self.read("output")
+    }
+
     /// Waits until `condition` holds or the run ends, and says whether it still runs.
     pub fn runs_until(&mut self, mut condition: impl FnMut() -> bool) -> bool {
         let started = Instant::now();

@@ -61,7 +61,7 @@ pub(super) fn text(value: &Value) -> String {
 }
 
 /// Each element that one side has more often than the other.
-pub(super) fn differences(found: &[Element], expected: &[Element]) -> Vec<String> {
+pub(crate) fn differences(found: &[Element], expected: &[Element]) -> Vec<String> {
     let mut surplus: BTreeMap<String, i64> = BTreeMap::new();
     for (elements, step) in [(found, 1), (expected, -1)] {
         elements.iter().for_each(|element| *surplus.entry(element.to_string()).or_default() += step);

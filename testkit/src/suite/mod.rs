@@ -12,6 +12,7 @@ mod workload;
 use std::time::SystemTime;
 
 pub use case::{Case, Outcome, Running};
+pub(crate) use element::differences;
 pub use element::{Element, assert_same};
 pub use workload::Workload;
 

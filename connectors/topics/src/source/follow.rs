@@ -26,6 +26,8 @@ pub struct Session {
     joined: Vec<Partition>,
     /// Where the first reader started, if it was in no group. `None` until `start` is dealt with.
     started: Option<Places>,
+    /// Where `start` is yet to move the group.
+    moves: Places,
     pub ends: Option<Places>,
     /// For the next catalog.
     pub notes: Vec<String>,
@@ -92,7 +94,7 @@ impl<'a> Follow<'a> {
         if topics.settings.stop.is_some() && session.ends.is_none() {
             session.ends = finder.ends()?;
         }
-        let Session { consumer: Some(consumer), ends, notes, .. } = session else {
+        let Session { consumer: Some(consumer), ends, notes, moves, .. } = session else {
             topics.status.lock().has_ended = session.ends.is_some();
             return Ok(session.ends.is_none());
         };
@@ -101,6 +103,9 @@ impl<'a> Follow<'a> {
             (Share::Changing, _) => return Ok(false),
             (Share::Holds(_), Some(lanes)) => lanes,
             (Share::Holds(mut places), lanes) => {
+                if !moves.is_empty() {
+                    return move_from_within(topics, &mut **consumer, &places, moves).map(|()| false);
+                }
                 if topics.group.is_some() {
                     notes.extend(finder.keep_up(&mut places)?);
                     if !notes.is_empty() {
@@ -140,12 +145,13 @@ impl<'a> Follow<'a> {
 
 fn join(topics: &Topics, group: &str, is_resumed: bool, session: &mut Session) -> Result<()> {
     if session.started.is_none() && !is_resumed && topics.settings.start.is_some() {
-        let committed = topics.broker.committed(group, &topics.partitions)?;
-        let mut moves = topics.finder().moves(&committed)?;
-        moves.retain(|partition, place| committed.get(partition) != Some(place));
-        if !moves.is_empty() {
-            let moving = |error: Error| error.context(format_args!("cannot move the group `{group}` to `start`"));
-            topics.broker.reset(group, &moves).map_err(moving)?;
+        let moves = moves(topics, group)?;
+        match if moves.is_empty() { Ok(()) } else { topics.broker.reset(group, &moves) } {
+            // Its members may be dead, or read other topics.
+            Err(error) if error.kind == ErrorKind::Transient && topics.broker.commits_backwards() => {
+                session.moves = self::moves(topics, group)?;
+            }
+            outcome => outcome.map_err(|error| error.context(format_args!("cannot move the group `{group}` to `start`")))?,
         }
     }
     session.started.get_or_insert_default();
@@ -155,6 +161,27 @@ fn join(topics: &Topics, group: &str, is_resumed: bool, session: &mut Session) -
     };
     (session.consumer, session.joined) = (Some(consumer), topics.partitions.clone());
     Ok(())
+}
+
+/// The positions that `start` changes.
+fn moves(topics: &Topics, group: &str) -> Result<Places> {
+    let committed = topics.broker.committed(group, &topics.partitions)?;
+    let mut moves = topics.finder().moves(&committed)?;
+    let is_usual = topics.settings.start == Some(Bound::Earliest);
+    moves.retain(|partition, place| committed.get(partition).map_or(!is_usual, |own| own != place));
+    Ok(moves)
+}
+
+/// Moves the group as one of its members, which holds these partitions.
+fn move_from_within(topics: &Topics, consumer: &mut dyn Consumer, held: &Places, moves: &mut Places) -> Result<()> {
+    if topics.settings.rewind && moves.keys().any(|partition| !held.contains_key(partition)) {
+        let group = topics.group.as_deref().unwrap_or_default();
+        return Err(Error::usage(format!("cannot move the group `{group}` to `start` while other processes read in it"))
+            .help("stop them, or join them with the option `rewind=false`"));
+    }
+    // A rebalance can swallow a commit, so the moves are done only when the next reader starts from them.
+    moves.retain(|partition, place| held.get(partition).is_some_and(|own| own != place));
+    consumer.commit(moves)
 }
 
 fn read_alone(topics: &Topics, cursor: Option<&Cursor>, session: &mut Session) -> Result<()> {

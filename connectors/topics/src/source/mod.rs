@@ -12,8 +12,6 @@ mod options;
 mod places;
 mod stretch;
 mod tables;
-#[cfg(test)]
-mod tests;
 mod watch;
 
 use std::sync::Arc;

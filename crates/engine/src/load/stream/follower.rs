@@ -20,6 +20,8 @@ use crate::rows::{Piece, SetAside};
 const WAIT_FOR_ENDS: Duration = Duration::from_secs(90);
 /// How long it is taken for granted that nobody else has deleted a vertex.
 const TRUST: Duration = Duration::from_secs(30);
+/// How long it is taken for granted, while edges wait, that no other process has added a label.
+const SCHEMA_TRUST: Duration = Duration::from_secs(5);
 
 /// Why a follower has stopped.
 #[derive(PartialEq)]
@@ -40,6 +42,8 @@ pub struct Follower<'a> {
     waiting: Waiting,
     /// The places whose rows are all dealt with, unless they wait.
     marks: VecDeque<Mark>,
+    /// No row that waited after the last whole lot has a lower sequence number. A lot that fails can have taken them out.
+    unwritten: u64,
     /// What the streams were last told. The checkpoint can be ahead of that after a crash.
     told: BTreeMap<usize, Cursor>,
     acknowledged: Instant,
@@ -51,7 +55,7 @@ impl<'a> Follower<'a> {
     pub fn run(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<End> {
         let (now, waiting, marks, told) = (Instant::now(), Waiting::new(), VecDeque::new(), BTreeMap::new());
         let mut follower =
-            Self { env, inputs, flows, target: None, waiting, marks, told, acknowledged: now, trusted_since: now };
+            Self { env, inputs, flows, target: None, waiting, marks, unwritten: 0, told, acknowledged: now, trusted_since: now };
         let cursors = books.ledger.checkpoint.streams.clone();
         let end = Inbox::open(inputs, flows, &cursors, follower.lot_bytes(), |inbox| follower.follow(inbox, books));
         if end.as_ref().is_err_and(|error| !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Transient)) {
@@ -77,14 +81,19 @@ impl<'a> Follower<'a> {
         let mut open = self.inputs.all.len();
         while open > 0 {
             self.env.check_stop()?;
-            let is_full = self.waiting.bytes() > self.lot_bytes();
+            // Sources that give only edges stand back for those that can give what edges wait for.
+            let (waiting, are_vertices_due) = (self.waiting.bytes(), inbox.are_vertices_behind());
+            inbox.hold_edges(waiting > self.lot_bytes() / 2 || waiting > 0 && are_vertices_due);
+            let is_full = waiting > self.lot_bytes() && !inbox.parts_edges();
             let mut lot = if is_full {
                 self.env.sleep_until(self.waiting.next_search()).map(|()| Lot::default())?
             } else {
                 inbox.take()?
             };
             let (marks, ended) = (std::mem::take(&mut lot.marks), std::mem::take(&mut lot.ended));
-            self.apply(lot, Instant::now().checked_sub(patience), false, books)?;
+            let cutoff = Instant::now().checked_sub(patience).filter(|_| !are_vertices_due);
+            self.apply(lot, cutoff, false, books)?;
+            self.unwritten = self.waiting.first_sequence();
             self.marks.extend(marks);
             for (input, outcome) in ended {
                 outcome?;
@@ -99,7 +108,18 @@ impl<'a> Follower<'a> {
                 self.acknowledge(books)?;
             }
         }
-        self.apply(Lot::default(), Some(Instant::now()), true, books).map(|()| End::Finished)
+        // Other processes may yet write the ends.
+        while self.is_shared() && self.waiting.since().is_some_and(|since| since.elapsed() < patience) {
+            self.env.sleep_until(self.waiting.next_search())?;
+            self.apply(Lot::default(), None, false, books)?;
+        }
+        self.apply(Lot::default(), Some(Instant::now()), true, books)?;
+        self.unwritten = u64::MAX;
+        Ok(End::Finished)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.inputs.all.iter().filter_map(|input| input.source.stream()).any(|stream| stream.is_shared)
     }
 
     /// Edges that came before `cutoff` wait no longer.
@@ -109,6 +129,7 @@ impl<'a> Follower<'a> {
         if pieces.is_empty() && aside.is_empty() && !is_due {
             return Ok(());
         }
+        let is_shared = self.is_shared();
         let target = match &mut self.target {
             Some(target) => target,
             empty => {
@@ -119,11 +140,11 @@ impl<'a> Follower<'a> {
             }
         };
         // The label that an edge waits for may be one that another process has made.
-        if self.waiting.since().is_some_and(|since| is_due && target.opened < since && Some(since) <= cutoff) {
+        let is_stale = is_shared && target.opened.elapsed() > SCHEMA_TRUST;
+        if self.waiting.since().is_some_and(|since| is_due && (is_stale || target.opened < since && Some(since) <= cutoff)) {
             target.reopen(books)?;
         }
         let Some(graph) = &target.graph else { return target.write(pieces, aside, books) };
-        let is_shared = self.inputs.all.iter().filter_map(|input| input.source.stream()).any(|stream| stream.is_shared);
         if is_shared || self.trusted_since.elapsed() > TRUST || graph.memory() > self.env.memory() / 16 {
             graph.forget_all();
             self.trusted_since = Instant::now();
@@ -156,8 +177,7 @@ impl<'a> Follower<'a> {
 
     /// Saves the account, and only then lets the streams forget the rows that it covers.
     fn acknowledge(&mut self, books: &mut Books) -> Result<()> {
-        let first_waiting = self.waiting.first_sequence();
-        let covered = self.marks.iter().take_while(|mark| mark.sequence <= first_waiting).count();
+        let covered = self.marks.iter().take_while(|mark| mark.sequence <= self.unwritten).count();
         let mut cursors: BTreeMap<_, _> = self.marks.drain(..covered).map(|mark| (mark.input, mark.cursor)).collect();
         cursors.retain(|input, cursor| self.told.get(input) != Some(cursor));
         self.acknowledged = Instant::now();

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use graphferry_connector::{Chunk, Cursor, Event};
-use graphferry_model::{Error, Result, Table};
+use graphferry_model::{Error, Result, Role, Table};
 
 use crate::flow::Flows;
 use crate::input::Inputs;
@@ -43,6 +44,7 @@ pub struct Inbox<'a> {
     channel: Channel<(), Lot>,
     capacity: usize,
     sequence: AtomicU64,
+    holds_edges: AtomicBool,
 }
 
 impl<'a> Inbox<'a> {
@@ -54,7 +56,8 @@ impl<'a> Inbox<'a> {
         capacity: usize,
         work: impl FnOnce(&Self) -> T,
     ) -> T {
-        let inbox = &Self { inputs, flows, channel: Channel::new(false, capacity), capacity, sequence: 0.into() };
+        let channel = Channel::new(false, capacity);
+        let inbox = &Self { inputs, flows, channel, capacity, sequence: 0.into(), holds_edges: false.into() };
         std::thread::scope(|scope| {
             let _close = inbox.channel.closer();
             for input in 0..inputs.all.len() {
@@ -86,6 +89,29 @@ impl<'a> Inbox<'a> {
         }
     }
 
+    fn gives(&self, input: usize, role: Role) -> bool {
+        self.flows.all.iter().any(|flow| flow.source.0 == input && flow.role == role)
+    }
+
+    /// Whether vertices and edges have sources of their own, so that edges can be held back alone.
+    pub fn parts_edges(&self) -> bool {
+        let mut inputs = 0..self.inputs.all.len();
+        inputs.len() > 1 && !inputs.any(|input| self.gives(input, Role::Vertices) && self.gives(input, Role::Edges))
+    }
+
+    /// Whether such a source of vertices has a backlog.
+    pub fn are_vertices_behind(&self) -> bool {
+        const BACKLOG: u64 = 10_000;
+        let lag = |input: usize| self.inputs.all[input].source.stream()?.lag;
+        let mut givers = (0..self.inputs.all.len()).filter(|&input| self.gives(input, Role::Vertices));
+        self.parts_edges() && givers.any(|input| lag(input) > Some(BACKLOG))
+    }
+
+    /// Stops or resumes the reading of such sources of edges.
+    pub fn hold_edges(&self, holds: bool) {
+        self.holds_edges.store(holds && self.parts_edges(), Ordering::Relaxed);
+    }
+
     fn read(&self, input: usize, cursor: Option<&Cursor>) -> Result<()> {
         let wanted = self.flows.wanted.range((input, 0)..(input + 1, 0));
         let (sources, tables): (Vec<&(usize, usize)>, Vec<Table>) =
@@ -112,6 +138,12 @@ impl<'a> Inbox<'a> {
             let bytes = lot.bytes;
             if !self.channel.send(0, lot, bytes) {
                 break;
+            }
+            while self.holds_edges.load(Ordering::Relaxed) && self.gives(input, Role::Edges) {
+                std::thread::sleep(Duration::from_millis(50));
+                if !self.channel.send(0, Lot::default(), EVENT_BYTES) {
+                    return Ok(());
+                }
             }
         }
         Ok(())

@@ -4,11 +4,11 @@
 //! the target opened anew, whenever a row has a label, a column or a link that the plan lacks.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::array::Array;
 use graphferry_connector::{Load, Sink, Start};
-use graphferry_model::{Error, Link, Result, Role, column};
+use graphferry_model::{Error, ErrorKind, Link, Result, Role, column};
 use parking_lot::Mutex;
 
 use super::turns::in_turns;
@@ -55,6 +55,22 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// Opens the target, and plans and prepares it for the sample in `inputs`.
     pub fn open(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<Self> {
+        // Processes that make the same schema at once get in each other's way, and a second look finds it made.
+        const TRIES: usize = 4;
+        let started = Instant::now();
+        for _ in 1..TRIES {
+            match Self::try_open(env, inputs, flows, books) {
+                Err(error) if error.kind == ErrorKind::Failed && started.elapsed() < env.retry_for() => {
+                    env.host.monitor.retrying(&error);
+                    env.sleep_until(Instant::now() + Duration::from_millis(fastrand::u64(100..600)))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        Self::try_open(env, inputs, flows, books)
+    }
+
+    fn try_open(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<Self> {
         let open = || env.retry(|| env.sink());
         let mut sink = open()?;
         let stored = env.retry(|| sink.describe())?;

@@ -89,14 +89,8 @@ impl Broker for Kafka {
         Ok(places)
     }
 
-    /// A position past the end is of messages that were lost with a leader, or of an earlier topic of this name.
     fn has_dropped(&self, partition: &Partition, position: Offset) -> Result<bool> {
-        let Partition { topic, number } = partition.clone();
-        let range = move |consumer: &rdkafka::consumer::BaseConsumer<_>| {
-            consumer.fetch_watermarks(&topic, number.cast_signed(), TIMEOUT)
-        };
-        let (first, end) = self.client()?.ask("find offsets", range)?;
-        Ok(!(first..=end).contains(&position.entry.cast_signed()))
+        self.client()?.has_dropped(partition, position.entry)
     }
 
     fn committed(&self, group: &str, partitions: &[Partition]) -> Result<Places> {

@@ -113,9 +113,13 @@ impl ClientContext for Events {
         let mut trouble = self.trouble.lock();
         let says_less = matches!(code, Code::AllBrokersDown | Code::PartitionEOF);
         if !says_less && trouble.as_ref().is_none_or(|(earlier, _)| !is_refusal(*earlier)) {
-            // A connection that is cut during the handshake is no refusal.
-            let is_cut = code == Code::SSL && !reason.contains("certificate") && !reason.contains("alert");
-            *trouble = Some((if is_cut { Code::BrokerTransportFailure } else { code }, reason.to_owned()));
+            // A connection that is cut during the handshake is no refusal, and an alert after it is one.
+            let code = match (code, reason.contains("certificate") || reason.contains("alert handshake failure")) {
+                (Code::SSL | Code::BrokerTransportFailure, true) => Code::SSL,
+                (Code::SSL, false) => Code::BrokerTransportFailure,
+                _ => code,
+            };
+            *trouble = Some((code, reason.to_owned()));
         }
     }
 
@@ -179,8 +183,8 @@ impl Client {
         }
     }
 
-    /// Runs a request, and meanwhile looks for a refused login and a request to stop. Not for a client that has
-    /// partitions, whose events must not be lost.
+    /// Runs a request, and meanwhile looks for a refused login and a request to stop. A client that has partitions
+    /// can lose events by it, and must not read on.
     pub fn ask<T: Send + 'static>(
         &self,
         doing: &str,
@@ -197,6 +201,15 @@ impl Client {
         let answer = self.patiently(doing, request, glance)?.map_err(|cause| events.error_of(doing, &cause))?;
         events.settings.has_worked.store(true, Ordering::Relaxed);
         Ok(answer)
+    }
+
+    /// Whether a position is outside of what the broker has. One past the end is of messages that were lost with a
+    /// leader, or of an earlier topic of this name.
+    pub fn has_dropped(&self, partition: &Partition, position: u64) -> Result<bool> {
+        let Partition { topic, number } = partition.clone();
+        let range = move |consumer: &BaseConsumer<_>| consumer.fetch_watermarks(&topic, number.cast_signed(), TIMEOUT);
+        let (first, end) = self.ask("find offsets", range)?;
+        Ok(!(first..=end).contains(&position.cast_signed()))
     }
 
     /// Runs a call on a thread of its own, since some wait for as long as a broker is down.

@@ -190,7 +190,10 @@ impl Consumer for Reader {
                     self.dry_since.get_or_insert_with(Instant::now);
                 }
                 Some(Err(KafkaError::MessageConsumption(Code::AutoOffsetReset | Code::OffsetOutOfRange))) => {
-                    return Err(dropped(partition, held.next));
+                    // The error can be about a position from before a restart.
+                    let is_dropped = self.client.has_dropped(partition, held.next.entry)?;
+                    let stale = || Error::transient(format!("the position in {partition} was out of range"));
+                    return Err(if is_dropped { dropped(partition, held.next) } else { stale() });
                 }
                 Some(Err(cause)) => return Err(self.client.context().error_of(&format!("read {partition}"), &cause)),
             }

@@ -25,7 +25,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tls::Tls;
+pub use tls::Tls;
 
 /// Reads one whole request or reply of a protocol in which the two take turns.
 pub type Framing = fn(&mut dyn BufRead) -> io::Result<Vec<u8>>;

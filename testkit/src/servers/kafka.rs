@@ -126,7 +126,9 @@ impl Server<Kafka> {
             producer.send(BaseRecord::<str, str>::to(topic).partition(0).payload(value)).unwrap();
         }
         flush(&producer);
-        move |commits| if commits { producer.commit_transaction(TIMEOUT) } else { producer.abort_transaction(TIMEOUT) }.unwrap()
+        move |commits| {
+            if commits { producer.commit_transaction(TIMEOUT) } else { producer.abort_transaction(TIMEOUT) }.unwrap()
+        }
     }
 
     /// Gives a topic this many partitions.

@@ -48,7 +48,13 @@ struct Model {
 }
 
 fn event(table: &str, before: Option<Value>, after: Option<&Value>) -> String {
-    let op = if after.is_none() { "d" } else if before.is_none() { "c" } else { "u" };
+    let op = if after.is_none() {
+        "d"
+    } else if before.is_none() {
+        "c"
+    } else {
+        "u"
+    };
     json!({"before": before, "after": after, "op": op, "source": {"db": "town", "table": table}}).to_string()
 }
 
@@ -90,7 +96,10 @@ impl Model {
         let cities = (0..self.cities).map(|city| Element::vertex("city", FIRST_CITY + city));
         let people = self.people.iter().flat_map(|(id, row)| {
             let person = Element::vertex("person", id).with("version", row["version"].clone());
-            [person.with("rank", row["rank"].clone()), Element::edge("lives_in", ("person", id), ("city", &row["city"]))]
+            [
+                person.with("rank", row["rank"].clone()),
+                Element::edge("lives_in", ("person", id), ("city", &row["city"])),
+            ]
         });
         let knows = self.knows.iter().map(|((from, to), row)| {
             Element::edge("knows", ("person", from), ("person", to)).with("version", row["version"].clone())

@@ -19,6 +19,7 @@ mod postgres;
 mod scale;
 mod startup;
 mod stores;
+mod streams;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -33,10 +34,10 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 500k edges for streams, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
-    /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 21 for startup, 1 for scale].
+    /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 2 for streams, 21 for startup, 1 for scale].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// The seed of the data.
@@ -54,6 +55,12 @@ pub struct Options {
     /// The tools whose job files to time, for dialects [default: all].
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tools: Vec<String>,
+    /// The broker for streams.
+    #[arg(long, default_value = "kafka")]
+    broker: streams::Broker,
+    /// How long the steady stream runs, for streams.
+    #[arg(long, value_name = "N", default_value_t = 0.5)]
+    minutes: f64,
     /// The peer for nebula.
     #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
     importer: PathBuf,
@@ -88,6 +95,8 @@ enum Benchmark {
     Scale,
     /// CSV to Parquet from and to S3 and HDFS, beside local files, at a tenth of the size and at full size.
     Stores,
+    /// Topics into HugeGraph: a backlog beside files, then the delay and memory of a steady stream.
+    Streams,
 }
 
 /// What a benchmark works with.
@@ -139,6 +148,7 @@ pub fn run(options: Options) -> Result<()> {
             Benchmark::Startup => startup::run(&bench),
             Benchmark::Scale => scale::run(&bench),
             Benchmark::Stores => stores::run(&bench),
+            Benchmark::Streams => streams::run(&bench),
         }?;
     }
     Ok(())

@@ -151,7 +151,9 @@ fn join(topics: &Topics, group: &str, is_resumed: bool, session: &mut Session) -
             Err(error) if error.kind == ErrorKind::Transient && topics.broker.commits_backwards() => {
                 session.moves = self::moves(topics, group)?;
             }
-            outcome => outcome.map_err(|error| error.context(format_args!("cannot move the group `{group}` to `start`")))?,
+            outcome => {
+                outcome.map_err(|error| error.context(format_args!("cannot move the group `{group}` to `start`")))?
+            }
         }
     }
     session.started.get_or_insert_default();
@@ -176,8 +178,10 @@ fn moves(topics: &Topics, group: &str) -> Result<Places> {
 fn move_from_within(topics: &Topics, consumer: &mut dyn Consumer, held: &Places, moves: &mut Places) -> Result<()> {
     if topics.settings.rewind && moves.keys().any(|partition| !held.contains_key(partition)) {
         let group = topics.group.as_deref().unwrap_or_default();
-        return Err(Error::usage(format!("cannot move the group `{group}` to `start` while other processes read in it"))
-            .help("stop them, or join them with the option `rewind=false`"));
+        return Err(Error::usage(format!(
+            "cannot move the group `{group}` to `start` while other processes read in it"
+        ))
+        .help("stop them, or join them with the option `rewind=false`"));
     }
     // A rebalance can swallow a commit, so the moves are done only when the next reader starts from them.
     moves.retain(|partition, place| held.get(partition).is_some_and(|own| own != place));

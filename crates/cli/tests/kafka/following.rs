@@ -19,7 +19,9 @@ fn await_position(place: &Place, run: &mut Running, (group, topic, partition): (
 fn a_group_goes_on_unless_a_start_rewinds_it() {
     let Some(place) = Place::new() else { return };
     place.topic("again", &[&ROWS[..1], &[]]);
-    let read = |options: &str, target| place.copy(&format!("again?stop=latest{options}"), target).exits(0).report["read"].clone();
+    let read = |options: &str, target| {
+        place.copy(&format!("again?stop=latest{options}"), target).exits(0).report["read"].clone()
+    };
     assert_eq!(read("", "sqlite:a.db"), 1);
     let between = UNIX_EPOCH.elapsed().unwrap().as_millis();
     place.add("again", 0, &ROWS[1..]);

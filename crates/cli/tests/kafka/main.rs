@@ -72,7 +72,8 @@ impl Place {
     #[track_caller]
     fn query(&self, source: &str, sql: &str) -> Vec<String> {
         let mut command = Command::new(BINARY);
-        let output = command.args(["query", source, sql, "--format", "csv"]).current_dir(&self.folder).output().unwrap();
+        let output =
+            command.args(["query", source, sql, "--format", "csv"]).current_dir(&self.folder).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().lines().skip(1).map(str::to_owned).collect()
     }
@@ -94,6 +95,8 @@ fn origins(outcome: &Outcome) -> Vec<String> {
 
 #[test]
 fn a_graph_ends_as_the_model_through_kills_rebalances_and_restarts() {
-    let Some((mut kafka, mut graph)) = Server::for_test(Kafka::default()).zip(HugeGraph::v1_7().shared()) else { return };
+    let Some((mut kafka, mut graph)) = Server::for_test(Kafka::default()).zip(HugeGraph::v1_7().shared()) else {
+        return;
+    };
     streams::model(BINARY, &mut kafka, &mut graph);
 }

@@ -81,9 +81,7 @@ fn delimited_text_is_read_as_a_file_is() {
 #[test]
 fn debezium_s_schemas_give_types_and_values() {
     let Some(place) = Place::new() else { return };
-    let field = |name: &str, kind: &str, logical: &str| {
-        json!({"field": name, "type": kind, "name": logical, "parameters": {"scale": "2", "connect.decimal.precision": "9"}})
-    };
+    let field = |name: &str, kind: &str, logical: &str| json!({"field": name, "type": kind, "name": logical, "parameters": {"scale": "2", "connect.decimal.precision": "9"}});
     let fields = [
         field("id", "int32", ""),
         field("price", "bytes", "org.apache.kafka.connect.data.Decimal"),
@@ -94,19 +92,25 @@ fn debezium_s_schemas_give_types_and_values() {
     ];
     let event = |op: &str, after: serde_json::Value| {
         let schema = json!({"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": fields}]});
-        json!({"schema": schema, "payload": {"op": op, "after": after, "source": {"db": "shop", "table": "item"}}}).to_string()
+        json!({"schema": schema, "payload": {"op": op, "after": after, "source": {"db": "shop", "table": "item"}}})
+            .to_string()
     };
     let rate = json!({"scale": 3, "value": "Bw=="});
-    let row = json!({"id": 1, "price": "+y4=", "day": -1, "at": MORNING * 1000 + 5, "hour": 3_600_000_000_i64, "rate": rate});
+    let row =
+        json!({"id": 1, "price": "+y4=", "day": -1, "at": MORNING * 1000 + 5, "hour": 3_600_000_000_i64, "rate": rate});
     let lacking = json!({"id": 3, "note": "__debezium_unavailable_value"});
-    let events = [event("r", row), event("c", json!({"id": 2, "price": "?"})), event("u", lacking), event("t", json!(null))];
+    let events =
+        [event("r", row), event("c", json!({"id": 2, "price": "?"})), event("u", lacking), event("t", json!(null))];
     place.topic("db.shop.item", &[&events.each_ref().map(String::as_str)]);
     place.kafka.send("db.shop.item", 0, None, Some(r#"{"id":1}"#), None);
     let source = place.kafka.url("db.shop.item?format=debezium&stop=latest");
     let table = json!({"table": "shop.item", "exclude": ["~op"]});
     place.write("job.yaml", &json!({"source": source, "target": "out.csv", "tables": [table]}).to_string());
     place.start(&["run", "job.yaml"]).wait().finished(1, 3, 0);
-    assert_eq!(place.read("out.csv"), "id,price,day,at,hour,rate\n1,-12.34,1969-12-31,2026-03-01T08:00:00.000005,01:00:00,0.007\n");
+    assert_eq!(
+        place.read("out.csv"),
+        "id,price,day,at,hour,rate\n1,-12.34,1969-12-31,2026-03-01T08:00:00.000005,01:00:00,0.007\n"
+    );
 }
 
 #[test]

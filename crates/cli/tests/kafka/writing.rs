@@ -41,7 +41,10 @@ fn a_message_that_is_too_large_is_one_reject() {
     place.send("item.csv", "large").finished(2, 1, 0);
     assert_eq!(place.lines("large?stop=latest"), ["1,a", "3,b"]);
     place.send("item.csv", "larger?kafka.message.max.bytes=9000000").finished(2, 1, 0);
-    assert_eq!(place.query(&place.kafka.url("larger?stop=latest"), "select distinct id from larger order by id"), ["1", "3"]);
+    assert_eq!(
+        place.query(&place.kafka.url("larger?stop=latest"), "select distinct id from larger order by id"),
+        ["1", "3"]
+    );
 }
 
 #[test]

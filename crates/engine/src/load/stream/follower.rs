@@ -54,8 +54,18 @@ impl<'a> Follower<'a> {
     /// Follows the streams until a reader ends.
     pub fn run(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<End> {
         let (now, waiting, marks, told) = (Instant::now(), Waiting::new(), VecDeque::new(), BTreeMap::new());
-        let mut follower =
-            Self { env, inputs, flows, target: None, waiting, marks, unwritten: 0, told, acknowledged: now, trusted_since: now };
+        let mut follower = Self {
+            env,
+            inputs,
+            flows,
+            target: None,
+            waiting,
+            marks,
+            unwritten: 0,
+            told,
+            acknowledged: now,
+            trusted_since: now,
+        };
         let cursors = books.ledger.checkpoint.streams.clone();
         let end = Inbox::open(inputs, flows, &cursors, follower.lot_bytes(), |inbox| follower.follow(inbox, books));
         if end.as_ref().is_err_and(|error| !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Transient)) {
@@ -141,7 +151,11 @@ impl<'a> Follower<'a> {
         };
         // The label that an edge waits for may be one that another process has made.
         let is_stale = is_shared && target.opened.elapsed() > SCHEMA_TRUST;
-        if self.waiting.since().is_some_and(|since| is_due && (is_stale || target.opened < since && Some(since) <= cutoff)) {
+        if self
+            .waiting
+            .since()
+            .is_some_and(|since| is_due && (is_stale || target.opened < since && Some(since) <= cutoff))
+        {
             target.reopen(books)?;
         }
         let Some(graph) = &target.graph else { return target.write(pieces, aside, books) };

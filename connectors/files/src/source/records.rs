@@ -8,7 +8,7 @@ use graphferry_connector::Options;
 use graphferry_model::{Column, Error, Result, RowError, Type};
 use serde_json::Value;
 
-use super::block::{Block, CellRules, Cells, Scanner, Span};
+use super::block::{Block, CellRules, Cells, Scanner};
 use super::convert::convert;
 use super::csv::scan::{Record, Splitter};
 use super::csv::{given_names, header};
@@ -126,7 +126,7 @@ impl Syntax {
             let kept = block.spans.len();
             match split(splitter, bytes, record.clone(), &mut block) {
                 Ok(()) => {
-                    block.spans.resize(kept + width, Span::MISSING);
+                    block.spans.resize(kept + width, splitter.padding());
                     block.lines.push(block.next_line);
                 }
                 Err(reason) => {
@@ -178,7 +178,7 @@ fn split(splitter: Splitter, bytes: &[u8], record: Range<usize>, block: &mut Blo
         _ => return Err("a line break is not in quotes; a message holds one row".to_owned()),
     }
     let found = block.spans.len() - kept;
-    let fits = (found >= width || settings.short_rows) && (found <= width || settings.long_rows);
+    let fits = (found >= width || settings.short_rows) && splitter.can_cut(&block.spans[kept..]);
     if fits { Ok(()) } else { Err(format!("expected {width} fields, found {found}")) }
 }
 
@@ -267,5 +267,19 @@ impl Records<'_> {
     pub fn row(&self, layout: &Layout, row: usize) -> Value {
         let value = |field: &Field| Some(String::from_utf8_lossy(self.cells(field).get(row)?.text).into_owned());
         layout.fields.iter().map(|field| (field.name.clone(), Value::from(value(field)))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_loses_only_empty_fields() {
+        let settings = Settings::new([("long_rows", "empty")].into_iter().collect()).unwrap();
+        let splitter =
+            Splitter { settings: &settings, delimiter: b",", width: 2, required: 2, quotes_all: false, header: b"" };
+        let fits = |text: &str| split(splitter, text.as_bytes(), 0..text.len(), &mut Block::default()).is_ok();
+        assert_eq!(["a,1", "a,1,,", "a,1,2"].map(fits), [true, true, false]);
     }
 }

@@ -119,6 +119,17 @@ impl Splitter<'_> {
         !self.header.is_empty() && line.strip_prefix(BOM).unwrap_or(line).trim_ascii_end() == self.header
     }
 
+    /// Whether the fields that a row has too many, if any, may be dropped.
+    pub fn can_cut(&self, fields: &[Span]) -> bool {
+        let Settings { long_rows, drops_only_empty, .. } = *self.settings;
+        fields.iter().skip(self.width).all(|span| long_rows && (span.len() == 0 || !drops_only_empty))
+    }
+
+    /// A field that a short row lacks.
+    pub fn padding(&self) -> Span {
+        if self.settings.pads_with_empty { Span::default() } else { Span::MISSING }
+    }
+
     pub fn is_comment(&self, line: &[u8]) -> bool {
         self.settings.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
             || self.settings.skips(line)
@@ -251,9 +262,8 @@ impl Splitter<'_> {
                     true => span.len() == 0 && self.quotes_all,
                     false => span.text(bytes, &block.unescaped).trim_ascii().is_empty(),
                 };
-                let Settings { exact, long_rows, drops_only_empty, pads_with_empty, .. } = *self.settings;
-                let can_drop = |span: &Span| long_rows && (span.len() == 0 || !drops_only_empty);
-                let fits = fields.len() >= self.required && fields.iter().skip(self.width).all(can_drop);
+                let exact = self.settings.exact;
+                let fits = fields.len() >= self.required && self.can_cut(fields);
                 let is_empty = if exact { text.is_empty() } else { fields.iter().all(is_blank) };
                 // Readers skip bare delimiters, so writers put a row of nulls in quotes.
                 let are_nulls = !exact && fields.iter().all(|span| span.is_quoted() && span.len() == 0);
@@ -291,9 +301,7 @@ impl Splitter<'_> {
                     (end, fields.iter().position(is_bad), NOT_TEXT.to_owned())
                 } else {
                     block.has_bare |= fields[..self.required].iter().any(|span| !span.is_quoted());
-                    block
-                        .spans
-                        .resize(kept + self.width, if pads_with_empty { Span::default() } else { Span::MISSING });
+                    block.spans.resize(kept + self.width, self.padding());
                     block.lines.push(line);
                     return Ok(());
                 }

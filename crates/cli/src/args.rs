@@ -26,7 +26,7 @@ Examples:
   graphferry init 'data/*.csv' -o job.yaml && graphferry run job.yaml
 
 Exit codes:
-  0 every row arrived   1 failed   2 bad usage or job, nothing written   3 finished, with rejects";
+  0 every row arrived   1 failed   2 bad usage or job, nothing written   3 finished, with rejects or differences";
 
 /// Moves data into, out of and between graph databases.
 #[derive(Parser)]
@@ -63,6 +63,9 @@ pub enum Command {
         /// The source, then the target [default target: ./NAME.graph]. Put a pattern in quotes
         #[arg(required = true, value_name = "ENDPOINT")]
         endpoints: Vec<String>,
+        /// Then read the target back, and compare it with the source
+        #[arg(long)]
+        verify: bool,
         #[command(flatten)]
         flags: Flags,
     },
@@ -85,6 +88,42 @@ pub enum Command {
         /// A job file, or a source and a target
         #[arg(required = true, value_name = "WHAT")]
         arguments: Vec<String>,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Compare a target with its source, element by element
+    #[command(
+        override_usage = "graphferry verify [OPTIONS] <JOB>\n       graphferry verify [OPTIONS] <SOURCE> <TARGET>",
+        after_help = "Examples:
+  graphferry verify routes.graph nebula://root@localhost:9669/routes
+  graphferry verify job.yaml --repair --delete-extras"
+    )]
+    Verify {
+        /// A job file, or a source and a target
+        #[arg(required = true, value_name = "WHAT")]
+        arguments: Vec<String>,
+        #[command(flatten)]
+        how: VerifyFlags,
+        #[command(flatten)]
+        variables: Variables,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Write only what has changed at the source since the last sync, deletes included
+    #[command(
+        override_usage = "graphferry sync [OPTIONS] <JOB>\n       graphferry sync [OPTIONS] <SOURCE> <TARGET>",
+        after_help = "Examples:
+  graphferry sync postgres://etl@db/shop nebula://root@localhost:9669/shop
+  graphferry sync job.yaml --every 1h"
+    )]
+    Sync {
+        /// A job file, or a source and a target
+        #[arg(required = true, value_name = "WHAT")]
+        arguments: Vec<String>,
+        #[command(flatten)]
+        how: SyncFlags,
         #[command(flatten)]
         variables: Variables,
         #[command(flatten)]
@@ -173,6 +212,32 @@ pub enum LogFormat {
     Json,
 }
 
+#[derive(Args)]
+pub struct VerifyFlags {
+    /// Write the missing and differing elements
+    #[arg(long)]
+    pub repair: bool,
+    /// With --repair, also delete the elements that only the target has
+    #[arg(long, requires = "repair")]
+    pub delete_extras: bool,
+    /// Write every difference to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub differences: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SyncFlags {
+    /// Start a sync this often, until stopped
+    #[arg(long, value_name = "TIME")]
+    pub every: Option<Interval>,
+    /// Refuse to delete more than this of a label [default: 20%]
+    #[arg(long, value_name = "N|P%")]
+    pub max_deletes: Option<RejectBudget>,
+    /// Forget what earlier syncs wrote, and write every row
+    #[arg(long)]
+    pub reset: bool,
+}
+
 /// What a job file is read with.
 #[derive(Args, Default)]
 pub struct Variables {
@@ -232,6 +297,9 @@ pub struct Flags {
     /// The time that the job's snapshot is from; its topic is read again from then
     #[arg(long, value_name = "TIME")]
     snapshot_time: Option<String>,
+    /// The time that stamps and lifetimes go by [default: now]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    as_of: Option<i64>,
     /// The memory budget [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
@@ -244,6 +312,11 @@ pub struct Flags {
     /// How long an edge of a stream waits for its vertices [default: 90s]
     #[arg(long, value_name = "TIME")]
     wait_for_ends: Option<Interval>,
+}
+
+fn seconds(text: &str) -> Result<i64, &'static str> {
+    let moment = graphferry_model::parse::moment(text.as_bytes()).ok_or("write a time such as 2026-03-01T08:00:00Z")?;
+    Ok(moment.micros.div_euclid(1_000_000))
 }
 
 fn rate_during(text: &str) -> Result<(Hours, Rate), &'static str> {
@@ -291,6 +364,7 @@ impl Flags {
                 self.rate_during.iter().cloned().collect()
             },
             snapshot_time: self.snapshot_time.clone().or(job.snapshot_time),
+            as_of: self.as_of.or(job.as_of),
             memory: self.memory.map(|size| size.0).or(job.memory),
             checkpoint_every: self.checkpoint_every.map(|interval| interval.0).or(job.checkpoint_every),
             retry_for: self.retry_for.map(|interval| interval.0).or(job.retry_for),
@@ -321,7 +395,9 @@ pub fn parse() -> Result<Cli, clap::Error> {
     let mut cli = Cli::try_parse_from(std::env::args_os().map(mark))?;
     let endpoints = match &mut cli.command {
         Command::Copy { endpoints, .. } | Command::Init { endpoints, .. } => endpoints.as_mut_slice(),
-        Command::Plan { arguments, .. } => arguments,
+        Command::Plan { arguments, .. } | Command::Verify { arguments, .. } | Command::Sync { arguments, .. } => {
+            arguments
+        }
         Command::Inspect { endpoint, .. } | Command::Query { endpoint, .. } => std::slice::from_mut(endpoint),
         _ => &mut [],
     };

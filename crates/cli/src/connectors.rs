@@ -95,6 +95,13 @@ impl Connectors for Opener<'_> {
         open(self.log_in(address, context)?, context)
     }
 
+    fn read_back(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
+        let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
+        address.options.mark_checked();
+        let open = connector(&mut address)?.source;
+        open(self.log_in(address, context)?, context)
+    }
+
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>> {
         let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
         let open = connector(&mut address)?.sink;
@@ -109,8 +116,12 @@ impl Connectors for Opener<'_> {
     /// Streams name their groups after this, so it must never change.
     fn identify(&self, endpoint: &Endpoint, context: &Context) -> Result<String> {
         let Address { scheme, host, path, mut options, .. } = Resolver(self).locate(endpoint, &context.base_dir)?;
-        let path = if host.is_empty() { context.base_dir.join(path).display().to_string() } else { path };
-        Ok(format!("{scheme}://{host}/{path} {}", options.remove("table").unwrap_or_default()))
+        let path = path.trim_end_matches('/');
+        let place = match host.as_str() {
+            "" => std::path::absolute(context.base_dir.join(path))?.display().to_string(),
+            _ => format!("{scheme}://{host}/{path}"),
+        };
+        Ok(options.remove("table").into_iter().fold(place, |place, table| format!("{place} {table}")))
     }
 }
 

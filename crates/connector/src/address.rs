@@ -193,6 +193,7 @@ pub fn is_secret_option(name: &str) -> bool {
 pub struct Options {
     values: IndexMap<String, String>,
     known: Vec<&'static str>,
+    are_checked: bool,
 }
 
 impl Options {
@@ -212,6 +213,11 @@ impl Options {
     /// Removes an option that is not the connector's to take.
     pub fn remove(&mut self, name: &str) -> Option<String> {
         self.values.shift_remove(name)
+    }
+
+    /// Says that the same store has accepted these options for the other direction, so that none is unknown.
+    pub fn mark_checked(&mut self) {
+        self.are_checked = true;
     }
 
     /// Sets all of `other`'s options, over those of the same name.
@@ -254,13 +260,14 @@ impl Options {
 
     /// Fails if an option is left, and suggests the nearest one that was asked for.
     pub fn finish(self) -> Result<()> {
-        self.values.keys().next().map_or(Ok(()), |name| Err(Error::unknown("option", name, &self.known)))
+        let unknown = self.values.keys().find(|_| !self.are_checked);
+        unknown.map_or(Ok(()), |name| Err(Error::unknown("option", name, &self.known)))
     }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Options {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self { values: pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect(), known: Vec::new() }
+        Self { values: pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect(), ..Self::default() }
     }
 }
 

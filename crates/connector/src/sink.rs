@@ -128,6 +128,12 @@ pub trait Sink: Send + Sync {
         Err(Error::usage("this target cannot be read back"))
     }
 
+    /// Rows for a label that `describe` gave, as a source at the same store would give them back. Only what no
+    /// conversion of types explains need change, such as an id that is stored as its hash.
+    fn as_read_back(&self, _role: Role, _label: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        Ok(rows)
+    }
+
     /// Makes the staged batches survive a crash. Called before each checkpoint, with no write under way.
     fn sync(&self) -> Result<()> {
         Ok(())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use graphferry_connector::{Context, Sink};
-use graphferry_job::{Job, Rate, Settings};
+use graphferry_job::{Job, Rate, Settings, pause};
 use graphferry_model::{Error, ErrorKind, Result};
 
 use crate::Host;
@@ -67,6 +67,11 @@ impl Env<'_> {
         rate_during.iter().filter(|(hours, _)| hours.contain(Utc::now())).map(|(_, rate)| *rate).chain(*rate)
     }
 
+    /// The time that stamps and lifetimes go by, in seconds since 1970.
+    pub fn now(&self) -> i64 {
+        self.settings().as_of.unwrap_or_else(|| Utc::now().timestamp())
+    }
+
     /// How long to keep trying a store that fails.
     pub fn retry_for(&self) -> Duration {
         self.settings().retry_for.unwrap_or(Duration::from_secs(60))
@@ -115,6 +120,14 @@ impl Env<'_> {
             std::thread::sleep(left.min(Duration::from_millis(50)));
         }
         Ok(())
+    }
+
+    /// Runs one of the job's statements.
+    pub fn execute(&self, sink: &dyn Sink, statement: &str) -> Result<()> {
+        match pause(statement)? {
+            Some(time) => self.sleep_until(Instant::now() + time),
+            None => sink.execute(statement),
+        }
     }
 
     /// Calls until the error is not a transient one, or the patience is used up.

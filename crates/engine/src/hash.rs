@@ -9,7 +9,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
     TimestampMicrosecondType,
 };
-use graphferry_model::{Type, column, parse, text};
+use graphferry_model::{Type, parse, text};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use crate::rows::only_text;
@@ -61,21 +61,21 @@ pub fn columns(rows: &RecordBatch, names: &[&str]) -> Vec<Hash> {
     each.reduce(|so_far, next| so_far.into_iter().zip(next).map(|(a, b)| pair(a, b)).collect()).unwrap_or_default()
 }
 
-/// For each row, a hash of its properties that depends neither on their order nor on those that are null.
-pub fn properties(rows: &RecordBatch) -> Vec<u64> {
-    contents(rows, |name| !column::is_reserved(name))
-}
-
-/// Like [`properties`], over the columns that `include` accepts.
+/// For each row, a hash of the columns that `include` accepts. It depends neither on their order nor on those that are null.
 pub fn contents(rows: &RecordBatch, include: impl Fn(&str) -> bool) -> Vec<u64> {
     let mut sums = vec![0_u64; rows.num_rows()];
     for (field, array) in rows.schema().fields().iter().zip(rows.columns()).filter(|(field, _)| include(field.name())) {
-        let name = u128::from(xxh3_64(field.name().as_bytes()));
-        for (sum, value) in sums.iter_mut().zip(values(array)).filter(|(_, value)| *value != NULL) {
-            *sum = sum.wrapping_add(xxh3_64(&(value ^ name).to_le_bytes()));
-        }
+        add_column(&mut sums, field.name(), &values(array));
     }
     sums.iter().map(|sum| xxh3_64(&sum.to_le_bytes())).collect()
+}
+
+/// Adds to the sum of each row its value in a column, unless that is null.
+pub fn add_column(sums: &mut [u64], name: &str, values: &[Hash]) {
+    let name = u128::from(xxh3_64(name.as_bytes()));
+    for (sum, value) in sums.iter_mut().zip(values).filter(|(_, value)| **value != NULL) {
+        *sum = sum.wrapping_add(xxh3_64(&(value ^ name).to_le_bytes()));
+    }
 }
 
 /// The number that `text` is the one spelling of: not `007`, `+7` or `7.0`.
@@ -137,7 +137,7 @@ mod tests {
         let null: ArrayRef = Arc::new(Int64Array::from(vec![None]));
         let a = RecordBatch::try_from_iter([("weight", weight.clone()), ("note", note.clone())]).unwrap();
         let b = RecordBatch::try_from_iter([("note", note), ("later", null), ("weight", weight)]).unwrap();
-        assert_eq!(properties(&a), properties(&b));
-        assert_eq!(properties(&a), [6_298_146_290_540_131_232]);
+        assert_eq!(contents(&a, |_| true), contents(&b, |_| true));
+        assert_eq!(contents(&a, |_| true), [6_298_146_290_540_131_232]);
     }
 }

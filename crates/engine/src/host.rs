@@ -18,6 +18,11 @@ pub trait Connectors: Sync {
     /// Opens an endpoint for writing. This changes nothing there.
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>>;
 
+    /// Opens a target for reading, without the options that only its sink knows.
+    fn read_back(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
+        self.source(endpoint, context)
+    }
+
     /// What an endpoint leads to, in words that do not change with its login or its tuning.
     fn identify(&self, endpoint: &Endpoint, _context: &Context) -> Result<String> {
         Ok(endpoint.to_string())

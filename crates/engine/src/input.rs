@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use graphferry_connector::{Catalog, Remark, Selection, Source};
 use graphferry_job::{Endpoint, Label, Mapping, Phase};
-use graphferry_model::{Error, Result, Role, Table, Type};
+use graphferry_model::{EdgeKey, Error, Result, Role, Table, Type};
 use graphferry_sql::Use;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
@@ -48,6 +48,10 @@ pub struct Inputs {
     pub all: Vec<Input>,
     /// The tables to read, in the job's order.
     pub requests: Vec<Request>,
+    /// They hold only some rows of their tables, picked by a comparison.
+    pub is_excerpt: bool,
+    /// The keys that are settled for edge labels which the target has none for.
+    pub keys: Vec<(String, EdgeKey)>,
     /// For streams, the rows that a survey sees in place of all.
     sample: Mutex<Option<Vec<Piece>>>,
     /// Sources to discover again in place of new ones, the last first.
@@ -75,6 +79,9 @@ impl Inputs {
     }
 
     fn discover(self, env: &Env, phase: &Phase) -> Result<Self> {
+        if let time @ Some(_) = env.settings().as_of {
+            graphferry_sql::set_now(time);
+        }
         let mut inputs = self;
         let mappings: Vec<_> = phase.mappings().collect();
         if mappings.is_empty() {

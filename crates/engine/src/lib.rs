@@ -1,13 +1,15 @@
 //! Plans and runs jobs.
 //!
 //! A program hands the engine a [`Host`], which opens connectors and hears of progress. [`plan`],
-//! [`draft`] and [`inspect`] only read. A [`Run`] writes, and ends with a [`Report`].
+//! [`draft`] and [`inspect`] only read. A [`Run`] writes, and ends with a [`Report`]. [`verify`] and a
+//! [`Syncer`] compare first, with what `compare` has for both, and then run on just the rows that differ.
 //!
 //! Inside, a phase goes through these modules in order: `input` opens the sources, `flow` binds the
 //! mappings to their tables, `graph` surveys ids and keys, `plan` agrees the loads with the sink, and
 //! `load` writes them. `read` drives every pass over the input, and `state` keeps the account.
 
 mod census;
+mod compare;
 mod env;
 mod flow;
 mod graph;
@@ -25,9 +27,13 @@ mod rows;
 mod run;
 mod splits;
 mod state;
+mod sync;
+mod verify;
 
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
 pub use preview::{draft, inspect, plan, tables};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};
 pub use run::Run;
 pub use splits::Splits;
+pub use sync::{Changes, SyncOptions, SyncReport, Syncer};
+pub use verify::{Difference, DifferenceKind, LabelVerdict, PropertyDifference, Verdict, VerifyOptions, verify};

@@ -116,6 +116,9 @@ impl Piece {
     /// Sets a column from a conversion, and rejects the rows for which that failed.
     pub fn set_converted(&mut self, name: &str, ty: &Type, converted: Converted, aside: &mut SetAside) -> Result<()> {
         self.set(name, ty, converted.array)?;
+        if aside.is_lenient {
+            return Ok(());
+        }
         self.reject(converted.errors.into_iter().map(|error| error.in_column(name)).collect(), aside)
     }
 
@@ -188,6 +191,8 @@ pub struct SetAside {
     pub filtered: Vec<(Name, u64)>,
     /// How many had nothing left to do: deletes of edges whose ends are gone.
     pub done: Vec<(Name, u64)>,
+    /// A value that cannot be converted or computed becomes null, and its row goes on.
+    pub is_lenient: bool,
 }
 
 impl SetAside {
@@ -234,6 +239,16 @@ impl Reject {
     /// The reject of a row that its source could not read.
     pub fn unread(flow: usize, name: Name, BadRow { origin, column, reason, row }: BadRow) -> Self {
         Self { flow, name, column, reason, input: Input::Unread(Box::new((origin, row))) }
+    }
+
+    /// The rows that it was read with and its index there, unless its source could not read it.
+    pub fn place(&self) -> Option<(&Arc<Raw>, usize)> {
+        if let Input::Read(raw, row) = &self.input { Some((raw, *row)) } else { None }
+    }
+
+    /// The row as a source would give it, if it could not read it.
+    pub fn as_bad_row(&self) -> BadRow {
+        BadRow { origin: self.origin(), column: self.column.clone(), reason: self.reason.clone(), row: self.row() }
     }
 
     /// Where the row came from.

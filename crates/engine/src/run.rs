@@ -3,15 +3,16 @@
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use graphferry_connector::{Delivery, Sink, Start};
-use graphferry_job::{Job, Phase, pause};
-use graphferry_model::{Error, ErrorKind, Result};
+use graphferry_job::{Job, Phase};
+use graphferry_model::{Error, ErrorKind, Result, Table};
 
+use crate::compare::{Excerpt, Excerpts};
 use crate::env::Env;
-use crate::flow::{Target, bind};
-use crate::graph::survey;
+use crate::flow::{Flows, Target, bind};
+use crate::graph::{Graph, survey};
+use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
 use crate::plan::{Plan, Planned, check_target, foresee, plan};
@@ -36,6 +37,8 @@ struct Execution<'a> {
     host: &'a Host<'a>,
     ledger: Ledger<'a>,
     work_dir: PathBuf,
+    /// What to load in place of the job's sources.
+    excerpts: Option<&'a Excerpts<'a>>,
     /// This process may have changed a target.
     wrote: bool,
 }
@@ -69,10 +72,20 @@ impl Run {
     }
 
     /// Runs until the end, a failure or a request to stop.
-    pub fn execute(mut self, host: &Host) -> Report {
+    pub fn execute(self, host: &Host) -> Report {
+        self.execute_on(host, None)
+    }
+
+    /// Like [`Run::execute`], with rows that are at hand.
+    pub(crate) fn execute_excerpts(self, host: &Host, excerpts: &Excerpts) -> Report {
+        self.execute_on(host, Some(excerpts))
+    }
+
+    fn execute_on(mut self, host: &Host, excerpts: Option<&Excerpts>) -> Report {
         replay::apply_mode(&mut self.job);
         let ledger = Ledger::new(host, &self.dir, &self.job, Checkpoint::default());
-        let mut execution = Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), wrote: false };
+        let mut execution =
+            Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), excerpts, wrote: false };
         let mut lock = None;
         let mut error = execution.start(&mut lock).err();
         let Execution { mut ledger, work_dir, wrote, .. } = execution;
@@ -169,7 +182,14 @@ impl<'a> Execution<'a> {
                 dir.save_job(job)?;
             }
             first_sink = Some(sink?);
-            (1..job.phases.len()).try_for_each(|phase| preview::check(&self.env(phase)))?;
+            match self.excerpts {
+                None => (1..job.phases.len()).try_for_each(|phase| preview::check(&self.env(phase)))?,
+                Some(Excerpts { left_out, watcher, .. }) => {
+                    self.ledger.watcher = Some(*watcher);
+                    left_out.iter().for_each(|(name, rows)| self.ledger.leave_out(name, *rows));
+                    self.ledger.open_rejects(true)?;
+                }
+            }
         }
         self.ledger.dead_letters = DeadLetters::open(self.env(0))?;
         while self.ledger.checkpoint.phase < job.phases.len() {
@@ -188,8 +208,11 @@ impl<'a> Execution<'a> {
     fn phase(&mut self, env: &Env, phase: &Phase, mut sink: Box<dyn Sink>) -> Result<()> {
         check_target(env, phase, &*sink)?;
         let loads = self.ledger.checkpoint.stage < Stage::Commit;
-        if loads {
-            self.load(env, phase, &mut *sink)?;
+        match self.excerpts.map(|excerpts| &excerpts.phases[env.phase]) {
+            Some(Some(excerpt)) => self.load_excerpt(env, excerpt, &mut *sink)?,
+            Some(None) => self.ledger.advance(Stage::After(0)),
+            None if loads => self.load(env, phase, &mut *sink)?,
+            None => {}
         }
         if self.ledger.checkpoint.stage == Stage::Commit && !(loads && self.ledger.checkpoint.links.is_empty()) {
             self.prepare(env, &self.run.dir.plan(env.phase)?, &mut *sink)?;
@@ -216,13 +239,7 @@ impl<'a> Execution<'a> {
             if self.ledger.checkpoint.stage == stage(index) {
                 env.check_stop()?;
                 self.wrote = true;
-                let run = |pause: Option<_>| match pause {
-                    Some(time) => env.sleep_until(Instant::now() + time),
-                    None => sink.execute(statement),
-                };
-                pause(statement)
-                    .and_then(run)
-                    .map_err(|error| error.in_job(env.job_path(&format!("{key}[{index}]"))))?;
+                env.execute(sink, statement).map_err(|error| error.in_job(env.job_path(&format!("{key}[{index}]"))))?;
                 self.ledger.advance(stage(index + 1));
                 self.ledger.save()?;
             }
@@ -270,32 +287,61 @@ impl<'a> Execution<'a> {
             }
             None => {
                 replay::check(env, sink)?;
-                let Planned { plan, graph, summary } = plan(env, &inputs, &flows, sink, stored)?;
-                summary.notes.iter().for_each(|note| self.host.monitor.note(note));
-                let unwritable = |error: Error| Error { kind: ErrorKind::Usage, ..error };
-                self.ledger.open_rejects(env.settings().rejects.is_some()).map_err(unwritable)?;
-                self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
-                if self.ledger.resumable {
-                    self.run.dir.save_plan(env.phase, &plan)?;
-                }
-                self.ledger.checkpoint.staged = vec![0; plan.loads.len()];
-                self.ledger.advance(Stage::Prepare);
-                self.ledger.save()?;
-                self.prepare(env, &plan, sink)?;
-                (plan, graph)
+                self.begin(env, &inputs, &flows, sink, stored)?
             }
         };
         let planned: Vec<_> = plan.loads.iter().map(|load| load.table.clone()).collect();
         let is_table = !is_graph && sink.traits().delivery == Delivery::Direct;
         // Only the plan has told which columns are text there, and so must be read as they were written.
         let retyped = is_table.then(|| bind(&inputs, env.settings(), Target::Rows(&planned))).transpose()?;
-        let flows = retyped.as_ref().unwrap_or(&flows);
+        self.write(env, &inputs, retyped.as_ref().unwrap_or(&flows), sink, &plan, graph.as_ref())
+    }
+
+    fn load_excerpt(&mut self, env: &Env, Excerpt { inputs, flows }: &Excerpt, sink: &mut dyn Sink) -> Result<()> {
+        let stored = env.retry(|| sink.describe())?;
+        let (plan, graph) = self.begin(env, inputs, flows, sink, stored)?;
+        self.write(env, inputs, flows, sink, &plan, graph.as_ref())
+    }
+
+    /// Plans a phase, and prepares its target.
+    fn begin<'g>(
+        &mut self,
+        env: &'g Env<'g>,
+        inputs: &Inputs,
+        flows: &'g Flows,
+        sink: &mut dyn Sink,
+        stored: Vec<Table>,
+    ) -> Result<(Plan, Option<Graph<'g>>)> {
+        let Planned { plan, graph, summary } = plan(env, inputs, flows, sink, stored)?;
+        summary.notes.iter().for_each(|note| self.host.monitor.note(note));
+        let unwritable = |error: Error| Error { kind: ErrorKind::Usage, ..error };
+        self.ledger.open_rejects(env.settings().rejects.is_some()).map_err(unwritable)?;
+        self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
+        if self.ledger.resumable {
+            self.run.dir.save_plan(env.phase, &plan)?;
+        }
+        self.ledger.checkpoint.staged = vec![0; plan.loads.len()];
+        self.ledger.advance(Stage::Prepare);
+        self.ledger.save()?;
+        self.prepare(env, &plan, sink)?;
+        Ok((plan, graph))
+    }
+
+    fn write(
+        &mut self,
+        env: &Env,
+        inputs: &Inputs,
+        flows: &Flows,
+        sink: &dyn Sink,
+        plan: &Plan,
+        graph: Option<&Graph>,
+    ) -> Result<()> {
         let rows = flows.all.iter().map(|flow| flow.table.rows).sum();
         let counted = flows.all.iter().filter_map(|flow| flow.path.clone().zip(flow.table.rows));
         self.ledger.checkpoint.mappings.extend(counted);
-        self.ledger.expect(&plan, rows, env.phase + 1 == env.job.phases.len());
+        self.ledger.expect(plan, rows, env.phase + 1 == env.job.phases.len());
         self.ledger.show(Activity::Loading);
-        Loader::new(env, sink, &plan, graph.as_ref(), &mut self.ledger).run(&inputs, flows)
+        Loader::new(env, sink, plan, graph, &mut self.ledger).run(inputs, flows)
     }
 
     fn prepare(&mut self, env: &Env, plan: &Plan, sink: &mut dyn Sink) -> Result<()> {

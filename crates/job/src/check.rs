@@ -48,6 +48,7 @@ fn check_mapping(role: Role, mapping: &Mapping, path: &str) -> Result<()> {
         ("update", !mapping.update.is_empty()),
         ("conform", mapping.conform.is_some()),
         ("ttl", mapping.ttl.is_some()),
+        ("stamp", mapping.stamp.is_some()),
         ("indexes", !mapping.indexes.is_empty()),
     ];
     let first_set = |keys: &[(&'static str, bool)]| keys.iter().find(|(_, set)| *set).map(|(key, _)| *key);

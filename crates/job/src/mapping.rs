@@ -78,6 +78,9 @@ pub struct Mapping {
     /// When the label's elements expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Ttl>,
+    /// A property that gets the time of each write. A `ttl` counts from it, and `sync` renews it in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
     /// Indexes to build after the load.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub indexes: Vec<Index>,

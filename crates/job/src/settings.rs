@@ -64,6 +64,10 @@ pub struct Settings {
     /// gives one. After each load of them, the topic is read again from that time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_time: Option<String>,
+    /// The time that stamps and lifetimes go by in place of the clock's, in seconds since 1970. Only a flag sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub as_of: Option<i64>,
 }
 
 /// What becomes of an edge whose end is neither in the run nor at the target.

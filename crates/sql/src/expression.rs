@@ -24,7 +24,7 @@ use crate::planner::{self, OPTIONS, Planner};
 use crate::{arithmetic, comparison, names, syntax};
 
 /// A SQL expression, checked against the columns that it can use.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Expression {
     code: Arc<dyn PhysicalExpr>,
     ty: Type,

@@ -19,6 +19,7 @@ mod syntax;
 pub mod zeta;
 
 pub use expression::Expression;
+pub use planner::set_now;
 pub use prune::{Use, prune};
 pub use query::with_queries;
 pub use spark::spark_condition;

@@ -1,7 +1,7 @@
 //! What SQL can name: tables, functions and types. Far cheaper to set up than a DataFusion session.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
 use chrono::{DateTime, SubsecRound, Utc};
@@ -43,8 +43,14 @@ pub static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
 /// The value of `now()`, in the precision of our timestamps. It is the same when partitions are pruned and
 /// when their rows are filtered.
 pub fn now() -> DateTime<Utc> {
-    static NOW: LazyLock<DateTime<Utc>> = LazyLock::new(|| Utc::now().trunc_subsecs(6));
-    *NOW
+    NOW.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(Utc::now).trunc_subsecs(6)
+}
+
+static NOW: Mutex<Option<DateTime<Utc>>> = Mutex::new(None);
+
+/// Sets the value of `now()` for all SQL that is planned from here on, in seconds since 1970; or else to the clock's time.
+pub fn set_now(seconds: Option<i64>) {
+    *NOW.lock().unwrap_or_else(PoisonError::into_inner) = seconds.and_then(DateTime::from_timestamp_secs);
 }
 
 /// Our type for a result. SQL functions give nanoseconds and unsigned counts, which stay as they

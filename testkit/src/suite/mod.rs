@@ -134,7 +134,8 @@ macro_rules! suite {
             the_later_row_wins_at_any_parallelism, upsert_keeps_unmapped_properties, insert_rejects_what_exists,
             update_rejects_what_is_missing, delete_takes_a_vertex_with_its_edges, replace_empties_only_its_labels,
             parallel_edges_follow_their_key, dangling_edges_follow_the_setting, missing_ends_can_become_stubs,
-            a_schema_mismatch_writes_nothing, skip_leaves_what_exists);
+            a_schema_mismatch_writes_nothing, skip_leaves_what_exists, corruptions_are_found_and_repaired,
+            every_type_is_verified, a_sync_writes_only_what_has_changed);
     };
     (@ remote $binary:expr, $target:expr) => {
         $crate::suite!($binary, $target;

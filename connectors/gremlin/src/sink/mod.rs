@@ -170,6 +170,10 @@ impl Sink for Graph {
         Ok(self.labels()?.iter().map(|label| label.table.clone()).collect())
     }
 
+    fn as_read_back(&self, role: Role, _label: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        types::without_empty_lists(self.client.endpoint.vendor, role, &rows)
+    }
+
     fn has_own_ids(&self) -> bool {
         self.key().is_some()
     }

@@ -1,7 +1,9 @@
 //! The type that each column is stored in, and the values that it cannot hold.
 
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::nullif;
 use chrono::{NaiveTime, Timelike};
-use graphferry_model::{Role, Type};
+use graphferry_model::{Result, Role, Type};
 
 use crate::vendor::Vendor;
 use crate::wire::{Token, Value};
@@ -14,6 +16,19 @@ pub fn stored(vendor: &Vendor, role: Role, ty: &Type) -> Type {
         Type::Set(item) if has(Token::Set) || has(Token::List) => Type::Set(scalar(vendor, item).into()),
         _ => scalar(vendor, ty),
     }
+}
+
+/// The rows with a null for each list that leaves its property without values.
+pub fn without_empty_lists(vendor: &Vendor, role: Role, rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns = Vec::new();
+    for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let is_spread = matches!(stored(vendor, role, &Type::of_field(field)), Type::List(_) | Type::Set(_));
+        columns.push(match array.as_list_opt::<i32>().filter(|_| is_spread) {
+            Some(lists) => nullif(array, &lists.offsets().lengths().map(|items| Some(items == 0)).collect())?,
+            None => array.clone(),
+        });
+    }
+    Ok(RecordBatch::try_new(rows.schema(), columns)?)
 }
 
 fn scalar(vendor: &Vendor, ty: &Type) -> Type {

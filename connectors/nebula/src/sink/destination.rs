@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{WritePath, stored};
 use crate::schema::{Label, Schema, VidType, Wishes, wait_for_all};
 use crate::source::is_empty;
-use crate::values::{Elements, Vid, name};
+use crate::values::{Elements, Vid, as_exported, name};
 use crate::wire::{Access, Class, Endpoint, Graphd, Metad, Obstacle, Storage};
 
 /// The storaged daemons, or why graphd cannot be passed by.
@@ -41,6 +41,14 @@ impl Destination {
         let Some(schema) = self.schema()? else { return Ok(Vec::new()) };
         let utc_offset = self.wishes.in_server_zone.then(|| self.graphd.utc_offset());
         Ok(schema.labels.iter().map(|label| schema.target_table(label, utc_offset)).collect())
+    }
+
+    /// [`Sink::as_read_back`](graphferry_connector::Sink::as_read_back).
+    pub fn as_read_back(&self, role: Role, name: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        match self.schema()?.as_ref().and_then(|schema| schema.label(role, name)) {
+            Some(label) => as_exported(label, &rows),
+            None => Ok(rows),
+        }
     }
 
     /// [`Sink::is_empty`](graphferry_connector::Sink::is_empty).

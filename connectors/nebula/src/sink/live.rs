@@ -65,6 +65,10 @@ impl Sink for Live {
         self.destination.describe()
     }
 
+    fn as_read_back(&self, role: Role, label: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        self.destination.as_read_back(role, label, rows)
+    }
+
     fn is_empty(&self, role: Role, label: &str, deadline: Option<Instant>) -> Result<bool> {
         self.destination.is_empty(role, label, deadline)
     }

@@ -22,7 +22,7 @@ mod tests;
 
 use std::time::Instant;
 
-use arrow::array::StringArray;
+use arrow::array::{RecordBatch, StringArray};
 use graphferry_connector::{
     Batch, Delivery, Found, Load, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
@@ -134,6 +134,10 @@ impl Sink for SstSink {
 
     fn describe(&self) -> Result<Vec<Table>> {
         self.destination.describe()
+    }
+
+    fn as_read_back(&self, role: Role, label: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        self.destination.as_read_back(role, label, rows)
     }
 
     /// With no deadline, since the answer decides what can be loaded.

@@ -4,6 +4,7 @@ mod builder;
 mod cells;
 mod duration;
 mod elements;
+mod exported;
 mod geography;
 mod ids;
 mod literal;
@@ -16,6 +17,7 @@ mod thrift;
 pub use builder::ColumnBuilder;
 pub use cells::fits;
 pub use elements::Elements;
+pub use exported::as_exported;
 pub use ids::{Key, Vid, ranks};
 pub use literal::{literal, name};
 

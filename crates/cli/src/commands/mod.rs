@@ -3,13 +3,15 @@
 mod endpoints;
 mod init;
 mod job_file;
+mod sync;
+mod verify;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use graphferry_engine::{Host, Report, Run, Status};
 use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
-use graphferry_model::{Error, ErrorKind, Place, Result};
+use graphferry_model::{Error, ErrorKind, Mode, Place, Result};
 use serde_json::json;
 
 use self::job_file::{Foreign, Print};
@@ -36,7 +38,8 @@ impl Session<'_> {
     /// Does what the command says, and prints how it went.
     pub fn execute(mut self, command: Command) -> Exit {
         let outcome = match command {
-            Command::Copy { endpoints, flags } => self
+            Command::Copy { endpoints, verify: true, flags } => self.copy_and_verify(&endpoints, &flags),
+            Command::Copy { endpoints, flags, .. } => self
                 .load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints, flags.mode)?, &session.host))),
             Command::Run { job, variables, flags } => {
                 let job = self.read_job(&job, &variables);
@@ -59,6 +62,8 @@ impl Session<'_> {
                 self.load(&flags, false, |session| Ok(Run::new(query_job(endpoint, sql, format)?, &session.host)))
             }
             Command::Plan { arguments, variables, flags } => self.plan(&arguments, &variables, &flags),
+            Command::Verify { arguments, how, variables, flags } => self.verify(&arguments, &how, &variables, &flags),
+            Command::Sync { arguments, how, variables, flags } => self.sync(&arguments, &how, &variables, &flags),
             Command::Convert { job, variables } => self.convert(&job, &variables),
             Command::Worker => {
                 self.terminal.end_progress();
@@ -96,12 +101,13 @@ impl Session<'_> {
         self.terminal.end_progress();
         report.error = report.error.map(|error| self.locate(error));
         let saved = report_file.map_or(Ok(()), |file| file.write(&report));
-        let exit = self.conclude(&report, summary && !self.terminal.quiet);
+        let exit = self.conclude(&report, summary && !self.terminal.quiet, true);
         self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report, print))?;
         saved.map(|()| exit)
     }
 
-    fn conclude(&self, report: &Report, summary: bool) -> Exit {
+    /// Prints how a run went. `is_kept` says that its state stays, so that its rejects can be replayed.
+    fn conclude(&self, report: &Report, summary: bool, is_kept: bool) -> Exit {
         if let Some(closed) = report.error.as_ref().filter(|error| error.kind == ErrorKind::ClosedPipe) {
             return Exit::after(closed);
         }
@@ -115,7 +121,9 @@ impl Session<'_> {
         }
         if report.resumable {
             terminal::say(&format!("To go on from here:\n  {}", self.command("resume", &report.run)));
-        } else if let Some(file) = report.rejects_file.as_deref().filter(|_| report.error.is_none() && summary) {
+        } else if let Some(file) =
+            report.rejects_file.as_deref().filter(|_| report.error.is_none() && summary && is_kept)
+        {
             let command = self.command("replay", &terminal::near(file).to_string_lossy());
             terminal::say(&format!("Correct them there, then load them with:\n  {command}"));
         }
@@ -162,21 +170,23 @@ impl Session<'_> {
 
     fn plan(&mut self, arguments: &[String], variables: &Variables, flags: &Flags) -> Result<Exit> {
         let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
-        let job = match arguments {
-            [path]
-                if [".yaml", ".yml", ".json", ".conf", ".config"]
-                    .iter()
-                    .any(|end| path.to_lowercase().ends_with(end)) =>
-            {
+        let job = self.job_of(arguments, variables, flags.mode);
+        self.show_plan(job, flags, report_file)
+    }
+
+    /// The job in a file, or the one that copies a source to a target.
+    fn job_of(&mut self, arguments: &[String], variables: &Variables, mode: Option<Mode>) -> Result<Job> {
+        const JOB_FILES: [&str; 5] = [".yaml", ".yml", ".json", ".conf", ".config"];
+        match arguments {
+            [path] if JOB_FILES.iter().any(|end| path.to_lowercase().ends_with(end)) => {
                 self.read_job(path.as_ref(), variables)
             }
             [path] => self
                 .read_job(path.as_ref(), variables)
-                .map_err(|error| error.help("a single argument is a job file; to plan a copy, give SOURCE and TARGET")),
+                .map_err(|error| error.help("a single argument is a job file; without one, give SOURCE and TARGET")),
             _ if !variables.defines().is_empty() => Err(Error::usage("-D needs a job file")),
-            endpoints => self.copy_job(endpoints, flags.mode),
-        };
-        self.show_plan(job, flags, report_file)
+            endpoints => self.copy_job(endpoints, mode),
+        }
     }
 
     fn show_plan(&self, job: Result<Job>, flags: &Flags, report_file: Option<ReportFile>) -> Result<Exit> {

@@ -1,5 +1,6 @@
 //! Everything that a person reads.
 
+mod comparison;
 pub mod log;
 mod plan;
 mod progress;
@@ -10,6 +11,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use comfy_table::{CellAlignment, Table, presets};
+pub use comparison::{changes, differences, verdict};
 use graphferry_job::{JobFile, hide_secrets};
 use graphferry_model::{Error, ErrorKind, Place, Result};
 use indicatif::HumanCount;

@@ -81,6 +81,14 @@ impl Terminal {
         screen.bar.take().inspect(ProgressBar::finish_and_clear);
     }
 
+    /// Takes the bar off the screen until there is progress again, and does `action`.
+    pub fn between_runs<T>(&self, action: impl FnOnce() -> T) -> T {
+        let mut screen = self.screen();
+        screen.latest = None;
+        screen.bar.take().inspect(ProgressBar::finish_and_clear);
+        action()
+    }
+
     /// The latest figures.
     pub fn latest(&self) -> Option<Progress> {
         self.screen().latest.as_ref().map(|stage| stage.progress)

@@ -4,6 +4,8 @@ mod edges;
 mod ids;
 mod mappings;
 mod rejects;
+mod sync;
+mod verify;
 
 use std::process::Command;
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, StringBuilder};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, StringBuilder, TimestampMicrosecondArray,
+};
 use graphferry_connector::BadRow;
 use graphferry_model::{Result, RowError, Type, cast, column, id, text};
 use indexmap::IndexMap;
@@ -22,7 +24,7 @@ impl Flow {
     }
 
     /// Maps rows as they were read.
-    pub(super) fn map(&self, mut piece: Piece, bad: &[BadRow], aside: &mut SetAside) -> Result<Vec<Piece>> {
+    pub fn map(&self, mut piece: Piece, bad: &[BadRow], aside: &mut SetAside) -> Result<Vec<Piece>> {
         for bad in bad {
             let label = self.label_column.as_ref().and_then(|column| bad.row.get(column)?.as_str());
             match label.filter(|label| !label.is_empty()).map(|label| self.name_of(label)) {
@@ -58,7 +60,7 @@ impl Flow {
         if self.keeps_labels { self.name() } else { Name::new(self.role, label) }
     }
 
-    fn wants(&self, label: Option<&str>) -> bool {
+    pub(super) fn wants(&self, label: Option<&str>) -> bool {
         self.only.is_empty() || self.only.iter().any(|only| Some(only.as_str()) == label)
     }
 
@@ -130,6 +132,16 @@ impl Output {
         match &self.value {
             Value::Column(source) => converted(piece, source, &self.column.ty, errors),
             Value::Constant(text) => Ok(Arc::new(StringArray::new_repeated(text, piece.len()))),
+            Value::Stamp(time) => {
+                let seconds = time.unwrap_or_else(|| chrono::Utc::now().timestamp());
+                Ok(match self.column.ty {
+                    Type::Int64 => Arc::new(Int64Array::from_value(seconds, piece.len())),
+                    _ => {
+                        let times = TimestampMicrosecondArray::from_value(seconds * 1_000_000, piece.len());
+                        Arc::new(times.with_data_type(Type::Timestamp.arrow()))
+                    }
+                })
+            }
             Value::Identity(sources) => {
                 let what = if self.column.name == column::KEY { "key" } else { "id" };
                 identity(piece, what, sources, &self.column.ty, errors)

@@ -19,6 +19,8 @@ pub struct Settled<'a> {
     pub mode: Mode,
     pub mapping: Mapping,
     pub conformer: Option<Conformer>,
+    /// The target has the property of the mapping's `stamp` as a number.
+    pub stamps_seconds: bool,
 }
 
 /// What binding needs to know of a target.
@@ -94,7 +96,13 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
         if request.listed.is_none() && table.primary_key.is_empty() && table.foreign_keys.is_empty() {
             notes.extend(conventions::describe(&mapping, role, table));
         }
-        settled.push(Settled { request, table, role, mode, mapping, conformer });
+        if let Some(ttl) = mapping.ttl.as_mut().filter(|ttl| ttl.from.is_none()) {
+            ttl.from.clone_from(&mapping.stamp);
+        }
+        let own = stored.iter().filter(|table| fixed_label(&mapping).is_none_or(|label| *label == table.name));
+        let stamps_seconds =
+            own.filter_map(|table| table.column(mapping.stamp.as_ref()?)).any(|column| column.ty.is_integer());
+        settled.push(Settled { request, table, role, mode, mapping, conformer, stamps_seconds });
     }
 
     let mut wanted: BTreeMap<(usize, usize), Table> = BTreeMap::new();

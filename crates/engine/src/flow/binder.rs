@@ -24,7 +24,7 @@ pub struct Binder<'a> {
 impl Binder<'_> {
     /// The flow of a mapping.
     pub fn flow(mut self, index: usize, settled: Settled, settings: &Settings, keeps_labels: bool) -> Result<Flow> {
-        let Settled { request, table, role, mode, mapping, conformer } = settled;
+        let Settled { request, table, role, mode, mapping, conformer, stamps_seconds } = settled;
         if let Some(conformer) = &conformer {
             self.used.extend(conformer.inputs());
             self.columns = conformer.columns();
@@ -41,7 +41,15 @@ impl Binder<'_> {
             None => (table.label().to_owned(), None),
         };
         let key = if role == Role::Edges { edge_key(&mapping, table) } else { None };
-        let outputs = self.outputs(&mapping, table, key.as_ref(), label_column.as_ref(), keeps_labels)?;
+        let mut outputs = self.outputs(&mapping, table, key.as_ref(), label_column.as_ref(), keeps_labels)?;
+        if let Some(stamp) = &mapping.stamp {
+            if column::is_reserved(stamp) || outputs.iter().any(|output| output.column.name == *stamp) {
+                let error = Error::usage(format!("`{stamp}` is a column of the rows, so it cannot take the stamp"));
+                return Err(self.blame(error.help("name another property, or list it under `exclude:`"), ".stamp"));
+            }
+            let column = Column::new(stamp, if stamps_seconds { Type::Int64 } else { Type::Timestamp });
+            outputs.push(Output { column, value: Value::Stamp(settings.as_of) });
+        }
 
         let reads_reserved = |id: &Columns| id.0.iter().all(|name| column::is_reserved(name));
         let id = if role == Role::Edges { mapping.from.as_ref().map(|end| &end.id) } else { mapping.id.as_ref() };
@@ -58,13 +66,14 @@ impl Binder<'_> {
             mapping,
             ids,
             key,
+            row_key: None,
             outputs,
             only: if label_column.is_some() { settings.labels.clone() } else { Vec::new() },
             keeps_labels,
             derived: stages(derived, label_column.iter().cloned().collect(), filter_inputs),
             label,
             label_column,
-            conformer,
+            conformer: conformer.map(Into::into),
             filter,
         })
     }

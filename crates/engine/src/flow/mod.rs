@@ -10,14 +10,20 @@ pub mod relations;
 mod unfold;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use apply::{DELETE, identity};
+use arrow::array::RecordBatch;
 pub use bind::{Target, bind, check};
 use graphferry_job::{End, Mapping};
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Role, Table, Type, column};
 use graphferry_sql::Expression;
 
+use crate::hash;
+use crate::rows::Name;
+
 /// The flows of a phase.
+#[derive(Default)]
 pub struct Flows {
     /// The flows, in the job's order.
     pub all: Vec<Flow>,
@@ -27,7 +33,19 @@ pub struct Flows {
     pub notes: Vec<String>,
 }
 
+impl Flows {
+    /// Adds the flows of a later phase, whose inputs come after so many others.
+    pub fn append(&mut self, later: Self, inputs: usize) {
+        let moved = |(input, table): (usize, usize)| (inputs + input, table);
+        for flow in later.all {
+            self.all.push(Flow { index: self.all.len(), source: moved(flow.source), ..flow });
+        }
+        self.wanted.extend(later.wanted.into_iter().map(|(source, table)| (moved(source), table)));
+    }
+}
+
 /// A mapping, checked against its table.
+#[derive(Clone)]
 pub struct Flow {
     /// Its index among the phase's flows.
     pub index: usize,
@@ -49,6 +67,8 @@ pub struct Flow {
     pub ids: IdRule,
     /// What identifies an edge, if the job or the source says.
     pub key: Option<EdgeKey>,
+    /// What identifies its rows at a target of plain rows, whatever the mapping says.
+    pub row_key: Option<Vec<String>>,
     /// The columns that it gives.
     pub outputs: Vec<Output>,
     /// The label of the rows that carry none.
@@ -59,7 +79,7 @@ pub struct Flow {
     only: Vec<String>,
     /// Labels stay in their column: the target holds plain rows.
     keeps_labels: bool,
-    conformer: Option<conform::Conformer>,
+    conformer: Option<Arc<conform::Conformer>>,
     filter: Option<Expression>,
     /// What to derive before the rows are split by label, before they are filtered, and after that.
     /// A row that is left out is thus never rejected for a value that did not decide so.
@@ -67,21 +87,26 @@ pub struct Flow {
 }
 
 /// A column that a flow gives.
+#[derive(Clone)]
 pub struct Output {
     /// Its name and type.
     pub column: Column,
     value: Value,
 }
 
+#[derive(Clone)]
 enum Value {
     Column(String),
     /// An id or key: never null, and joined if it has several parts.
     Identity(Vec<String>),
     Constant(String),
     Op(String),
+    /// The time of the write, unless the run is told to take another, in seconds since 1970.
+    Stamp(Option<i64>),
 }
 
 /// A column that is converted or computed.
+#[derive(Clone)]
 struct Derived {
     name: String,
     ty: Type,
@@ -129,6 +154,28 @@ impl Flow {
         self.role == other.role && (self.mixes_labels() || other.mixes_labels() || self.label == other.label)
     }
 
+    /// Whether it can give rows to a label.
+    pub fn can_feed(&self, name: &Name) -> bool {
+        let has_label = if self.mixes_labels() { self.wants(Some(&name.label)) } else { self.label == *name.label };
+        self.role == name.role && has_label
+    }
+
+    /// Whether a column is computed from another, in any number of steps.
+    pub fn depends_on(&self, computed: &str, input: &str) -> bool {
+        let mut needed = Vec::new();
+        for step in self.derived.iter().flatten().rev() {
+            if step.name == computed || needed.contains(&&step.name) {
+                needed.extend(step.expression.iter().flat_map(Expression::inputs));
+            }
+        }
+        needed.iter().any(|name| *name == input)
+    }
+
+    /// For each of its rows, the hash of the properties that come from the source.
+    pub fn value_hashes(&self, rows: &RecordBatch) -> Vec<u64> {
+        hash::contents(rows, |name| !column::is_reserved(name) && self.mapping.stamp.as_deref() != Some(name))
+    }
+
     /// Whether a label gets this column even if it has no value. It does not if the column may be another
     /// label's, or if its type is a guess that later loads would have to live with.
     pub fn insists_on(&self, name: &str) -> bool {
@@ -168,6 +215,9 @@ impl Flow {
 
     /// The columns that identify its rows at a target of plain rows, if the mapping or an id says so.
     pub fn stated_row_key(&self) -> Result<Option<Vec<String>>, Error> {
+        if self.row_key.is_some() {
+            return Ok(self.row_key.clone());
+        }
         let Some(key) = self.mapping.key.as_ref().filter(|_| self.role == Role::Rows) else {
             let names = [column::ID, column::LABEL].into_iter().filter(|name| self.gives(name));
             return Ok(self.gives(column::ID).then(|| names.map(str::to_owned).collect()));

@@ -99,7 +99,7 @@ impl Graph<'_> {
         Link { from, to }
     }
 
-    fn label_names(&self, ends: &[End], only: Option<LabelId>) -> Result<ArrayRef> {
+    pub(super) fn label_names(&self, ends: &[End], only: Option<LabelId>) -> Result<ArrayRef> {
         let labels = self.rules.vertex_labels();
         if let Some(label) = only {
             let mut repeated = self.repeated_labels.lock();

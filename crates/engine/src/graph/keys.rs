@@ -15,6 +15,11 @@ use crate::rows::{Piece, SetAside};
 /// Starts the reason of an edge that is rejected as a repeat.
 pub const REPEATED_ENDS: &str = "an earlier row has the same ends";
 
+/// The `~key` of an edge with this hash of its values, after so many identical ones.
+pub fn numbered_key(values: u64, earlier: u32) -> i64 {
+    hash::pair(values.into(), earlier.into()) as i64
+}
+
 impl Graph<'_> {
     /// Converts edges to their stored types, and makes the key that their columns hold. An id or key
     /// that the label does not go by is kept as a property.
@@ -64,10 +69,8 @@ impl Graph<'_> {
         let flow = &self.flows.all[piece.flow];
         match self.rules.edge_key(flow, &piece.name)? {
             Some(key) if flow.numbers_edges(&key) => {
-                let rows = hash::properties(&piece.rows).into_iter().zip(repeats()?);
-                let keys = rows.map(|(values, earlier)| {
-                    hash::pair(values.into(), earlier.map_or(0, |[count]| count.into())) as i64
-                });
+                let rows = flow.value_hashes(&piece.rows).into_iter().zip(repeats()?);
+                let keys = rows.map(|(values, earlier)| numbered_key(values, earlier.map_or(0, |[count]| count)));
                 piece.set(column::KEY, &Type::Int64, Arc::new(Int64Array::from_iter_values(keys)))
             }
             Some(EdgeKey::Ends) if !self.repeats.is_empty() => {

@@ -10,6 +10,7 @@ mod ends;
 mod exact;
 mod ids;
 mod keys;
+mod outline;
 mod repeats;
 mod rules;
 mod sample;
@@ -25,7 +26,7 @@ use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
 use graphferry_connector::{Sink, Traits};
 use graphferry_job::Dangling;
 use graphferry_model::{EdgeKey, Error, Link, Mode, Result, Role, RowError, Table, Type, cast, column};
-pub use keys::REPEATED_ENDS;
+pub use keys::{REPEATED_ENDS, numbered_key};
 use parking_lot::{Mutex, RwLock};
 pub use rules::Rules;
 pub use survey::{Surveyed, survey};
@@ -85,6 +86,7 @@ struct Conversion {
 
 impl<'a> Graph<'a> {
     fn new(env: &'a Env<'a>, inputs: &Inputs, flows: &'a Flows, sink: &dyn Sink, rules: Rules) -> Self {
+        inputs.keys.iter().for_each(|(label, key)| rules.settle_key(label, key.clone()));
         let traits = sink.traits();
         let mut edges = flows.all.iter().filter(|flow| flow.role == Role::Edges);
         let is_backup = traits.rewrites() && edges.all(|flow| inputs.all[flow.source.0].catalog.dangling_is_legal);

@@ -97,7 +97,8 @@ pub fn survey<'a>(
         survey = start(true)?;
         survey.run()?;
     }
-    if inputs.sample().is_none() {
+    // Rows that were picked out can be just those that do not fit.
+    if inputs.sample().is_none() && !inputs.is_excerpt {
         survey.check_conversions()?;
     }
     if traits.rewrites() {
@@ -228,7 +229,7 @@ impl Survey<'_, '_> {
                 // A direct target lets a repeated key overwrite; a staged one is given each element once.
                 if numbered || key == Some(EdgeKey::Ends) || graph.traits.rewrites() || graph.own_ids {
                     let elements = hash::columns(&piece.rows, &graph.identity(Role::Edges, key.as_ref()));
-                    let values = numbered.then(|| hash::properties(&piece.rows));
+                    let values = numbered.then(|| flow.value_hashes(&piece.rows));
                     records.add(&piece, &elements, values.as_deref(), &graph.deletes(&piece))?;
                 }
                 joined.push((piece, ends));

@@ -106,9 +106,7 @@ pub fn plan<'a>(
     mut stored: Vec<Table>,
 ) -> Result<Planned<'a>> {
     let traits = sink.traits();
-    for table in stored.iter_mut().filter(|table| table.rows.is_none() && has_open_key(table, flows)) {
-        table.rows = env.retry(|| sink.is_empty(table.role, &table.name, None))?.then_some(0);
-    }
+    find_empty_labels(env, flows, sink, &mut stored)?;
     let mut notes: Vec<String> = inputs.notes().chain(flows.notes.iter().cloned()).collect();
     let (graph, census) = if traits.graph {
         let Surveyed { graph, census, notes: decided } = survey(env, inputs, flows, sink, &stored, false)?;
@@ -118,7 +116,7 @@ pub fn plan<'a>(
         (None, plain_census(flows)?)
     };
     let is_stream = inputs.sample().is_some();
-    if !is_stream {
+    if !is_stream && !inputs.is_excerpt {
         check_label_filter(env, &census, flows)?;
     }
 
@@ -268,6 +266,14 @@ fn left_behind(table: &Table, sink: &dyn Sink) -> Option<String> {
     let listed = foreign.filter_map(|(_, native)| native.get("particulars")?.as_array()).flatten();
     let lost: Vec<&str> = listed.filter_map(serde_json::Value::as_str).collect();
     (!lost.is_empty()).then(|| format!("of `{}`, the target cannot hold: {}", table.name, lost.join("; ")))
+}
+
+/// Finds out which stored labels are empty, where that decides their key.
+pub fn find_empty_labels(env: &Env, flows: &Flows, sink: &dyn Sink, stored: &mut [Table]) -> Result<()> {
+    for table in stored.iter_mut().filter(|table| table.rows.is_none() && has_open_key(table, flows)) {
+        table.rows = env.retry(|| sink.is_empty(table.role, &table.name, None))?.then_some(0);
+    }
+    Ok(())
 }
 
 /// Whether the survey may choose the key of a stored label, as it does only for an empty one.

@@ -13,6 +13,7 @@ use graphferry_model::{Error, Result};
 use super::rejects::{RejectLine, RejectsFile};
 use super::{Account, Checkpoint, DeadLetters, FORMAT, Partial, RowSet, RunDir, Stage};
 use crate::census::SHOWN_REJECTS;
+use crate::compare::RejectWatcher;
 use crate::env::FOREVER;
 use crate::hash::Hash;
 use crate::plan::{Plan, PlannedFlow};
@@ -35,6 +36,10 @@ pub struct Ledger<'a> {
     rejects: RejectsFile,
     /// Where rejects go besides.
     pub dead_letters: Option<DeadLetters<'a>>,
+    /// Hears of each reject.
+    pub watcher: Option<RejectWatcher<'a>>,
+    /// The rows that a comparison found in no need of writing. They speak for the input as written ones do.
+    left_out: u64,
     /// For a stream, the place of each flow in the stored plan.
     stored_flows: Vec<usize>,
     /// A reject could not be written, so the account must not be saved any more.
@@ -64,6 +69,8 @@ impl<'a> Ledger<'a> {
             account: checkpoint.window.as_ref().map_or(&checkpoint.account, |window| &window.account).clone(),
             rejects: RejectsFile::new(dir.rejects_file(job)),
             dead_letters: None,
+            watcher: None,
+            left_out: 0,
             stored_flows: Vec::new(),
             broken: false,
             doubts: Vec::new(),
@@ -124,6 +131,13 @@ impl<'a> Ledger<'a> {
         plan.names().for_each(|name| self.account.add(&name, Counts::default()));
         self.promising = plan.surveyed_rows;
         self.expected = (rows.map(|rows| rows + self.checkpoint.read_before), is_last);
+    }
+
+    /// Counts rows that never reach a window.
+    pub fn leave_out(&mut self, name: &Name, rows: u64) {
+        self.account.add(name, Counts::filtered(rows));
+        self.left_out += rows;
+        self.checkpoint.read_before += rows;
     }
 
     /// Tells the monitor what the run is busy with.
@@ -217,6 +231,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn reject(&mut self, reject: &Reject, unknown: bool) -> Result<()> {
+        self.watcher.iter().try_for_each(|watcher| watcher(self.checkpoint.phase, reject, unknown))?;
         let line = RejectLine {
             table: reject.name.label.to_string(),
             kind: reject.name.role,
@@ -359,8 +374,9 @@ impl<'a> Ledger<'a> {
     /// Fails if the rejects are over the budget, or hopeless, even if `pending` more rows arrive.
     fn check_budget(&self, pending: u64) -> Result<()> {
         let total = self.account.total();
-        let is_hopeless =
-            |rejected: u64, written: u64| rejected >= HOPELESS_REJECTS && rejected >= written.saturating_mul(19);
+        let is_hopeless = |rejected: u64, written: u64| {
+            rejected >= HOPELESS_REJECTS && rejected >= (written + self.left_out).saturating_mul(19)
+        };
         let rejected = total.rejected;
         let problem = match (self.budget, self.expected) {
             (Some(RejectBudget::Rows(most)), _) if rejected > most => format!("more than the budget of {most}"),

@@ -76,18 +76,7 @@ impl RunDir {
 
     /// Creates the folder if need be, and keeps other processes out of it while the result lives.
     pub fn lock(&self) -> Result<File> {
-        let path = self.path.join("lock");
-        let file = fs::create_dir_all(&self.path).and_then(|()| File::create(&path));
-        let file = file.map_err(|cause| {
-            Error::io("keep state in", &self.path, cause).help("choose another folder with `--state-dir`")
-        })?;
-        match file.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => {
-                Err(Error::usage(format!("run {} is still going on in another process", self.name)))
-            }
-            // A file system without locks is no reason not to run.
-            Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(file),
-        }
+        lock(&self.path)?.ok_or_else(|| Error::usage(format!("run {} is still going on in another process", self.name)))
     }
 
     /// The folder for what is needed only while the run is unfinished.
@@ -151,15 +140,11 @@ impl RunDir {
         }
     }
 
-    /// Replaces a file all at once.
     fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
+        let path = self.path.join(name);
         let write = || {
             fs::create_dir_all(&self.path)?;
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&Versioned { format: FORMAT, content })?)?;
-            file.sync_data()?;
-            fs::rename(&draft, &path)
+            replace_file(&path, &serde_json::to_vec(&Versioned { format: FORMAT, content })?)
         };
         write().map_err(|cause| Error::io("write", &path, cause))
     }
@@ -180,6 +165,27 @@ impl RunDir {
         Error::usage(format!("cannot read {}: {cause}", self.path.join(name).display()))
             .help("run the job again from its start")
     }
+}
+
+/// Creates a folder if need be, and keeps other processes out of it while the result lives, unless one is there first.
+pub fn lock(dir: &Path) -> Result<Option<File>> {
+    let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join("lock")));
+    let file =
+        file.map_err(|cause| Error::io("keep state in", dir, cause).help("choose another folder with `--state-dir`"))?;
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        // A file system without locks is no reason not to run.
+        Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(Some(file)),
+    }
+}
+
+/// Replaces a file all at once.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let mut file = File::create(&draft)?;
+    file.write_all(bytes)?;
+    file.sync_data()?;
+    fs::rename(&draft, path)
 }
 
 /// Refuses what a later graphferry wrote.

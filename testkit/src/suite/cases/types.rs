@@ -64,18 +64,37 @@ const HARD_VALUES: &[(&str, &[&str])] = &[
     ("list<long>", &["[1,null]"]),
 ];
 
-pub fn every_type_arrives_exactly(case: &mut Case<impl Target>) {
-    let column = |ty: &str| format!("a_{}", ty.replace(|c: char| !c.is_alphanumeric(), ""));
-    let each = |table: &'static [(&str, &[&str])]| {
-        table.iter().flat_map(|(ty, texts)| texts.iter().map(move |text| (*ty, *text)))
-    };
-    // One value a row, so all the other columns are null.
-    let samples: Vec<_> = each(VALUES).chain(each(HARD_VALUES)).collect();
+fn column(ty: &str) -> String {
+    format!("a_{}", ty.replace(|c: char| !c.is_alphanumeric(), ""))
+}
+
+fn each(table: &'static [(&str, &[&str])]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    table.iter().flat_map(|(ty, texts)| texts.iter().map(move |text| (*ty, *text)))
+}
+
+/// Writes a job that loads one of these types and texts a row, so that all the other columns are null.
+fn write_samples(case: &Case<impl Target>, samples: &[(&str, &str)]) {
     let lines = samples.iter().enumerate().map(|(id, (ty, text))| format!("{}\n", json!({"id": id, column(ty): text})));
     case.write("item.jsonl", lines.collect::<String>());
     let types: Value = VALUES.iter().map(|(ty, _)| (column(ty), *ty)).collect();
     case.job(json!({"vertices": [{"label": "item", "table": "item.jsonl", "id": "id", "types": types}]}));
+}
 
+pub fn every_type_is_verified(case: &mut Case<impl Target>) {
+    let mut samples: Vec<_> = each(VALUES).filter(|(ty, text)| !case.target.refuses(ty, text)).collect();
+    write_samples(case, &samples);
+    case.run("").finished(samples.len(), 0, 0);
+    assert_eq!(case.command(&["verify", "job.yaml"]).exits(0).report["tables"][0]["target"], samples.len());
+
+    // Each row gets the value of the next.
+    samples.rotate_left(1);
+    write_samples(case, &samples);
+    assert_eq!(case.command(&["verify", "job.yaml"]).exits(3).report["tables"][0]["differing"], samples.len());
+}
+
+pub fn every_type_arrives_exactly(case: &mut Case<impl Target>) {
+    let samples: Vec<_> = each(VALUES).chain(each(HARD_VALUES)).collect();
+    write_samples(case, &samples);
     let outcome = case.run("");
     let rejected = outcome.rejected_lines();
     let outcome = outcome.finished(samples.len() - rejected.len(), rejected.len(), 0);

@@ -1,0 +1,75 @@
+//! `sync`, once or again and again.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use graphferry_engine::{SyncOptions, Syncer};
+use graphferry_job::Job;
+use graphferry_model::Result;
+
+use super::Session;
+use crate::Exit;
+use crate::args::{Flags, SyncFlags, Variables};
+use crate::report_file::ReportFile;
+use crate::terminal;
+
+impl Session<'_> {
+    pub(super) fn sync(
+        &mut self,
+        arguments: &[String],
+        how: &SyncFlags,
+        variables: &Variables,
+        flags: &Flags,
+    ) -> Result<Exit> {
+        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let every = how.every.map(|interval| interval.0);
+        let opened = self.job_of(arguments, variables, flags.mode).and_then(|mut job| {
+            flags.apply(&mut job.settings)?;
+            let options = SyncOptions { max_deletes: how.max_deletes, every, reset: how.reset };
+            Ok((Syncer::open(&job, &self.host, options)?, job))
+        });
+        let (mut syncer, job) = opened.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let mut is_first = true;
+        loop {
+            let began = Instant::now();
+            let exit = self.sync_once(&mut syncer, &job, report_file.as_ref());
+            // A job that is wrong from the start stays so. Any later fault can pass by the next round.
+            let Some(every) = every.filter(|_| !(is_first && matches!(exit, Exit::Usage))) else { return Ok(exit) };
+            if !self.wait_for_round(began, every) {
+                return Ok(exit);
+            }
+            is_first = false;
+        }
+    }
+
+    /// Does one round, and tells how it went.
+    fn sync_once(&self, syncer: &mut Syncer, job: &Job, report_file: Option<&ReportFile>) -> Exit {
+        let outcome = syncer.round(job, &self.host).map_err(|error| self.report_failure(error, report_file));
+        self.terminal.between_runs(|| {
+            let shown = outcome.and_then(|mut report| {
+                report.run.error = report.run.error.map(|error| self.locate(error));
+                let saved = report_file.map_or(Ok(()), |file| file.write(&report));
+                if !self.terminal.quiet && report.run.error.is_none() {
+                    terminal::changes(&report);
+                }
+                let exit = self.conclude(&report.run, false, false);
+                saved.map(|()| exit)
+            });
+            shown.unwrap_or_else(|error| {
+                terminal::error(&error, self.file.as_ref());
+                Exit::after(&error)
+            })
+        })
+    }
+
+    /// Waits until the round after the one that `began` is due, and says so, unless the user asks to stop.
+    fn wait_for_round(&self, began: Instant, every: Duration) -> bool {
+        while !self.host.stop.load(Ordering::Relaxed) {
+            match every.checked_sub(began.elapsed()) {
+                Some(left) => std::thread::sleep(left.min(Duration::from_millis(50))),
+                None => return true,
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,253 @@
+//! One round's dealings with one target: find the changes, announce them in the state, and settle them there.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use graphferry_job::{Mapping, RejectBudget, Settings};
+use graphferry_model::{Error, Mode, Result, Role};
+use parking_lot::Mutex;
+
+use super::changes::{Found, Search, Treatment};
+use super::entries::{Entry, Standing};
+use super::labels::{Label, Named};
+use super::state::{Manifest, Part, State};
+use super::upkeep::Upkeep;
+use super::{Changes, SyncOptions};
+use crate::compare::{Excerpt, Key, PARTS, Reading, Records, Scope, Slot, Stash, Writer, Writes};
+use crate::flow::{Flow, Target, bind};
+use crate::hash::Hash;
+use crate::input::Request;
+use crate::key_index::KeyIndex;
+use crate::load::in_lanes;
+use crate::rows::{Name, Piece, Reject, SetAside};
+
+/// How long it is worth asking whether the target has lost a whole label.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The small file of a part is merged into the large one once it is this many times smaller, or less.
+const MERGE_AT: u64 = 8;
+
+/// The changes of one target, between finding and settling them.
+pub struct Round<'s> {
+    reading: Reading<'s>,
+    /// The state, with the changes announced.
+    pub announced: Manifest,
+    /// The counts by label.
+    pub changes: Vec<Changes>,
+    /// By label, the rows that need no writing.
+    pub left_out: Vec<(Name, u64)>,
+    /// The elements with a rejected row, and whether the target may have taken it after all.
+    refused: Mutex<KeyIndex<1>>,
+    /// The labels with a rejected delete.
+    undeleted: Mutex<HashSet<Name>>,
+}
+
+impl<'s> Round<'s> {
+    /// Reads the source and compares it with the state. Neither that nor the target changes.
+    pub fn find(scope: &'s Scope<'s>, state: &State, options: &SyncOptions, now: i64) -> Result<(Self, Writes<'s>)> {
+        let env = &scope.env;
+        check(scope)?;
+        let (reading, (source, records, labels)) = scope.with_rules(|reading| {
+            let (records, labels) = (Records::new(env)?, Mutex::new(state.manifest.labels.clone()));
+            let source = records.fill(|writer| {
+                reading.source(|piece, kinds| {
+                    let named = Named::new(reading, &piece)?;
+                    let label = named.label.number_in(&mut labels.lock())?;
+                    writer.add(&piece, (piece.name.role, label), &named.elements, |row, payload| {
+                        payload.extend_from_slice(&named.digests[row].to_le_bytes());
+                        named.name(row, payload);
+                        kinds[row]
+                    })
+                })
+            })?;
+            Ok((source, records, labels.into_inner()))
+        })?;
+
+        let since_last = state.manifest.last_round.map_or(0, |last| now - last);
+        let gap = since_last.max(options.every.map_or(0, |every| every.as_secs().min(u32::MAX.into()) as i64));
+        let is_wanted = |label: &Label| env.settings().labels.is_empty() || env.settings().labels.contains(&label.name);
+        let treat = |(number, label): (usize, &Label)| {
+            Ok(Treatment {
+                deletes: is_wanted(label) && !reading.is_uncertain(label.role, &label.name),
+                is_lost: number < state.manifest.labels.len() && is_lost(scope, &label.name())?,
+                upkeep: Upkeep::of(scope, &label.name(), now, gap)?,
+                label: label.clone(),
+            })
+        };
+        let treatments = labels.iter().enumerate().map(treat).collect::<Result<Vec<_>>>()?;
+        let (stash, is_graph) = (&Stash::new(&env.dir)?, scope.traits.graph);
+        let search =
+            Search { env, state, source: &source, records: &records, treatments: &treatments, stash, is_graph, now };
+        let Found { changes, left_out, deletes, recent } = search.run()?;
+        drop(records);
+
+        let shown = treatments.iter().zip(changes).filter(|(treatment, _)| is_wanted(&treatment.label));
+        let mut changes: Vec<_> = shown.collect();
+        changes.iter().try_for_each(|(_, changes)| check_deletes(changes, options.max_deletes))?;
+        changes
+            .iter()
+            .flat_map(|(treatment, changes)| notes(treatment, changes))
+            .for_each(|note| env.host.monitor.note(&note));
+        changes.sort_by_key(|(_, changes)| changes.kind);
+
+        let (mut deletes, mut upserts) = (excerpt_of_deletes(scope, &treatments, stash, deletes)?, source.excerpt()?);
+        // A table would otherwise append an update, and a topic put it in another partition than the delete.
+        for flow in deletes.flows.all.iter_mut().chain(&mut upserts.flows.all).filter(|_| !is_graph) {
+            flow.row_key = labels.iter().find(|label| label.name() == flow.name()).map(Label::column_names);
+        }
+        let is_first = state.manifest.last_round.is_none();
+        let writes = Writes {
+            target: &scope.phase.target,
+            after: &scope.phase.after,
+            deletes: deletes.has_rows().then_some(deletes),
+            upserts: (is_first || upserts.has_rows()).then_some(upserts),
+        };
+        let mut announced = Manifest { labels, ..state.manifest.clone() };
+        announced.parts.iter_mut().zip(recent).for_each(|(part, recent)| part.recent = recent);
+        let filtered = source.aside.iter().map(|(name, counts)| (name.clone(), counts.filtered));
+        let round = Self {
+            left_out: announced
+                .labels
+                .iter()
+                .map(Label::name)
+                .zip(left_out)
+                .chain(filtered)
+                .filter(|(_, rows)| *rows > 0)
+                .collect(),
+            changes: changes.into_iter().map(|(_, changes)| changes).filter(|changes| !changes.is_empty()).collect(),
+            announced,
+            reading,
+            refused: Mutex::new(KeyIndex::new(env.memory() / 16, &env.dir)),
+            undeleted: Mutex::default(),
+        };
+        Ok((round, writes))
+    }
+
+    /// Notes a delete that was rejected.
+    pub fn keep(&self, reject: &Reject) {
+        self.undeleted.lock().insert(reject.name.clone());
+    }
+
+    /// Notes a row that was rejected, or that may not have arrived.
+    pub fn refuse(&self, reject: &Reject, may_be_written: bool) -> Result<()> {
+        let Some((raw, row)) = reject.place() else { return Ok(()) };
+        let (flow, aside) = (&self.reading.scope.flows.all[reject.flow], &mut SetAside::default());
+        let only = Piece::new(flow.index, flow.name(), raw).take(vec![row as u32])?;
+        for mut piece in flow.map(only, &[], aside)?.into_iter().filter(|piece| piece.len() > 0) {
+            self.reading.spell(&mut piece, aside)?;
+            for element in Named::new(&self.reading, &piece)?.elements {
+                self.refused.lock().set(index_key(Writer::key(element)), [may_be_written.into()])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records in the state that the target has acknowledged all that it did not reject.
+    pub fn settle(self, state: &mut State, now: i64) -> Result<()> {
+        let (refused, undeleted) = (self.refused.into_inner(), self.undeleted.into_inner());
+        let is_undeleted: Vec<bool> =
+            self.announced.labels.iter().map(|label| undeleted.contains(&label.name())).collect();
+        let standing = |entry: &Entry| {
+            let refusal = if refused.is_empty() { None } else { refused.get(index_key(entry.key))? };
+            Ok::<_, Error>(match (entry.standing, refusal) {
+                (Standing::Deleting, _) if !is_undeleted[entry.label] => Standing::Gone,
+                // Whatever the target has under this key is not ours to delete.
+                (Standing::Inserting, Some([0])) => Standing::Gone,
+                (Standing::Inserting | Standing::Updating, None)
+                    if entry.surplus == 0 || !is_undeleted[entry.label] =>
+                {
+                    Standing::Written
+                }
+                (Standing::Inserting | Standing::Updating | Standing::Deleting, _) => Standing::Doubted,
+                (settled, _) => settled,
+            })
+        };
+        let manifest = Mutex::new(Manifest { last_round: Some(now), ..state.manifest.clone() });
+        in_lanes(self.reading.scope.env.threads(), (0..PARTS).map(Ok), |part| {
+            let Part { base, recent: Some(recent) } = &state.manifest.parts[part] else { return Ok(()) };
+            let merges = base.as_ref().is_none_or(|base| recent.bytes * MERGE_AT >= base.bytes);
+            let (mut entries, mut writer) = (state.entries(part, merges)?, state.writer(part));
+            while let Some((entry, _)) = entries.peek() {
+                match standing(&entry)? {
+                    Standing::Gone if merges => {}
+                    Standing::Written => writer.add(Entry { standing: Standing::Written, surplus: 0, ..entry })?,
+                    standing => writer.add(Entry { standing, ..entry })?,
+                }
+                entries.pass(entry.key)?;
+            }
+            let sealed = writer.seal()?;
+            manifest.lock().parts[part] =
+                if merges { Part { base: sealed, recent: None } } else { Part { base: base.clone(), recent: sealed } };
+            Ok(())
+        })?;
+        state.save(manifest.into_inner())
+    }
+}
+
+/// The hash whose kept bits are these.
+fn index_key(key: Key) -> Hash {
+    key.iter().fold(0, |hash, &byte| hash << 8 | Hash::from(byte)) << 32
+}
+
+/// Refuses a job that does not make its target a copy of its source.
+fn check(scope: &Scope) -> Result<()> {
+    scope.check_repeatable("a sync")?;
+    scope.flows.all.iter().find(|flow| !matches!(flow.mode, Mode::Upsert | Mode::Replace)).map_or(Ok(()), |flow| {
+        let error = Error::usage("a sync inserts, updates and deletes as the source changes, so it takes no such mode");
+        Err(flow.blame(error.help("use `upsert`, or `replace` to empty the labels before the first sync"), ".mode"))
+    })
+}
+
+fn is_lost(scope: &Scope, name: &Name) -> Result<bool> {
+    match scope.stored(name).map(|table| table.rows) {
+        _ if !scope.traits.graph => Ok(false),
+        _ if scope.feeding(name).any(|flow| flow.mode == Mode::Replace) => Ok(true),
+        Some(None) => scope.env.retry(|| scope.sink.is_empty(name.role, &name.label, Some(Instant::now() + PATIENCE))),
+        rows => Ok(rows.flatten().unwrap_or(0) == 0),
+    }
+}
+
+/// An empty or half-written export looks like a great many deletes.
+fn check_deletes(&Changes { ref name, deleted, before, .. }: &Changes, most: Option<RejectBudget>) -> Result<()> {
+    let limit = match most.unwrap_or(RejectBudget::Percent(20.0)) {
+        RejectBudget::Rows(most) if deleted > most => most.to_string(),
+        RejectBudget::Percent(most) if deleted as f64 * 100.0 > most * before as f64 => format!("{most}%"),
+        _ => return Ok(()),
+    };
+    let message =
+        format!("this sync would delete {deleted} of the {before} elements of `{name}`, which is more than {limit}");
+    Err(Error::usage(message).help(
+        "nothing was written; check that the source is complete, and if these are to go, add `--max-deletes 100%`. \
+         Another source for the same target needs its own `--state-dir`",
+    ))
+}
+
+fn notes(treatment: &Treatment, Changes { name, postponed, updated, .. }: &Changes) -> Vec<String> {
+    let lost = format!("the target has lost all of `{name}`, so that is written again");
+    let waiting = format!("{postponed} deletes of `{name}` wait, since a rejected row can be any of its elements");
+    let notes = [(treatment.is_lost && *updated > 0, lost), (*postponed > 0, waiting)];
+    notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect()
+}
+
+fn excerpt_of_deletes(
+    scope: &Scope,
+    treatments: &[Treatment],
+    stash: &Arc<Stash>,
+    deletes: Vec<Vec<Slot>>,
+) -> Result<Excerpt> {
+    let mut excerpt = Excerpt::empty();
+    for (Treatment { label, .. }, slots) in treatments.iter().zip(deletes).filter(|(_, slots)| !slots.is_empty()) {
+        let name = label.name();
+        if scope.traits.graph && scope.stored(&name).is_none() {
+            continue;
+        }
+        let options = scope.feeding(&name).flat_map(|flow: &Flow| flow.mapping.options.clone()).collect();
+        let mapping = Mapping { mode: Some(Mode::Delete), options, ..Mapping::default() };
+        let role = if scope.traits.graph { label.role } else { Role::Rows };
+        let listed = Some((role, scope.env.job_path("target")));
+        excerpt.inputs.requests.push(Request { input: excerpt.inputs.all.len(), table: 0, listed, mapping });
+        excerpt.inputs.all.push(Excerpt::input(label.table(), stash, slots));
+    }
+    excerpt.flows = bind(&excerpt.inputs, &Settings::default(), Target::of(&*scope.sink, &scope.stored))?;
+    Ok(excerpt)
+}

@@ -15,7 +15,6 @@ use crate::suite::{Element, Remote, Running, assert_same, differences};
 const PARTITIONS: u32 = 4;
 /// The ids of the people in one partition. They are few, so that each is deleted and inserted many times.
 const PEOPLE: u32 = 12;
-const FIRST_CITY: u32 = 1000;
 const CHANGES_PER_ROUND: usize = 150;
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -70,7 +69,7 @@ impl Model {
                 event("person", Some(before), None)
             }
             1..5 => {
-                let city = FIRST_CITY + self.random.u32(..=self.cities);
+                let city = self.random.u32(..=self.cities);
                 let mut after = json!({"id": id, "version": self.version, "city": city});
                 if self.cities >= 5 {
                     // A column that the schema lacks, in every process at once.
@@ -89,20 +88,20 @@ impl Model {
 
     fn add_city(&mut self) -> String {
         self.cities += 1;
-        event("city", None, Some(&json!({"id": FIRST_CITY + self.cities - 1})))
+        event("city", None, Some(&json!({"id": self.cities - 1})))
     }
 
+    /// The ids of a database's tables get their label as a prefix.
     fn elements(&self) -> Vec<Element> {
-        let cities = (0..self.cities).map(|city| Element::vertex("city", FIRST_CITY + city));
+        let person = |id: &u32| ("person", format!("person:{id}"));
+        let cities = (0..self.cities).map(|city| Element::vertex("city", format!("city:{city}")));
         let people = self.people.iter().flat_map(|(id, row)| {
-            let person = Element::vertex("person", id).with("version", row["version"].clone());
-            [
-                person.with("rank", row["rank"].clone()),
-                Element::edge("lives_in", ("person", id), ("city", &row["city"])),
-            ]
+            let vertex = Element::vertex("person", person(id).1).with("version", row["version"].clone());
+            let home = Element::edge("lives_in", person(id), ("city", format!("city:{}", row["city"])));
+            [vertex.with("rank", row["rank"].clone()), home]
         });
         let knows = self.knows.iter().map(|((from, to), row)| {
-            Element::edge("knows", ("person", from), ("person", to)).with("version", row["version"].clone())
+            Element::edge("knows", person(from), person(to)).with("version", row["version"].clone())
         });
         cities.chain(people).chain(knows).collect()
     }
@@ -123,8 +122,10 @@ impl Member {
 
     /// It must have rejected nothing.
     fn leave(mut self) {
-        // Its first words show that it has set up its signals.
-        assert!(self.run.runs_until(|| self.folder.path().join("output").metadata().unwrap().len() > 0));
+        while !self.run.output().contains("keeps the position") {
+            assert!(self.run.runs_until(|| true), "{}", self.run.output());
+            std::thread::sleep(Duration::from_millis(50));
+        }
         self.run.terminate().exits(0);
     }
 }
@@ -162,6 +163,7 @@ pub fn model(binary: &str, broker: &mut impl Topics, target: &mut impl Remote) {
     // Two start at once, on empty topics and an empty graph.
     let mut members = vec![Member::start(binary, &job), Member::start(binary, &job)];
 
+    let started = Instant::now();
     for fault in [None].into_iter().chain(FAULTS.map(Some)) {
         for partition in 0..PARTITIONS {
             let changes: Vec<_> = (0..CHANGES_PER_ROUND).filter_map(|_| model.change(partition)).collect();
@@ -188,6 +190,7 @@ pub fn model(binary: &str, broker: &mut impl Topics, target: &mut impl Remote) {
             target.restart();
         }
         await_model(target, &model.elements(), &mut members, fault);
+        println!("{:.0?}: the graph is the model's after {fault:?}", started.elapsed());
     }
 
     members.into_iter().for_each(Member::leave);
@@ -212,6 +215,11 @@ fn await_model(target: &impl Remote, expected: &[Element], members: &mut [Member
             return;
         }
         let outputs = || members.iter().map(|member| member.run.output()).collect::<Vec<_>>().join("\n---\n");
-        assert!(are_alive && started.elapsed() < PATIENCE, "after {fault:?}:\n{}\n{}", wrong.join("\n"), outputs());
+        assert!(
+            are_alive && started.elapsed() < PATIENCE,
+            "after {fault:?}:\n{}\n{}",
+            wrong[..wrong.len().min(20)].join("\n"),
+            outputs()
+        );
     }
 }

@@ -30,6 +30,8 @@ pub struct Known {
     pub primary_key: Vec<String>,
     /// What its latest change event said of its columns.
     pub stated: Stated,
+    /// Its rows are those of change events.
+    pub has_changes: bool,
     /// Rows have been handed on with its types.
     pub is_in_use: bool,
 }
@@ -69,8 +71,10 @@ impl Known {
             (table.role, table.ids) = (Role::Edges, IdRule::Global);
         } else if has(column::ID) {
             (table.role, table.ids) = (Role::Vertices, IdRule::Global);
-        } else if has_key {
-            table.primary_key.clone_from(&self.primary_key);
+        } else if self.has_changes {
+            // As the table of a database, which a snapshot of it would be.
+            table.ids = IdRule::PerLabel;
+            table.primary_key = if has_key { self.primary_key.clone() } else { Vec::new() };
         }
         table
     }
@@ -98,7 +102,16 @@ impl Tables {
         let names = std::iter::once(plain.clone()).chain((2..).map(|number| format!("{plain}#{number}")));
         let name = names.into_iter().find(|name| self.all.iter().all(|known| known.name != *name)).unwrap_or(plain);
         let (primary_key, stated) = Default::default();
-        self.all.push(Known { topic, named, name, layout: layout(), primary_key, stated, is_in_use: false });
+        self.all.push(Known {
+            topic,
+            named,
+            name,
+            layout: layout(),
+            primary_key,
+            stated,
+            has_changes: false,
+            is_in_use: false,
+        });
         self.indexes.insert(key, self.all.len() - 1);
         Ok(self.all.len() - 1)
     }

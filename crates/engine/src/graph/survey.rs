@@ -15,7 +15,7 @@ use crate::census::{Census, empty_pieces};
 use crate::env::Env;
 use crate::flow::{Flow, Flows};
 use crate::hash::{self, Hash};
-use crate::input::Inputs;
+use crate::input::{Input, Inputs};
 use crate::read::{Pass, Position};
 use crate::rows::{Name, Piece, SetAside};
 use crate::{Activity, Counts, Progress};
@@ -179,7 +179,8 @@ impl Survey<'_, '_> {
         let Self { inputs, sink, graph, census, .. } = self;
         let names_labels = |flow: &Flow| flow.role == Role::Vertices && flow.mixes_labels();
         // A stream can bring the labels later.
-        if inputs.sample().is_none() || !graph.flows.all.iter().any(names_labels) {
+        let has_more = graph.flows.all.iter().any(names_labels) || inputs.all.iter().any(Input::has_more_tables);
+        if inputs.sample().is_none() || !has_more {
             check_end_labels(graph, census)?;
         }
         for mut piece in empty_pieces(graph.flows, |flow| flow.role == Role::Edges)? {

@@ -83,6 +83,7 @@ impl Description<'_> {
                 (types, canal::columns)
             }
         };
+        known.has_changes = true;
         let text = text.map_or("", RawValue::get);
         if text != known.stated.text {
             let columns = if text.is_empty() { Vec::new() } else { read(text)? };

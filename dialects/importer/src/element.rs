@@ -250,7 +250,10 @@ impl Element {
     fn map_action(&self, mapping: &mut Mapping) {
         let removal = match self.action {
             Action::Insert => None,
-            Action::Update => return mapping.mode = Some(Mode::Update),
+            Action::Update => {
+                mapping.mode = Some(Mode::Update);
+                None
+            }
             Action::Delete => {
                 mapping.mode = Some(Mode::Delete);
                 Some("tag")
@@ -263,7 +266,7 @@ impl Element {
             }
         };
         mapping.options.extend(removal.filter(|_| self.is_tag()).map(|what| ("delete".to_owned(), what.to_owned())));
-        if self.action != Action::Delete {
+        if mapping.mode.is_none() {
             mapping.options.insert("whole_row".to_owned(), "true".to_owned());
         }
     }

@@ -111,23 +111,28 @@ const TINKERPOP: Vendor = Vendor {
     errors: &[],
 };
 
+const GDB: Vendor = Vendor {
+    scheme: "gdb",
+    name: "GDB",
+    scripts: true,
+    max_bindings: 128,
+    text_ids: true,
+    cardinalities: &[Token::Set],
+    element_map: false,
+    types: &[],
+    groovy: false,
+    transactions: true,
+    serial: false,
+    errors: &[("GraphDB id exists", Meaning::Duplicate), ("Timeout waiting to lock key", Meaning::Busy)],
+    ..TINKERPOP
+};
+
+/// What an address for GDB means where TinkerGraph answers.
+pub const GDB_ON_TINKERGRAPH: Vendor = Vendor { groovy: true, transactions: false, serial: true, ..GDB };
+
 pub const VENDORS: &[Vendor] = &[
     TINKERPOP,
-    Vendor {
-        scheme: "gdb",
-        name: "GDB",
-        scripts: true,
-        max_bindings: 128,
-        text_ids: true,
-        cardinalities: &[Token::Set],
-        element_map: false,
-        types: &[],
-        groovy: false,
-        transactions: true,
-        serial: false,
-        errors: &[("GraphDB id exists", Meaning::Duplicate), ("Timeout waiting to lock key", Meaning::Busy)],
-        ..TINKERPOP
-    },
+    GDB,
     Vendor {
         scheme: "janusgraph",
         name: "JanusGraph",

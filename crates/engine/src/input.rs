@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use crate::env::Env;
+use crate::hash::{self, Hash};
 use crate::replay;
 use crate::rows::Piece;
 
@@ -52,6 +53,8 @@ pub struct Inputs {
     pub is_excerpt: bool,
     /// The keys that are settled for edge labels which the target has none for.
     pub keys: Vec<(String, EdgeKey)>,
+    /// Differs for each phase of each run, and stays the same after a resume.
+    pub seed: Hash,
     /// For streams, the rows that a survey sees in place of all.
     sample: Mutex<Option<Vec<Piece>>>,
     /// Sources to discover again in place of new ones, the last first.
@@ -82,7 +85,7 @@ impl Inputs {
         if let time @ Some(_) = env.settings().as_of {
             graphferry_sql::set_now(time);
         }
-        let mut inputs = self;
+        let mut inputs = Self { seed: hash::string(&format!("{} {}", env.run, env.phase)), ..self };
         let mappings: Vec<_> = phase.mappings().collect();
         if mappings.is_empty() {
             // The phase has only statements.

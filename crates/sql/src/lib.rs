@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod comparison;
+mod datax;
 mod dates;
 mod error;
 mod expression;

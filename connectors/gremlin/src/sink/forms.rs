@@ -108,7 +108,7 @@ impl Rows<'_> {
                 }
             }
         }
-        let names = graph.list(fields.iter().map(|field| Value::Text(field.name)));
+        let names = graph.list(fields.iter().map(|field| Value::Text(&field.name)));
         let kinds = graph.list(fields.iter().map(|field| Value::Token(field.cardinality)));
         let key = graph.list(graph.key().map(Value::Text));
         let bindings = [
@@ -148,7 +148,7 @@ impl Rows<'_> {
         let mut traversal = Traversal::new().step("inject", [Arg::List(&maps)]).then("unfold");
         self.add(&mut traversal, select(Arg::Word("i")).into(), |side| select(Arg::Word(ENDS[side])));
         for (key, field) in &fields {
-            traversal.push("property", [Arg::Name(field.name), select(Arg::Name(key)).into()]);
+            traversal.push("property", [Arg::Name(&field.name), select(Arg::Name(key)).into()]);
         }
         self.finish(traversal, changes)
     }
@@ -175,7 +175,7 @@ impl Rows<'_> {
             let cleared = self.written(false).filter(|field| field.clears(row));
             let cleared =
                 cleared.filter(|field| field.cardinality != Token::Single || field.values(row).next().is_none());
-            let names: Vec<_> = cleared.map(|field| Arg::Name(field.name)).collect();
+            let names: Vec<_> = cleared.map(|field| Arg::Name(&field.name)).collect();
             if !names.is_empty() {
                 change.push("sideEffect", [Traversal::new().step("properties", names).then("drop").into()]);
             }
@@ -191,7 +191,7 @@ impl Rows<'_> {
             let is_said = self.target.role() == Role::Vertices && (!creates || field.cardinality != Token::Single);
             for value in field.values(row) {
                 let cardinality = is_said.then(|| field.cardinality.into());
-                to.push("property", cardinality.into_iter().chain([Arg::Name(field.name), value.into()]));
+                to.push("property", cardinality.into_iter().chain([Arg::Name(&field.name), value.into()]));
             }
         }
     }

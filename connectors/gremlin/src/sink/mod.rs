@@ -5,6 +5,7 @@ mod forms;
 mod janus;
 mod plan;
 mod rows;
+mod spread;
 mod stored;
 mod target;
 mod types;
@@ -32,7 +33,8 @@ use self::write::Writer;
 use crate::listing::{self, PART_BYTES, patiently, start};
 use crate::options::Endpoint;
 use crate::spool::Lists;
-use crate::wire::{Arg, Client, Failure, Request, Traversal, Value};
+use crate::vendor::GDB_ON_TINKERGRAPH;
+use crate::wire::{Arg, Client, Failure, Kind, Request, Traversal, Value};
 
 /// Opens a graph for writing.
 pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
@@ -43,7 +45,10 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         return Err(Error::usage("only JanusGraph keeps the ids that are written to it in a property")
             .help("leave out the option `key`, or use janusgraph://"));
     }
-    let client = Client::connect(endpoint)?;
+    let mut client = Client::connect(endpoint)?;
+    if client.endpoint.vendor.scheme == "gdb" && is_tinkergraph(&client)? {
+        client.endpoint.vendor = &GDB_ON_TINKERGRAPH;
+    }
     Ok(Box::new(Graph {
         probed: Form::probe(&client)?,
         client,
@@ -58,6 +63,15 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         taken: Mutex::default(),
         turns: RwLock::new(()),
     }))
+}
+
+/// Jobs for GDB are tried out on TinkerGraph, which writes side by side would corrupt.
+fn is_tinkergraph(client: &Client) -> Result<bool, Failure> {
+    match client.run(&client.script("g.graph.getClass().simpleName == 'TinkerGraph' ? 1L : 0L", &[])) {
+        Ok(answer) => Ok(answer.count()? == 1),
+        Err(Failure { kind: Kind::Refused | Kind::Fatal(_), .. }) => Ok(false),
+        Err(failure) => Err(failure),
+    }
 }
 
 struct Graph {
@@ -198,8 +212,10 @@ impl Sink for Graph {
             key_kind = Some(keys.get(key).and_then(|key| key.item.as_ref()).map(IdKind::of).unwrap_or_default());
         }
         let labels = self.labels()?;
-        let targets: Vec<_> =
-            loads.iter().map(|load| Target::new(&self.client.endpoint, load, labels, key_kind)).collect();
+        let targets: Vec<_> = loads
+            .iter()
+            .map(|load| Target::new(&self.client.endpoint, load, labels, key_kind))
+            .collect::<Result<_>>()?;
         let stored = labels.iter().map(|label| (&label.table, label.ids));
         let all = stored.chain(targets.iter().map(|target| (&target.load.table, target.ids)));
         let kinds = all.filter(|(table, _)| table.role == Role::Vertices).map(|(table, ids)| (table.name.clone(), ids));

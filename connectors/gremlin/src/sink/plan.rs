@@ -1,6 +1,6 @@
 //! Checks the loads, and chooses the type of each column.
 
-use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
+use graphferry_connector::{Load, SinkPlan, TablePlan};
 use graphferry_model::{EdgeKey, Error, Mode, Result, Role, Strategy, Type, cast, column};
 
 use super::stored::IdKind;
@@ -24,10 +24,13 @@ impl Graph {
         if let Some(id_key) = self.key() {
             self.fit_to_schema(id_key, loads, &mut plan)?;
         }
-        for (Load { table, mode, .. }, TablePlan { types, .. }) in loads.iter().zip(&plan.tables) {
+        for (Load { table, mode, options, .. }, TablePlan { types, .. }) in loads.iter().zip(&plan.tables) {
             let label = &table.name;
             for (column, stored) in table.columns.iter().zip(types) {
                 let (name, ty) = (&column.name, &column.ty);
+                if options.get("spread").is_some_and(|names| names.split(',').any(|spread| spread == name)) {
+                    continue;
+                }
                 if types::item(stored) != stored {
                     plan.notes.push(format!(
                         "`{name}` of `{label}` gets a value for each item of its list, and none for an empty one"
@@ -49,8 +52,8 @@ impl Graph {
     }
 
     fn check(&self, load: &Load) -> Result<()> {
-        load.options.iter().collect::<Options>().finish()?;
         let (endpoint, table) = (&self.client.endpoint, &load.table);
+        let target = Target::new(endpoint, load, self.labels()?, None)?;
         let has_sets = table.role == Role::Vertices && endpoint.vendor.cardinalities.contains(&Token::Set);
         for (name, strategy) in &load.update {
             // Stored values do not show whether they are a set or a list.
@@ -62,10 +65,7 @@ impl Graph {
             }
         }
         // TinkerPop is shipped to take only numbers as ids, and would refuse each row.
-        if self.key().is_none()
-            && !endpoint.vendor.text_ids
-            && Target::new(endpoint, load, self.labels()?, None).ids == IdKind::Text
-        {
+        if self.key().is_none() && !endpoint.vendor.text_ids && target.ids == IdKind::Text {
             let find = Traversal::new().step(start(table.role), [Value::Text("graphferry").into()]).then("count");
             if let Err(failure) = self.client.run(&self.client.request(&find)) {
                 let Failure { kind: Kind::Refused, reason } = failure else { return Err(failure.into()) };

@@ -1,11 +1,13 @@
 //! A batch as ids, ends and cells.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, StringBuilder};
 use graphferry_model::{EdgeKey, Error, Result, Role, RowError, Strategy, Type, column, text};
 
 use super::Graph;
+use super::spread::{Spread, spread};
 use super::stored::IdKind;
 use super::target::{Target, mark};
 use super::types::{fault, sent};
@@ -17,7 +19,7 @@ pub const MAX_ID_BYTES: usize = 8192;
 
 /// A property that the rows give.
 pub struct Field<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     cells: Cells,
     /// `Single`, or how each item of a list is added.
     pub cardinality: Token,
@@ -39,6 +41,7 @@ impl Field<'_> {
         match self.strategy {
             None => true,
             Some(Strategy::Union) => false,
+            Some(_) if self.cardinality == Token::Single => self.values(row).next().is_some(),
             Some(_) => self.cells.get(row) != Value::Null,
         }
     }
@@ -59,6 +62,8 @@ pub struct Rows<'a> {
     /// Two for edges, none for vertices.
     pub ends: Vec<End>,
     pub fields: Vec<Field<'a>>,
+    /// The rows whose JSON properties cannot be read, in order.
+    unread: Vec<RowError>,
 }
 
 impl<'a> Rows<'a> {
@@ -95,7 +100,7 @@ impl<'a> Rows<'a> {
 
         let partition_key = graph.partition_key.as_deref().filter(|_| ends.is_empty());
         let field = |name: &'a str, array: &ArrayRef, ty: &Type| -> Result<Field<'a>> {
-            let strategy = target.load.update.get(name).copied();
+            let strategy = target.load.update.get(name).copied().or(target.strategy);
             let cardinality = match ty {
                 _ if strategy == Some(Strategy::Union) => Token::Set,
                 Type::Set(_) if graph.client.endpoint.vendor.cardinalities.contains(&Token::Set) => Token::Set,
@@ -103,21 +108,32 @@ impl<'a> Rows<'a> {
                 _ => Token::Single,
             };
             let is_fixed = [partition_key, graph.key(), mark(table)].contains(&Some(name));
-            Ok(Field { name, cells: Cells::new(array, ty)?, cardinality, strategy, is_fixed })
+            Ok(Field { name: name.into(), cells: Cells::new(array, ty)?, cardinality, strategy, is_fixed })
         };
-        let mut fields = Vec::new();
+        let (mut fields, mut json) = (Vec::new(), Vec::new());
         for (column, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            if !column::is_reserved(column.name()) {
+            if target.spread.contains(column.name()) {
+                json.push(text::to_text(array, &Type::of_field(column)));
+            } else if !column::is_reserved(column.name()) {
                 let ty = table.column(column.name()).map_or_else(|| Type::of_field(column), |own| own.ty.clone());
                 fields.push(field(column.name(), array, &ty)?);
             }
+        }
+        let has_sets = ends.is_empty() && graph.client.endpoint.vendor.cardinalities.contains(&Token::Set);
+        let (properties, mut unread) = spread(&json, batch.num_rows(), has_sets)?;
+        unread.sort_by_key(|error| error.row);
+        for Spread { name, is_set, ty, lists } in properties {
+            let (cardinality, strategy) =
+                if is_set { (Token::Set, Strategy::Union) } else { (Token::Single, Strategy::Override) };
+            let (cells, strategy) = (Cells::new(&lists, &ty)?, Some(strategy));
+            fields.push(Field { name: name.into(), cells, cardinality, strategy, is_fixed: false });
         }
         let repeated = |name| (name, StringArray::new_repeated("prefixed", ids.len()));
         let by_id = partition_key.filter(|name| batch.column_by_name(name).is_none()).map(|name| (name, ids.clone()));
         for (name, texts) in mark(table).map(repeated).into_iter().chain(by_id) {
             fields.push(field(name, &(Arc::new(texts) as ArrayRef), &Type::Text)?);
         }
-        Ok(Self { graph, target, ids, ends, fields })
+        Ok(Self { graph, target, ids, ends, fields, unread })
     }
 
     /// Asks the server for the ids of the ends that the run's key index lacks, such as stubs.
@@ -150,7 +166,7 @@ impl<'a> Rows<'a> {
 
     /// The properties to write. The one that holds the ids is written as the id.
     pub fn written(&self, creates: bool) -> impl Iterator<Item = &Field<'a>> + Clone {
-        self.fields.iter().filter(move |field| !field.is_fixed || creates && Some(field.name) != self.graph.key())
+        self.fields.iter().filter(move |field| !field.is_fixed || creates && Some(&*field.name) != self.graph.key())
     }
 
     /// Fails if no element can have the row's id or ends.
@@ -170,16 +186,19 @@ impl<'a> Rows<'a> {
 
     /// Fails if the server cannot hold one of the row's values.
     pub fn check_values(&self, row: usize) -> Result<(), RowError> {
+        if let Ok(found) = self.unread.binary_search_by_key(&row, |error| error.row) {
+            return Err(self.unread[found].clone());
+        }
         let vendor = self.graph.client.endpoint.vendor;
         self.fields.iter().try_for_each(|field| {
-            let is_key = field.is_fixed && Some(field.name) == self.graph.key();
+            let is_key = field.is_fixed && Some(&*field.name) == self.graph.key();
             let reason = field.values(row).find_map(|value| match is_key && value.to_string() != self.ids.value(row) {
                 true => {
                     Some(format!("this property holds the id, `{}`, so it cannot be `{value}`", self.ids.value(row)))
                 }
                 false => fault(vendor, value),
             });
-            reason.map_or(Ok(()), |reason| Err(RowError::new(row, reason).in_column(field.name)))
+            reason.map_or(Ok(()), |reason| Err(RowError::new(row, reason).in_column(&*field.name)))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! One load, as the server is to hold it.
 
-use graphferry_connector::Load;
-use graphferry_model::{EdgeKey, IdRule, Mode, Role, Table, column};
+use graphferry_connector::{Load, Options};
+use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Strategy, Table, column};
 
 use super::stored::{IdKind, Label};
 use crate::identity::PREFIX_MARK;
@@ -13,11 +13,15 @@ pub struct Target {
     pub ids: IdKind,
     /// Its label holds edges that others gave their ids, so that only their ends and properties can find them.
     pub is_foreign: bool,
+    /// The columns that hold properties as JSON.
+    pub spread: Vec<String>,
+    /// How a property is updated unless the job says so for it.
+    pub strategy: Option<Strategy>,
 }
 
 impl Target {
     /// `key_kind` is the type of the property that holds the ids, if there is one.
-    pub fn new(endpoint: &Endpoint, load: &Load, stored: &[Label], key_kind: Option<IdKind>) -> Self {
+    pub fn new(endpoint: &Endpoint, load: &Load, stored: &[Label], key_kind: Option<IdKind>) -> Result<Self> {
         let table = &load.table;
         let stored = stored.iter().find(|label| (label.table.role, &label.table.name) == (table.role, &table.name));
         let stored = stored.filter(|_| load.mode != Mode::Replace);
@@ -34,7 +38,19 @@ impl Target {
             _ => false,
         };
         let is_foreign = goes_by_values && stored.is_some_and(|label| label.table.key.is_none());
-        Self { load: load.clone(), ids, is_foreign }
+        let mut options: Options = load.options.iter().collect();
+        let spread = options.take::<String>("spread")?.map(|names| names.split(',').map(str::to_owned).collect());
+        let strategy = options.take("keep_on_null")?.unwrap_or(false).then_some(Strategy::Override);
+        options.finish()?;
+        if spread.is_some() && endpoint.key.is_some() {
+            return Err(Error::usage("JanusGraph's keys must be known beforehand").help("leave out `spread`"));
+        }
+        Ok(Self { load: load.clone(), ids, is_foreign, spread: spread.unwrap_or_default(), strategy })
+    }
+
+    /// Whether what a row leaves in an element can depend on the rows before it.
+    pub fn combines(&self) -> bool {
+        !self.load.update.is_empty() || !self.spread.is_empty() || self.strategy.is_some()
     }
 
     pub fn role(&self) -> Role {

@@ -87,7 +87,7 @@ impl<'a> Writer<'a> {
         let Rows { graph, target, .. } = self.rows;
         let (load, noun) = (&target.load, target.noun());
         let only_creates = matches!(load.mode, Mode::Insert | Mode::Skip);
-        let last_wins = !only_creates && load.update.is_empty();
+        let last_wins = !only_creates && !target.combines();
         let next = |rows: &mut VecDeque<usize>| if last_wins { rows.pop_back() } else { rows.pop_front() };
         let chosen: Vec<usize> = elements.iter_mut().filter_map(next).collect();
         let are_new = load.fresh && load.distinct && !graph.has_failed.load(Ordering::Relaxed);
@@ -265,10 +265,13 @@ impl<'a> Writer<'a> {
         let rows: Vec<usize> = self.elements().iter().map(|rows| rows[0]).collect();
         for (&row, stored) in rows.iter().zip(self.rows.find(&rows, true)?) {
             let has_values = |stored: &Stored| {
-                self.rows.written(true).all(|field| {
-                    let ours: BTreeSet<_> = field.values(row).map(|value| value.to_string()).collect();
-                    ours == stored.get(field.name).iter().map(|value| value.text.clone()).collect()
-                })
+                let mut given: HashMap<&str, BTreeSet<String>> = HashMap::new();
+                for field in self.rows.written(true) {
+                    given.entry(&field.name).or_default().extend(field.values(row).map(|value| value.to_string()));
+                }
+                given
+                    .iter()
+                    .all(|(name, ours)| *ours == stored.get(name).iter().map(|value| value.text.clone()).collect())
             };
             if stored.iter().any(|stored| self.clash(row, stored).is_none() && has_values(stored)) {
                 fates[row] = Fate::Written;

@@ -3,6 +3,7 @@
 mod builder;
 mod element;
 mod fetch;
+mod flat;
 mod rows;
 mod shape;
 mod snapshot;
@@ -11,17 +12,17 @@ mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphferry_connector::{Address, Catalog, Context, Cursor, Event, Reader, Selection, Source, Split};
+use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
 use graphferry_model::{Error, IdRule, Result, Role, Table};
 use serde::Deserialize;
 use serde_json::json;
 
+use self::flat::Flat;
 use self::rows::Decoder;
-use self::snapshot::{BATCH_BYTES, Snapshot};
+use self::snapshot::Snapshot;
 use self::survey::Described;
 use crate::listing;
 use crate::options::Endpoint;
-use crate::spool::Lists;
 use crate::wire::{Arg, Client, Failure, Kind, Token, Value};
 
 /// Starts the name of an edge label's table where a vertex label has the same name.
@@ -36,8 +37,16 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
         Some("edges") => &[Role::Edges],
         Some(other) => return Err(Error::unknown("value of `only`", other, ["vertices", "edges"])),
     };
+    let mut list = |option| address.options.take::<String>(option)?.map(|json| flat::list(option, &json)).transpose();
+    let (columns, labels) = (list("columns")?, list("labels")?);
     address.options.finish()?;
+    if columns.is_some() && roles.len() > 1 || columns.is_none() && labels.is_some() {
+        return Err(Error::usage("option `labels` needs `columns`, and that needs `only`"));
+    }
     let client = Client::connect(endpoint)?;
+    if let Some(columns) = columns {
+        return Ok(Box::new(Flat::new(client, roles[0], labels.unwrap_or_default(), &columns)?));
+    }
     Ok(Box::new(Gremlin { client, roles, expected: Vec::new(), snapshots: BTreeMap::new(), tables: BTreeMap::new() }))
 }
 
@@ -91,10 +100,7 @@ impl Gremlin {
             catalog.splits.push(Split { tables, spec: json!([role, index]) });
         }
         catalog.exact &= snapshot.twins.is_empty();
-        catalog.versions.insert(format!("the list of {role}"), format!("{:016x}", snapshot.version));
-        if snapshot.vanished > 0 {
-            catalog.notes.push(format!("{} {role} were deleted while the graph was read", snapshot.vanished));
-        }
+        snapshot.describe(role, catalog);
         self.snapshots.insert(role, snapshot);
         Ok(())
     }
@@ -172,18 +178,9 @@ impl Source for Gremlin {
         let (role, index) = <(Role, usize)>::deserialize(&split.spec).map_err(|_| unknown())?;
         let snapshot = self.snapshots.get(&role).ok_or_else(unknown)?;
         let part = snapshot.parts.get(index).ok_or_else(unknown)?;
-        let parse = |cursor| Deserialize::deserialize(cursor).map_err(|_| Error::failed("this is not a cursor"));
-        let (offset, mut position) = cursor.map_or(Ok((0, part.first)), parse)?;
         let described =
             tables.iter().map(|table| Ok((table.clone(), self.tables.get(&table.name).ok_or_else(unknown)?)));
         let decoder = Decoder { endpoint: &self.client.endpoint, snapshot, tables: described.collect::<Result<_>>()? };
-        let mut file = Lists::open(&part.path, offset)?;
-        let mut next = move || {
-            let lists = file.take(BATCH_BYTES)?;
-            let chunks = decoder.decode(&lists, &mut position)?;
-            Ok((!lists.is_empty()).then(|| Event::Rows { chunks, cursor: json!([file.position, position]) }))
-        };
-        let events = std::iter::from_fn(move || next().transpose());
-        Ok(Box::new(events.filter(|event| !matches!(event, Ok(Event::Rows { chunks, .. }) if chunks.is_empty()))))
+        part.read(cursor, move |lists, position| decoder.decode(lists, position))
     }
 }

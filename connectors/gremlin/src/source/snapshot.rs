@@ -8,8 +8,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use graphferry_connector::{self as connector, Catalog, Chunk, Cursor, Event};
 use graphferry_model::{Error, Result, Role};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::element::{Element, Form};
@@ -32,9 +35,9 @@ pub struct Snapshot {
     pub labels: Labels,
     pub twins: Twins,
     /// Differs for another listing, in which the same position is another element.
-    pub version: u64,
+    version: u64,
     /// How many elements were deleted between their listing and their reading.
-    pub vanished: u64,
+    vanished: u64,
 }
 
 pub struct Part {
@@ -43,6 +46,26 @@ pub struct Part {
     pub first: u64,
     /// The labels of its elements.
     pub labels: Vec<String>,
+}
+
+impl Part {
+    /// The events after a cursor. `decode` takes lists of elements and the position of the first, which it moves on.
+    pub fn read<'a>(
+        &self,
+        cursor: Option<&Cursor>,
+        decode: impl Fn(&[Vec<u8>], &mut u64) -> Result<Vec<Chunk>> + Send + 'a,
+    ) -> Result<connector::Reader<'a>> {
+        let parse = |cursor| Deserialize::deserialize(cursor).map_err(|_| Error::failed("this is not a cursor"));
+        let (offset, mut position) = cursor.map_or(Ok((0, self.first)), parse)?;
+        let mut file = Lists::open(&self.path, offset)?;
+        let mut next = move || {
+            let lists = file.take(BATCH_BYTES)?;
+            let chunks = decode(&lists, &mut position)?;
+            Ok((!lists.is_empty()).then(|| Event::Rows { chunks, cursor: json!([file.position, position]) }))
+        };
+        let events = std::iter::from_fn(move || next().transpose());
+        Ok(Box::new(events.filter(|event| !matches!(event, Ok(Event::Rows { chunks, .. }) if chunks.is_empty()))))
+    }
 }
 
 /// What the threads share.
@@ -56,6 +79,14 @@ struct Progress {
 }
 
 impl Snapshot {
+    /// Adds its version to a catalog, and says what it has missed.
+    pub fn describe(&self, role: Role, catalog: &mut Catalog) {
+        catalog.versions.insert(format!("the list of {role}"), format!("{:016x}", self.version));
+        if self.vanished > 0 {
+            catalog.notes.push(format!("{} {role} were deleted while the graph was read", self.vanished));
+        }
+    }
+
     /// Reads the elements with one of these labels, or all, as far as an earlier call has not.
     pub fn take(client: &Client, role: Role, labels: Option<&[String]>) -> Result<Self> {
         let (context, form) = (&client.endpoint.context, Form::of(role, &client.endpoint));

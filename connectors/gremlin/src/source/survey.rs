@@ -123,6 +123,11 @@ impl Label {
         self.rule.as_ref().is_none_or(|rule| *rule == EdgeKey::Id)
     }
 
+    /// Whether some vertex has this property more than once.
+    pub fn repeats(&self, key: &str) -> bool {
+        self.properties.get(key).is_some_and(|property| property.is_repeated)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.properties.keys().map(String::as_str)
     }

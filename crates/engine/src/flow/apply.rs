@@ -10,9 +10,10 @@ use graphferry_model::{Result, RowError, Type, cast, column, id, text};
 use indexmap::IndexMap;
 
 use super::unfold::unfold;
-use super::{Derived, Flow, Output, Value};
+use super::{Derived, Flow, Output, UUID, Value};
 use crate::census::{MAX_LABELS, too_many_labels};
 use crate::rows::{Name, Piece, Reject, SetAside};
+use crate::hash::{self, Hash};
 
 /// The value of `~op` that deletes. After a flow, the only other is `upsert`.
 pub const DELETE: &str = "delete";
@@ -36,6 +37,9 @@ impl Flow {
         }
         let [for_label, for_filter, rest] = &self.derived;
         self.conformer.iter().try_for_each(|conformer| conformer.apply(&mut piece, aside))?;
+        if let Some(seed) = self.uuid_seed {
+            piece.set(UUID, &Type::Text, uuids(&piece, seed))?;
+        }
         derive(&mut piece, for_label, aside)?;
         let mut pieces = self.split(piece, aside)?;
         for piece in &mut pieces {
@@ -112,6 +116,16 @@ impl Flow {
         piece.set_columns(columns)?;
         piece.reject(errors, aside)
     }
+}
+
+/// In the form of random ones.
+fn uuids(piece: &Piece, seed: Hash) -> ArrayRef {
+    let uuid = |row| {
+        let bits = hash::pair(seed, piece.sequence(row).into()) & !(0xf << 76 | 3 << 62) | 4 << 76 | 2 << 62;
+        let hex = format!("{bits:032x}");
+        [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+    };
+    Arc::new(StringArray::from_iter_values((0..piece.len()).map(uuid)))
 }
 
 fn derive(piece: &mut Piece, steps: &[Derived], aside: &mut SetAside) -> Result<()> {

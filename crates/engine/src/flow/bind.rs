@@ -121,7 +121,7 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
         let source = (one.request.input, one.request.table);
         let path = one.request.listed.as_ref().map(|(_, path)| path.clone());
         let binder = Binder { columns: wanted[&source].columns.clone(), path, used: used.entry(source).or_default() };
-        let flow = binder.flow(all.len(), one, settings, matches!(target, Target::Rows(_)))?;
+        let flow = binder.flow(all.len(), one, settings, matches!(target, Target::Rows(_)), inputs.seed)?;
         all.push(Flow { reading: reading(&flow, &all), ..flow });
     }
     // Text is scanned whole anyway, and a reject is easier to fix with all of its columns.

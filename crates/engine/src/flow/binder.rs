@@ -9,7 +9,8 @@ use graphferry_sql::Expression;
 use super::bind::Settled;
 use super::conventions::ROW_KEY;
 use super::unfold::item_type;
-use super::{Derived, Flow, Output, Value, blame, property_names};
+use super::{Derived, Flow, Output, UUID, Value, blame, property_names};
+use crate::hash::{self, Hash};
 
 /// The columns that one mapping can use.
 pub struct Binder<'a> {
@@ -23,12 +24,21 @@ pub struct Binder<'a> {
 
 impl Binder<'_> {
     /// The flow of a mapping.
-    pub fn flow(mut self, index: usize, settled: Settled, settings: &Settings, keeps_labels: bool) -> Result<Flow> {
+    pub fn flow(
+        mut self,
+        index: usize,
+        settled: Settled,
+        settings: &Settings,
+        keeps_labels: bool,
+        seed: Hash,
+    ) -> Result<Flow> {
         let Settled { request, table, role, mode, mapping, conformer, stamps_seconds } = settled;
         if let Some(conformer) = &conformer {
             self.used.extend(conformer.inputs());
             self.columns = conformer.columns();
         }
+        let makes_uuids = table.column(UUID).is_none() && mapping.compute.values().any(|sql| sql.contains(UUID));
+        self.columns.extend(makes_uuids.then(|| Column::new(UUID, Type::Text)));
         let derived = self.derive(&mapping)?;
         let filter = mapping.filter.as_ref().map(|sql| self.condition(sql)).transpose()?;
         mapping.unfold.iter().try_for_each(|name| self.unfold(name))?;
@@ -75,6 +85,7 @@ impl Binder<'_> {
             label_column,
             conformer: conformer.map(Into::into),
             filter,
+            uuid_seed: makes_uuids.then(|| hash::pair(seed, index as Hash)),
         })
     }
 

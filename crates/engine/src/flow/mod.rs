@@ -19,8 +19,11 @@ use graphferry_job::{End, Mapping};
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Mode, Role, Table, Type, column};
 use graphferry_sql::Expression;
 
-use crate::hash;
+use crate::hash::{self, Hash};
 use crate::rows::Name;
+
+/// A column that every table has: a UUID that is new in each run, and the same for a row that is read again.
+const UUID: &str = "~uuid";
 
 /// The flows of a phase.
 #[derive(Default)]
@@ -81,6 +84,8 @@ pub struct Flow {
     keeps_labels: bool,
     conformer: Option<Arc<conform::Conformer>>,
     filter: Option<Expression>,
+    /// What its rows' [`UUID`] is made from, if it uses that.
+    uuid_seed: Option<Hash>,
     /// What to derive before the rows are split by label, before they are filtered, and after that.
     /// A row that is left out is thus never rejected for a value that did not decide so.
     derived: [Vec<Derived>; 3],

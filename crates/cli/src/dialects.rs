@@ -19,6 +19,7 @@ const DIALECTS: &[&dyn Dialect] = &[
     &graphferry_seatunnel::SeaTunnel,
 
     // datax
+    &graphferry_datax::DataX,
 ];
 
 /// What `--dialect` takes.

@@ -57,6 +57,8 @@ pub struct Outcome<'a> {
     pub elapsed: Duration,
     /// What became of all rows.
     pub tally: Tally,
+    /// The size in memory of the rows that were sent to the target.
+    pub bytes: u64,
     /// The same for each table or label at the target.
     pub tables: Vec<(&'a str, Role, Tally)>,
     /// The rows in the source of each mapping that has begun to load, by paths such as `phases[0].edges[1]`, where the

@@ -93,6 +93,9 @@ pub struct Report {
     pub run: String,
     /// Writes that were sent again.
     pub retries: u64,
+    /// The size in memory of the rows that were sent, which is what a rate in bytes counts.
+    #[serde(skip)]
+    pub bytes: u64,
     /// The file of rejected rows, if there are any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejects_file: Option<PathBuf>,

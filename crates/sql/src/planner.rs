@@ -16,10 +16,11 @@ use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 use graphferry_model::{Column, Type};
 
-use crate::{dates, hive, java, nebula, spark};
+use crate::{datax, dates, hive, java, nebula, spark};
 
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
-    let ours = dates::functions().into_iter().chain(java::functions()).chain(nebula::functions());
+    let ours =
+        dates::functions().into_iter().chain(java::functions()).chain(nebula::functions()).chain(datax::functions());
     Defaults::default_scalar_functions().into_iter().chain(ours).chain(spark::functions()).collect()
 });
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(Defaults::default_aggregate_functions);

@@ -9,7 +9,8 @@ use graphferry_model::{Error, Result};
 use regex::{Captures, Regex};
 
 /// The flags that are about the JVM or a cluster.
-const IGNORED: [(&str, Option<char>); 4] = [("jvm", Some('j')), ("jobid", None), ("mode", Some('m')), ("loglevel", None)];
+const IGNORED: [(&str, Option<char>); 4] =
+    [("jvm", Some('j')), ("jobid", None), ("mode", Some('m')), ("loglevel", None)];
 
 pub fn command() -> Command {
     let flag = |name| Arg::new(name).long(name).allow_hyphen_values(true);
@@ -30,7 +31,8 @@ pub fn ignored(flags: &ArgMatches) -> Vec<String> {
 pub fn fill_variables(request: &Request) -> Result<(String, Vec<String>)> {
     let mut values = graphferry_job::Defines::new();
     for params in request.flags.get_many::<String>("params").into_iter().flatten() {
-        let malformed = || Error::usage("cannot read the value of `-p`").help("write -p \"-Dname=value -Dother='a b'\"");
+        let malformed =
+            || Error::usage("cannot read the value of `-p`").help("write -p \"-Dname=value -Dother='a b'\"");
         for word in shlex::split(params).ok_or_else(malformed)? {
             let definition = word.strip_prefix("-D").ok_or_else(malformed)?;
             let (name, value) = definition.split_once('=').unwrap_or((definition, ""));

@@ -59,7 +59,9 @@ impl<'a> Context<'a> {
         let phase = Phase { tables: vec![mapping.clone()], ..Phase::default() };
         let settings = Settings { retry_for: (!waits).then(Default::default), ..Settings::default() };
         let job = Job { base_dir: self.folder.clone(), file: None, phases: vec![phase], settings };
-        (self.request.tables)(&job)?.into_iter().next().ok_or_else(|| Error::usage("there is nothing to read"))
+        // The place of an error would be in this job, which the user has never seen.
+        let tables = (self.request.tables)(&job).map_err(|error| Error { place: None, ..error })?;
+        tables.into_iter().next().ok_or_else(|| Error::usage("there is nothing to read"))
     }
 
     /// The named connection of `datasource`, as it is named and in full. It must have one of these schemes.
@@ -160,9 +162,9 @@ pub fn with_session(endpoint: Endpoint, block: Block) -> Result<Endpoint> {
 /// A name without the quotes of SQL, unless it is something else than a name.
 pub fn plain_name(sql: &str) -> Option<String> {
     let part = |part: &str| {
-        let quoted = ['`', '"'].into_iter().find_map(|mark| {
-            part.strip_prefix(mark)?.strip_suffix(mark).filter(|inside| !inside.contains(mark))
-        });
+        let quoted = ['`', '"']
+            .into_iter()
+            .find_map(|mark| part.strip_prefix(mark)?.strip_suffix(mark).filter(|inside| !inside.contains(mark)));
         let is_word = part.starts_with(|first: char| !first.is_ascii_digit())
             && part.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$'));
         quoted.or(is_word.then_some(part)).map(str::to_owned)

@@ -37,7 +37,11 @@ impl<'a> Layout<'a> {
         job.forbid(&["preHandler", "postHandler"], "run it as a step of its own, before or after the job")?;
         let contents = job.blocks("content")?;
         let Some(content) = contents.first() else {
-            return job.refuse("content", "the job has no `content`", r#"write "content": [{"reader": …, "writer": …}]"#);
+            return job.refuse(
+                "content",
+                "the job has no `content`",
+                r#"write "content": [{"reader": …, "writer": …}]"#,
+            );
         };
         let plugin = |suffix| Ok::<_, Error>(Plugin { step: content.need(suffix, Block::block)?, key: "name", suffix });
         Ok(Self {
@@ -92,7 +96,9 @@ impl<'a> Plugin<'a> {
         let names: Vec<_> = known.iter().map(|(short, _)| format!("{short}{}", self.suffix)).collect();
         match names.iter().position(|known| known.eq_ignore_ascii_case(name)) {
             Some(index) => Ok(known[index].1),
-            None => self.step.refuse(self.key, format!("unknown {what} `{name}`"), format!("known: {}", names.join(", "))),
+            None => {
+                self.step.refuse(self.key, format!("unknown {what} `{name}`"), format!("known: {}", names.join(", ")))
+            }
         }
     }
 
@@ -132,7 +138,9 @@ impl<'a> Parameters<'a> for Block<'a> {
         let Some(text) = self.filled(key)? else { return Ok(None) };
         match known.iter().find(|word| **word == text) {
             Some(word) => Ok(Some(word)),
-            None => self.refuse(key, format!("`{key}` cannot be `{text}`"), format!("write one of {}", known.join(", "))),
+            None => {
+                self.refuse(key, format!("`{key}` cannot be `{text}`"), format!("write one of {}", known.join(", ")))
+            }
         }
     }
 

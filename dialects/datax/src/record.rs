@@ -54,16 +54,17 @@ impl Record {
 
     /// Adds the reader's next column.
     pub fn push(&mut self, field: Field) {
-        let field = if column_of(&field).is_some() { field } else { self.keep(&format!("#{}", self.fields.len()), field) };
+        let field =
+            if column_of(&field).is_some() { field } else { self.keep(&format!("#{}", self.fields.len()), field) };
         self.fields.push(field);
     }
 
     /// The column that holds a field, which gets this name if it must be computed.
     pub fn column(&mut self, name: &str, field: Field) -> String {
         column_of(&field).unwrap_or_else(|| {
- self.keep(name, field);
- name.to_owned()
-})
+            self.keep(name, field);
+            name.to_owned()
+        })
     }
 
     /// Writes a field under a name.
@@ -113,7 +114,8 @@ pub struct Clock {
 impl Clock {
     pub fn of(root: Block) -> Result<Self> {
         const ZONE: &str = "common.column.timeZone";
-        const USUAL: [(&str, &str); 3] = [("date", "yyyy-MM-dd"), ("time", "HH:mm:ss"), ("datetime", "yyyy-MM-dd HH:mm:ss")];
+        const USUAL: [(&str, &str); 3] =
+            [("date", "yyyy-MM-dd"), ("time", "HH:mm:ss"), ("datetime", "yyyy-MM-dd HH:mm:ss")];
         let zone = root.filled(ZONE)?.unwrap_or("GMT+8");
         let zone = match zone.trim_start_matches("GMT").trim_start_matches("UTC") {
             "" => "+00:00".to_owned(),
@@ -163,7 +165,10 @@ impl Clock {
     }
 
     pub fn format(&self, moment: &Field, pattern: &str) -> Field {
-        Field::new(format!("format_time({}, {}, {})", moment.sql, sql::text(pattern), sql::text(&self.zone)), Type::Text)
+        Field::new(
+            format!("format_time({}, {}, {})", moment.sql, sql::text(pattern), sql::text(&self.zone)),
+            Type::Text,
+        )
     }
 
     pub fn parse(&self, field: &Field, to: Type, pattern: &str) -> Field {
@@ -175,7 +180,11 @@ impl Clock {
         Ok(match (declared_type(column)?, column.filled(format_key)?) {
             (Type::Float64, _) if field.ty == Type::Text => {
                 let is_number = format!("{} IS NOT NULL", self.convert(field, Type::Float64).sql);
-                Field { sql: format!("CASE WHEN {is_number} THEN {} END", field.sql), ty: Type::Text, is_spelled_number: true }
+                Field {
+                    sql: format!("CASE WHEN {is_number} THEN {} END", field.sql),
+                    ty: Type::Text,
+                    is_spelled_number: true,
+                }
             }
             (Type::Float64, _) if matches!(field.ty, Type::Decimal(..)) => field.clone(),
             (Type::DateTime, Some(pattern)) if !field.is_moment() => self.parse(field, Type::DateTime, pattern),

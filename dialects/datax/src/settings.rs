@@ -34,7 +34,8 @@ impl Speed {
         let each = [of_channel("byte")?, of_channel("record")?];
         let needed = limits.iter().zip(each).filter_map(|(all, each)| Some(((*all)? / each?).max(1))).min();
         channels = needed.or(channels);
-        let [bytes, records] = [0, 1].map(|unit| limits[unit].or(each[unit].map(|it| it.saturating_mul(channels.unwrap_or(1)))));
+        let [bytes, records] =
+            [0, 1].map(|unit| limits[unit].or(each[unit].map(|it| it.saturating_mul(channels.unwrap_or(1)))));
         Ok(Self { channels, bytes, records })
     }
 }

@@ -51,14 +51,20 @@ pub fn apply(context: &mut Context, record: &mut Record, transformers: &[Block])
 fn expression(clock: &Clock, name: &str, field: &Field, paras: &[&str]) -> Option<String> {
     let text = clock.text(field);
     let count = |digits: &str| digits.parse::<u32>().ok().map(u64::from);
-    let reaching = |start| format!("ensure({text}, length({text}) >= {start}, 'the text ends before position {start}')");
+    let reaching =
+        |start| format!("ensure({text}, length({text}) >= {start}, 'the text ends before position {start}')");
     Some(match (name, paras) {
         ("dx_substr", [start, length]) => {
             format!("substr({}, {}, {})", reaching(count(start)?), count(start)? + 1, count(length)?)
         }
         ("dx_replace", [start, length, new]) => {
             let (start, length) = (count(start)?, count(length)?);
-            format!("left({}, {start}) || {} || substr({text}, {})", reaching(start), sql::text(new), start + length + 1)
+            format!(
+                "left({}, {start}) || {} || substr({text}, {})",
+                reaching(start),
+                sql::text(new),
+                start + length + 1
+            )
         }
         ("dx_pad", [side, length, fill]) => {
             let side = ["l", "r"].into_iter().find(|known| known.eq_ignore_ascii_case(side) && !fill.is_empty())?;
@@ -67,7 +73,8 @@ fn expression(clock: &Clock, name: &str, field: &Field, paras: &[&str]) -> Optio
         }
         ("dx_digest", [kind, case]) => {
             let kind = ["md5", "sha1"].into_iter().find(|known| known.eq_ignore_ascii_case(kind))?;
-            let case = ["upper", "lower"].into_iter().find(|known| format!("to{known}case").eq_ignore_ascii_case(case))?;
+            let case =
+                ["upper", "lower"].into_iter().find(|known| format!("to{known}case").eq_ignore_ascii_case(case))?;
             format!("{case}({kind}(coalesce({text}, '')))")
         }
         ("dx_filter", [operator, value]) if !value.is_empty() => {

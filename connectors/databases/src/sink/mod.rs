@@ -8,14 +8,15 @@ mod writable;
 mod write;
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::row::{RowConverter, SortField};
 use graphferry_connector::{
     Batch, Context, Delivery, Load, Options, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
-use graphferry_model::cast::DataX;
-use graphferry_model::{Error, Mode, Result};
+use graphferry_model::cast::{Converted, DataX};
+use graphferry_model::{Error, Mode, Result, Type};
 use parking_lot::Mutex;
 
 use self::design::{Design, Designer};
@@ -49,6 +50,18 @@ struct Settings {
 }
 
 impl Settings {
+    /// The values that some rows give a column, in its type.
+    fn values(&self, rows: &RecordBatch, column: &design::Written) -> Option<Converted> {
+        let (index, field) = rows.schema_ref().column_with_name(&column.given)?;
+        let (mut array, from) = (rows.column(index).clone(), Type::of_field(field));
+        let Some(datax) = self.datax else { return Some(Converted { array, errors: Vec::new() }) };
+        if self.empty_is_null && from == Type::Text && column.ty.arrow().is_numeric() {
+            let texts = array.as_string::<i32>().iter().map(|text| text.filter(|text| !text.is_empty()));
+            array = Arc::new(texts.collect::<StringArray>());
+        }
+        Some(datax.convert(&array, &from, &column.ty))
+    }
+
     fn has_statement(&self) -> bool {
         self.statement.is_some() || self.on_duplicate.is_some()
     }
@@ -177,7 +190,7 @@ impl Sink for DatabaseSink {
 
     /// Rows in the order of their key fill an index from one end, and writers do not wait for each other's locks.
     fn order(&self, load: usize, rows: &RecordBatch) -> Option<Order> {
-        let key = self.designs[load].key().map(|column| rows.column_by_name(&column.given).cloned());
+        let key = self.designs[load].key().map(|column| Some(self.settings.values(rows, column)?.array));
         let key = key.collect::<Option<Vec<_>>>().filter(|key| !key.is_empty())?;
         let converter = RowConverter::new(key.iter().map(|array| SortField::new(array.data_type().clone())).collect());
         let keys = converter.ok()?.convert_columns(&key).ok()?.try_into_binary().ok()?;

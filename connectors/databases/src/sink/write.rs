@@ -5,9 +5,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{AsArray, FixedSizeBinaryArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use graphferry_connector::{Batch, MARK, Op, WriteError, Written};
+use graphferry_model::cast::Converted;
 use graphferry_model::text::to_text;
 use graphferry_model::{Error, Mode, RowError, Type};
 
@@ -73,17 +74,9 @@ impl<'a> Write<'a> {
         }
         let mut unfit = Vec::new();
         let cells = |column: &'a design::Written| {
-            let mut array =
-                rows.column_by_name(&column.given).filter(|_| column.is_key || mode != Mode::Delete)?.clone();
-            if let Some(datax) = sink.settings.datax {
-                let from = Type::of_field(rows.schema_ref().field_with_name(&column.given).ok()?);
-                if sink.settings.empty_is_null && from == Type::Text && column.ty.arrow().is_numeric() {
-                    array = without_empty(&array);
-                }
-                let converted = datax.convert(&array, &from, &column.ty);
-                unfit.extend(converted.errors.into_iter().map(|error| error.in_column(&column.given)));
-                array = converted.array;
-            }
+            let Converted { array, errors } =
+                sink.settings.values(rows, column).filter(|_| column.is_key || mode != Mode::Delete)?;
+            unfit.extend(errors.into_iter().map(|error| error.in_column(&column.given)));
             let (name, ty) = (database.quote(&column.slot.name), column.ty.clone());
             Some((column, Cells { name, texts: to_text(&array, &ty), ty, array }))
         };
@@ -215,11 +208,6 @@ impl<'a> Write<'a> {
         }
         Ok(found)
     }
-}
-
-fn without_empty(texts: &ArrayRef) -> ArrayRef {
-    let texts = texts.as_string::<i32>().iter().map(|text| text.filter(|text| !text.is_empty()));
-    std::sync::Arc::new(texts.collect::<StringArray>())
 }
 
 /// The condition that a stored row `t` and a staged row `s` have the same key.

@@ -44,7 +44,7 @@ impl Flat {
             let (name, ty) = whole.rsplit_once(':').unwrap_or((whole, "string"));
             let known = ty.parse().ok().filter(|ty| TYPES.contains(ty));
             let ty = known.ok_or_else(|| Error::unknown("type", ty, TYPES.iter().map(Type::to_string)))?;
-            if column::is_reserved(name) && !RESERVED.contains(&name) {
+            if name.starts_with('~') && !RESERVED.contains(&name) {
                 return Err(Error::unknown("column", name, RESERVED));
             }
             if columns.iter().all(|column| column.name != *whole) {

@@ -182,6 +182,7 @@ impl Foreign {
         let outcome = Outcome {
             elapsed: Duration::from_secs_f64(report.seconds),
             tally: tally(report.counts),
+            bytes: report.bytes,
             tables: report.tables.iter().map(|table| (table.name.as_str(), table.kind, tally(table.counts))).collect(),
             mappings: report.mappings.iter().map(|(path, rows)| (with_phase(path), *rows)).collect(),
             rejects: report.rejects_file.as_deref(),

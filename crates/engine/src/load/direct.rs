@@ -178,6 +178,7 @@ impl Loader<'_, '_> {
         }
         let repeatable = self.plan.methods[rows.part.load].repeatable || rows.part.first_row.is_none();
         self.pacer.pace(self.env, count, bytes)?;
+        self.ledger.lock().checkpoint.bytes += bytes as u64;
         let mut lost_answers = 0;
         loop {
             let permit = self.limiter.acquire();

@@ -30,7 +30,9 @@ impl Loader<'_, '_> {
             }
         }
         let paced = units.into_iter().map(|(part, rows, number)| {
-            self.pacer.pace(self.env, rows.len(), part.bytes / part.len() * rows.len())?;
+            let bytes = part.bytes / part.len() * rows.len();
+            self.pacer.pace(self.env, rows.len(), bytes)?;
+            self.ledger.lock().checkpoint.bytes += bytes as u64;
             Ok((part, rows, number))
         });
         in_lanes(self.staging_lanes(), paced, |(part, rows, number)| {

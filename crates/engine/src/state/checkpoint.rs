@@ -49,6 +49,9 @@ pub struct Checkpoint {
     pub seconds: f64,
     /// The writes sent again so far.
     pub retries: u64,
+    /// See [`Report::bytes`](crate::Report::bytes).
+    #[serde(default)]
+    pub bytes: u64,
 }
 
 /// What comes next in a phase.

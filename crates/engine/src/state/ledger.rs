@@ -278,7 +278,7 @@ impl<'a> Ledger<'a> {
 
     /// Moves on to the next phase.
     pub fn next_phase(&mut self) {
-        let Checkpoint { phase, seconds, retries, is_stream, .. } = self.checkpoint;
+        let Checkpoint { phase, seconds, retries, bytes, is_stream, .. } = self.checkpoint;
         self.stored_flows.clear();
         self.checkpoint = Checkpoint {
             phase: phase + 1,
@@ -287,6 +287,7 @@ impl<'a> Ledger<'a> {
             mappings: std::mem::take(&mut self.checkpoint.mappings),
             seconds,
             retries,
+            bytes,
             is_stream,
             ..Checkpoint::default()
         };
@@ -415,6 +416,7 @@ impl<'a> Ledger<'a> {
             seconds: self.seconds(),
             run: self.dir.name.clone(),
             retries: self.checkpoint.retries,
+            bytes: self.checkpoint.bytes,
             rejects_file: (counts.rejected + counts.unknown > 0).then(|| self.rejects.path().to_owned()),
             tables: self.account.tables,
             first_rejects: self.account.first_rejects,

@@ -41,7 +41,8 @@ fn read(context: &mut Context, block: Block, schemes: &[&str], own: fn(Endpoint)
             }
             None => {
                 for table in connection.blame("table", expand(&some_texts(connection, "table")?))? {
-                    records.push(of_table(context, block, &source, &table).map_err(|it| connection.at("table").mark(it))?);
+                    records
+                        .push(of_table(context, block, &source, &table).map_err(|it| connection.at("table").mark(it))?);
                 }
             }
         }
@@ -67,7 +68,8 @@ fn of_query(source: &Endpoint, query: String) -> Mapping {
 
 /// A whole table is read as one, in ranges of its key that a resume can go on from. Anything else is a query.
 fn of_table(context: &Context, block: Block, source: &Endpoint, table: &str) -> Result<Record> {
-    let (columns, condition) = (some_texts(block, "column")?, block.filled("where")?.filter(|it| !it.trim().is_empty()));
+    let (columns, condition) =
+        (some_texts(block, "column")?, block.filled("where")?.filter(|it| !it.trim().is_empty()));
     let mut source = source.clone();
     if let Some(condition) = condition {
         source = source.with("where", condition.trim().trim_end_matches(';'));

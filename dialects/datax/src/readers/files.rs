@@ -76,7 +76,9 @@ fn read(
 }
 
 fn is_absent(message: &str) -> bool {
-    ["no such file", "no file", "no data file", "does not exist"].iter().any(|words| message.to_lowercase().contains(words))
+    ["no such file", "no file", "no data file", "does not exist"]
+        .iter()
+        .any(|words| message.to_lowercase().contains(words))
 }
 
 /// The source of delimited text, and its columns unless only the files can tell.
@@ -97,7 +99,9 @@ fn text(
     if block.text("nullFormat")? == Some("") {
         source = source.with("empty", "null");
     }
-    if let Some(compression) = block.filled("compress")?.map(|_| block.word("compress", &["gzip", "bzip2", "zip", "none"])) {
+    if let Some(compression) =
+        block.filled("compress")?.map(|_| block.word("compress", &["gzip", "bzip2", "zip", "none"]))
+    {
         source = source.with("compression", compression?.unwrap_or("none"));
     }
     if block.filled("skipHeader")?.is_some() && block.flag("skipHeader")? == Some(true) {

@@ -53,7 +53,7 @@ pub fn read(context: &mut Context, block: Block) -> Result<Vec<Record>> {
                 Column::new(own, Type::Text)
             }
         });
-        if wanted.iter().any(|it| it.name == ALL) && wanted.iter().any(|it| !column::is_reserved(&it.name)) {
+        if wanted.iter().any(|it| it.name == ALL) && wanted.iter().any(|it| !it.name.starts_with('~')) {
             let help = "keep either the JSON column, which has all the properties, or the single ones";
             return entry.refuse("columnType", "a JSON column cannot be read beside single properties", help);
         }

@@ -12,7 +12,8 @@ use crate::record::{Field, Record};
 pub fn read(context: &mut Context, block: Block) -> Result<Vec<Record>> {
     block.forbid(&["preSql", "postSql", "where"], "run it in MaxCompute, before or after the job")?;
     let mut source = context.datasource(block, &["maxcompute"])?.map_or_else(|| project(block), Ok)?;
-    let mut patterns: Vec<String> = block.texts("partition")?.iter().map(|it| it.replace(['\'', '"', ' '], "")).collect();
+    let mut patterns: Vec<String> =
+        block.texts("partition")?.iter().map(|it| it.replace(['\'', '"', ' '], "")).collect();
     patterns.retain(|pattern| !pattern.is_empty());
     let keys = patterns.iter().flat_map(|pattern| pattern.split([',', '/'])).filter_map(|part| part.split_once('='));
     let keys: Vec<&str> = keys.map(|(key, _)| key).collect();
@@ -36,7 +37,8 @@ pub fn read(context: &mut Context, block: Block) -> Result<Vec<Record>> {
             record.push(Field::constant(constant));
             continue;
         }
-        let is_meant = |name: &str| if listed == "*" { !is_key(name) } else { name.eq_ignore_ascii_case(listed.trim()) };
+        let is_meant =
+            |name: &str| if listed == "*" { !is_key(name) } else { name.eq_ignore_ascii_case(listed.trim()) };
         let columns = Vec::from_iter(table.columns.iter().filter(|column| is_meant(&column.name)));
         if columns.is_empty() {
             let known = table.columns.iter().map(|column| &column.name);
@@ -48,12 +50,12 @@ pub fn read(context: &mut Context, block: Block) -> Result<Vec<Record>> {
                 Type::Text if empty_is_null => Field::new(format!("nullif({}, '')", field.sql), Type::Text),
                 _ => field,
             });
-            if !is_key(&column.name) && !downloaded.contains(&&*column.name) {
+            if !downloaded.contains(&&*column.name) {
                 downloaded.push(&column.name);
             }
         }
     }
-    if !downloaded.is_empty() && downloaded.len() < table.columns.iter().filter(|it| !is_key(&it.name)).count() {
+    if table.columns.iter().any(|it| !is_key(&it.name) && !downloaded.contains(&&*it.name)) && !downloaded.is_empty() {
         record.mapping.source = Some(source.with("columns", downloaded.join(",")));
     }
     Ok(vec![record])

@@ -28,7 +28,11 @@ pub fn mysql(context: &mut Context, block: Block, records: Vec<Record>) -> Resul
 
 pub fn postgres(context: &mut Context, block: Block, records: Vec<Record>) -> Result<Phase> {
     if block.filled("writeMode")?.is_some_and(|mode| !["insert", "copy"].contains(&mode)) {
-        return block.refuse("writeMode", "postgresqlwriter only inserts", "leave `writeMode` out, and delete in `preSql`");
+        return block.refuse(
+            "writeMode",
+            "postgresqlwriter only inserts",
+            "leave `writeMode` out, and delete in `preSql`",
+        );
     }
     write(context, block, records, &["postgres", "postgresql"])
 }
@@ -38,7 +42,13 @@ fn write(context: &mut Context, block: Block, records: Vec<Record>, schemes: &[&
     let connection = connections.first().copied().unwrap_or(block);
     let table = match connection.texts("table")?[..] {
         [table] if connections.len() <= 1 && !table.contains(['[', ',']) && !table.is_empty() => table,
-        _ => return connection.refuse("table", "a job writes exactly one table", "name one, and make a job for each other"),
+        _ => {
+            return connection.refuse(
+                "table",
+                "a job writes exactly one table",
+                "name one, and make a job for each other",
+            );
+        }
     };
     let target = match context.datasource(connection, schemes)?.or(context.datasource(block, schemes)?) {
         Some(named) => named,
@@ -50,7 +60,9 @@ fn write(context: &mut Context, block: Block, records: Vec<Record>, schemes: &[&
     let name = plain_name(table).unwrap_or(table.to_owned());
     let mut target = with_session(target, block)?.with("table", &name).with("create", false);
     target.options.remove("zero_dates");
-    target = target.with("datax_zone", &context.clock.zone).with("empty_is_null", block.flag("emptyAsNull")?.unwrap_or(true));
+    target = target
+        .with("datax_zone", &context.clock.zone)
+        .with("empty_is_null", block.flag("emptyAsNull")?.unwrap_or(true));
     if let Some(receipts) = block.flag("receipts")? {
         target = target.with("receipts", receipts);
     }
@@ -68,9 +80,9 @@ fn write(context: &mut Context, block: Block, records: Vec<Record>, schemes: &[&
         record.mapping.mode = Some(Mode::Insert);
         Ok(())
     })?;
-    let statements = |key| {
+    let statements = |key| -> Result<_> {
         let given = block.texts(key)?.into_iter().filter(|statement| !statement.trim().is_empty());
-        Result::Ok(given.map(|statement| statement.replace("@table", table)).collect())
+        Ok(given.map(|statement| statement.replace("@table", table)).collect())
     };
     (phase.before, phase.after) = (statements("preSql")?, statements("postSql")?);
     Ok(phase)

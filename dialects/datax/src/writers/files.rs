@@ -57,7 +57,9 @@ pub fn oss(context: &mut Context, block: Block, records: Vec<Record>) -> Result<
     block.forbid(&["encrypt"], "turn on the bucket's default encryption")?;
     let format = block.word("fileFormat", &["text", "csv", "orc", "parquet"])?.unwrap_or("text");
     let (path, prefix) = match block.filled("object")? {
-        None if block.filled("path")?.is_some() => (block.need("path", Block::filled)?, block.need("fileName", Block::filled)?),
+        None if block.filled("path")?.is_some() => {
+            (block.need("path", Block::filled)?, block.need("fileName", Block::filled)?)
+        }
         _ => block.need("object", Block::filled).map(|object| object.rsplit_once('/').unwrap_or(("", object)))?,
     };
     let rest = if block.flag("writeSingleObject")? == Some(true) { "" } else { "__{run}" };
@@ -97,7 +99,13 @@ fn write(context: &Context, block: Block, records: Vec<Record>, files: Files) ->
         let compression = block.filled("compress")?.map(|_| block.word("compress", &["gzip", "bzip2", "none"]));
         if let Some(compression) = compression.transpose()?.flatten().filter(|kind| *kind != "none") {
             target = target.with("compression", compression);
-            name.push_str(if rest.is_empty() { "" } else if compression == "gzip" { ".gz" } else { ".bz2" });
+            name.push_str(if rest.is_empty() {
+                ""
+            } else if compression == "gzip" {
+                ".gz"
+            } else {
+                ".bz2"
+            });
         }
     } else {
         target = target.with("format", format);
@@ -116,11 +124,14 @@ fn write(context: &Context, block: Block, records: Vec<Record>, files: Files) ->
         }
         for (index, (name, field)) in names.iter().zip(record.fields.clone()).enumerate() {
             let field = declared.get(index).map(|(_, ty)| clock.convert(&field, ty.clone())).unwrap_or(field);
-            record.write(name, match pattern {
-                _ if !is_text => field,
-                Some(pattern) if field.is_moment() => clock.format(&field, pattern),
-                _ => clock.spelled(&field),
-            });
+            record.write(
+                name,
+                match pattern {
+                    _ if !is_text => field,
+                    Some(pattern) if field.is_moment() => clock.format(&field, pattern),
+                    _ => clock.spelled(&field),
+                },
+            );
         }
         Ok(())
     })
@@ -129,14 +140,25 @@ fn write(context: &Context, block: Block, records: Vec<Record>, files: Files) ->
 fn text(block: Block, target: Endpoint, format: &str, null: &str) -> Result<Endpoint> {
     let is_forced = block.flag("csvWriterConfig.forceQualifier")? == Some(true);
     let has_quotes = format == "csv" && block.flag("csvWriterConfig.useTextQualifier")? != Some(false);
-    for (key, usual) in [("quoteChar", "\""), ("csvWriterConfig.textQualifier", "\""), ("csvWriterConfig.escapeMode", "1")] {
+    for (key, usual) in
+        [("quoteChar", "\""), ("csvWriterConfig.textQualifier", "\""), ("csvWriterConfig.escapeMode", "1")]
+    {
         if has_quotes && block.filled(key)?.is_some_and(|given| given != usual) {
             return block.refuse(key, format!("this `{key}` is not supported"), "leave it out, for double quotes");
         }
     }
     let mut target = target
         .with("format", "csv")
-        .with("quoting", if !has_quotes { "none" } else if is_forced { "all" } else { "minimal" })
+        .with(
+            "quoting",
+            if !has_quotes {
+                "none"
+            } else if is_forced {
+                "all"
+            } else {
+                "minimal"
+            },
+        )
         .with("delimiter", block.filled("fieldDelimiter")?.unwrap_or(","))
         .with("null", block.text("nullFormat")?.unwrap_or(null));
     for (key, option) in [("lineDelimiter", "line_end"), ("encoding", "encoding")] {
@@ -158,7 +180,13 @@ fn declared(block: Block, is_text: bool) -> Result<Vec<(String, Type)>> {
                 (["optional" | "required", _, name] | ["optional" | "required", _, name, "UTF8"], Some(ty)) => {
                     ((*name).to_owned(), if ty == Type::Bytes { Type::Text } else { ty })
                 }
-                _ => return block.refuse("parquetSchema", "only plain columns are supported here", "write the others as text"),
+                _ => {
+                    return block.refuse(
+                        "parquetSchema",
+                        "only plain columns are supported here",
+                        "write the others as text",
+                    );
+                }
             });
         }
         return Ok(columns);

@@ -27,7 +27,8 @@ pub fn write(context: &mut Context, block: Block, records: Vec<Record>) -> Resul
     let is_edge = block.need("labelType", |block, key| block.exactly(key, &["VERTEX", "EDGE"]))? == "EDGE";
     let (mut columns, mut templates) = (Vec::new(), vec![block.need("label", Block::filled)?]);
     for entry in block.blocks("column")? {
-        let kind = entry.need("columnType", |entry, key| entry.exactly(key, if is_edge { &OF_EDGES } else { &OF_VERTICES }))?;
+        let kind = entry
+            .need("columnType", |entry, key| entry.exactly(key, if is_edge { &OF_EDGES } else { &OF_VERTICES }))?;
         let is_single = kind.ends_with("Key") || kind.ends_with("JsonProperty");
         if is_single && columns.iter().any(|(other, _)| *other == kind) {
             return entry.refuse("columnType", format!("there is already a `{kind}`"), "keep one of them");
@@ -109,9 +110,10 @@ impl Writer<'_> {
         let kind = format!("{side}PrimaryKey");
         match self.id(record, &kind, &format!("{side}IdTransRule"), &format!("{side}Label"))? {
             // The label there is only a prefix, and need not be the vertex's.
-            Some((id, _)) => {
-                Ok(End { label: None, id: Columns(vec![record.column(&format!("#{side}Id"), Field::new(id, Type::Text))]) })
-            }
+            Some((id, _)) => Ok(End {
+                label: None,
+                id: Columns(vec![record.column(&format!("#{side}Id"), Field::new(id, Type::Text))]),
+            }),
             None => self.lacks(&kind),
         }
     }
@@ -130,14 +132,19 @@ impl Writer<'_> {
                 let name = self.style.read(record, entry, "name")?;
                 let ty: Type = entry.need("type", |entry, key| entry.word(key, &TYPES))?.parse().unwrap_or(Type::Text);
                 let value = self.limited(value.value(clock, &ty), "PropValue")?;
-                let namesakes = properties.iter().filter(|(_, other)| other.text("name").is_ok_and(|it| it == Some(written)));
+                let namesakes =
+                    properties.iter().filter(|(_, other)| other.text("name").is_ok_and(|it| it == Some(written)));
                 let is_set = kind == "vertexSetProperty";
                 if name.constant().is_some() && !is_set && !column::is_reserved(written) && namesakes.count() == 1 {
                     record.write(written, value);
                     continue;
                 }
-                let (name, cardinality) = (self.limited(self.text(&name), "PropKey")?.sql, if is_set { "set" } else { "single" });
-                Field::new(format!("named_struct('k', {name}, 't', '{ty}', 'v', {}, 'c', '{cardinality}')", value.sql), Type::Text)
+                let (name, cardinality) =
+                    (self.limited(self.text(&name), "PropKey")?.sql, if is_set { "set" } else { "single" });
+                Field::new(
+                    format!("named_struct('k', {name}, 't', '{ty}', 'v', {}, 'c', '{cardinality}')", value.sql),
+                    Type::Text,
+                )
             };
             let name = format!("#property {index}");
             let column = record.write(&name, json);

@@ -23,7 +23,11 @@ pub fn write(context: &mut Context, block: Block, records: Vec<Record>) -> Resul
             let uri = block.need("uri", Block::filled)?;
             let (scheme, host) = uri.split_once("://").unwrap_or(("", uri));
             if !["neo4j", "neo4j+s", "bolt", "bolt+s"].contains(&scheme) {
-                return block.refuse("uri", "this `uri` is not supported", "start it with neo4j, bolt, neo4j+s or bolt+s");
+                return block.refuse(
+                    "uri",
+                    "this `uri` is not supported",
+                    "start it with neo4j, bolt, neo4j+s or bolt+s",
+                );
             }
             let server = stores::server(scheme, host.trim_end_matches('/'), block.filled("database")?.unwrap_or(""));
             stores::login(block.blame("uri", server)?, block.text("username")?, block.text("password")?)

@@ -20,7 +20,8 @@ enum Part {
 impl Style {
     /// The first that one of the texts has. In the whole job, the other is plain text.
     pub fn among<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
-        let styles = [r"\$\{([0-9]+)\}", r"#\{([0-9]+)\}"].map(|style| Regex::new(style).expect("the pattern is valid"));
+        let styles =
+            [r"\$\{([0-9]+)\}", r"#\{([0-9]+)\}"].map(|style| Regex::new(style).expect("the pattern is valid"));
         let found = texts.into_iter().find_map(|text| styles.iter().find(|style| style.is_match(text)));
         Self(found.unwrap_or(&styles[1]).clone())
     }

@@ -18,7 +18,6 @@ const DIALECTS: &[&dyn Dialect] = &[
 
     &graphferry_seatunnel::SeaTunnel,
 
-    // datax
     &graphferry_datax::DataX,
 ];
 
@@ -52,6 +51,19 @@ pub fn parse_flags(dialect: &dyn Dialect, flags: Vec<String>) -> Result<ArgMatch
     command.try_get_matches_from(dialect.respell(flags))
 }
 
+/// The tool that a command line is for, and its arguments.
+pub fn called(arguments: &[OsString]) -> Option<(&'static dyn Dialect, &[OsString])> {
+    // A run suggests these under the name that it was started by.
+    if arguments.get(1).is_some_and(|word| word == "resume" || word == "replay") {
+        return None;
+    }
+    arguments.iter().take(2).enumerate().find_map(|(index, word)| {
+        let word = if index == 0 { Path::new(word).file_name()? } else { word }.to_str()?;
+        let dialect = DIALECTS.iter().find(|it| it.name() == word || it.aliases().contains(&word))?;
+        Some((*dialect, &arguments[index + 1..]))
+    })
+}
+
 /// A command line that was written for another tool.
 pub struct ToolCall {
     pub dialect: &'static dyn Dialect,
@@ -62,15 +74,7 @@ pub struct ToolCall {
 impl ToolCall {
     /// The call, if the program is linked under a tool's name or has that name as its first argument.
     pub fn parse(arguments: Vec<OsString>) -> Option<Result<Self, clap::Error>> {
-        // A run suggests these under the name that it was started by.
-        if arguments.get(1).is_some_and(|word| word == "resume" || word == "replay") {
-            return None;
-        }
-        let (dialect, rest) = arguments.iter().take(2).enumerate().find_map(|(index, word)| {
-            let word = if index == 0 { Path::new(word).file_name()? } else { word }.to_str()?;
-            let dialect = DIALECTS.iter().find(|it| it.name() == word || it.aliases().contains(&word))?;
-            Some((*dialect, &arguments[index + 1..]))
-        })?;
+        let (dialect, rest) = called(&arguments)?;
         let flags: Option<_> = rest.iter().map(|flag| flag.to_str().map(str::to_owned)).collect();
         let flags = flags.ok_or_else(|| clap::Error::new(ErrorKind::InvalidUtf8));
         Some(flags.and_then(|flags| parse_flags(dialect, flags)).and_then(|flags| {

@@ -68,11 +68,12 @@ fn main() -> ExitCode {
         Err(error) => {
             // clap quotes the argument that it did not expect, which can be a URL.
             let text = error.to_string();
-            if !error.use_stderr() || hide_secrets(&text) == text {
+            if !error.use_stderr() {
                 error.exit();
             }
             terminal::say(hide_secrets(&text).trim_end());
-            Exit::Usage
+            let arguments = Vec::from_iter(std::env::args_os());
+            dialects::called(&arguments).map_or(Exit::Usage, |(tool, _)| Exit::AsTool(tool.usage_code()))
         }
     };
     ExitCode::from(exit.code())

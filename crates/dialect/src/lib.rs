@@ -45,6 +45,11 @@ pub trait Dialect: Sync {
     /// The job that the tool would run. Errors can leave the file's name empty.
     fn translate(&self, request: &Request) -> Result<Translation>;
 
+    /// What the tool exits with when its command line is wrong.
+    fn usage_code(&self) -> u8 {
+        2
+    }
+
     /// What the tool exits with when it cannot read its job. `file` is there if its text could be read.
     fn refusal_code(&self, _file: Option<&JobFile>, _error: &Error) -> u8 {
         1

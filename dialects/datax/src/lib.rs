@@ -47,6 +47,10 @@ impl Dialect for DataX {
         command::command()
     }
 
+    fn usage_code(&self) -> u8 {
+        255
+    }
+
     fn translate(&self, request: &Request) -> Result<Translation> {
         let (text, notes) = command::fill_variables(request)?;
         let document = Document::new(json::parse(&text)?);

@@ -128,11 +128,7 @@ impl<'a> Trial<'a> {
     fn write(&self, kind: &Kind, is_peer: bool) -> Result<Cost> {
         let job = format!("{}.yaml", kind.name);
         let command = if is_peer { self.peer("write", kind, ".") } else { self.bench.graphferry(&["run", &job]) };
-        self.timed(command, kind, |table| {
-            let found = self.server.groovy(&CHECKSUM.replace("START", kind.start).replace("LABEL", table.name));
-            let number = |index: usize| found[index].as_str().unwrap_or_default();
-            Ok(Checksum { rows: number(0).parse()?, sum: number(1).parse()? })
-        })
+        self.timed(command, kind, |table| stored(self.server, kind.start, table.name))
     }
 
     fn read(&self, kind: &Kind, is_peer: bool) -> Result<Cost> {
@@ -150,8 +146,15 @@ impl<'a> Trial<'a> {
     }
 }
 
+/// The checksum of a label whose elements the step `start` finds.
+pub fn stored(server: &Server<Gremlin>, start: &str, label: &str) -> Result<Checksum> {
+    let found = server.groovy(&CHECKSUM.replace("START", start).replace("LABEL", label));
+    let number = |index: usize| found[index].as_str().unwrap_or_default();
+    Ok(Checksum { rows: number(0).parse()?, sum: number(1).parse()? })
+}
+
 /// The checksum of an exported CSV file, in which nothing needs quotes.
-fn checksum(text: &str, table: &Table, keys: &[&str]) -> Option<Checksum> {
+pub fn checksum(text: &str, table: &Table, keys: &[&str]) -> Option<Checksum> {
     let mut lines = text.lines();
     let header: Vec<&str> = lines.next()?.split(',').map(|name| name.split(':').next().unwrap_or(name)).collect();
     let mut checksum = Checksum::default();

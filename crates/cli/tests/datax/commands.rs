@@ -48,6 +48,7 @@ fn stands_in_for_datax_py() {
     );
     site.call(&["run", "job.json", "-D", "channels=3"], 0).counts(3, 0);
     site.call(&["datax", "job.json"], 1).says("job.json:2:");
+    site.call(&["datax", "--unknown", "job.json"], 255);
 }
 
 #[test]

@@ -12,8 +12,8 @@ use indexmap::IndexMap;
 use super::unfold::unfold;
 use super::{Derived, Flow, Output, UUID, Value};
 use crate::census::{MAX_LABELS, too_many_labels};
-use crate::rows::{Name, Piece, Reject, SetAside};
 use crate::hash::{self, Hash};
+use crate::rows::{Name, Piece, Reject, SetAside};
 
 /// The value of `~op` that deletes. After a flow, the only other is `upsert`.
 pub const DELETE: &str = "delete";

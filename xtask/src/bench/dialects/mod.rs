@@ -1,5 +1,6 @@
 //! The same data through a native job and through another tool's job file, which should take the same time.
 
+mod datax;
 mod loader;
 mod nebula;
 
@@ -20,7 +21,7 @@ const TOOLS: &[(&str, Run)] = &[
 
     // seatunnel
 
-    // datax
+    ("datax", datax::run),
 ];
 
 /// How a load is asked for.

@@ -62,7 +62,11 @@ impl Dialect for DataX {
         for record in &mut records {
             transform::apply(&mut context, record, &layout.transformers)?;
         }
-        let phase = write(&mut context, layout.writer.parameter()?, records)?;
+        let mut phase = write(&mut context, layout.writer.parameter()?, records)?;
+        if phase.mappings().next().is_none() {
+            // The reader may find nothing, and a phase must do something.
+            phase.after.push(":sleep 0".to_owned());
+        }
 
         let (reader, writer) = (layout.reader.step.place("parameter"), layout.writer.step.place("parameter"));
         let mut places = vec![("phases[0]".to_owned(), writer)];

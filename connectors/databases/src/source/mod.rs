@@ -28,6 +28,7 @@ struct Settings {
     split_by: Option<String>,
     splits: Option<NonZeroU16>,
     snapshot: bool,
+    number_repeats: bool,
 }
 
 /// A database, and its sessions that are not in use.
@@ -53,6 +54,7 @@ pub fn open(database: impl Database + 'static, mut options: Options, context: &C
         split_by: options.take("split_by")?,
         splits: options.take("splits")?,
         snapshot: options.take("snapshot")?.unwrap_or(true),
+        number_repeats: options.take("number_repeats")?.unwrap_or(false),
     };
     options.finish()?;
     let pool = Arc::new(Pool { database: Box::new(database), idle: Mutex::default() });
@@ -87,7 +89,8 @@ impl DatabaseSource {
                 let mut names =
                     std::iter::once(QUERY.to_owned()).chain((2..).map(|number| format!("{QUERY}_{number}")));
                 let is_free = |name: &String| place(name).is_none() && !entries.iter().any(|entry| entry.name == *name);
-                Relation::of_query(session, names.find(is_free).unwrap_or_default(), sql)?
+                let numbered = if self.settings.number_repeats { Relation::numbered(session, sql)? } else { None };
+                Relation::of_query(session, names.find(is_free).unwrap_or_default(), numbered.as_ref().unwrap_or(sql))?
             }
         };
         self.relations.push(relation);

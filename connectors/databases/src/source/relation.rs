@@ -1,5 +1,7 @@
 //! A table or a query, as far as reading it goes.
 
+use std::collections::HashSet;
+
 use graphferry_model::{Error, Result, Role, Table, Type};
 
 use crate::database::{Database, Entry, Field, Session, find_named};
@@ -60,6 +62,16 @@ impl Relation {
         }
         // Its last line can be a comment.
         Ok(Self { query: Some(sql.to_owned()), ..Self::new(name, fields, format!("({sql}\n) AS query_rows")) })
+    }
+
+    /// The query with the names `column_1` and so on for its columns, if two of them have the same.
+    pub fn numbered(session: &mut dyn Session, sql: &str) -> Result<Option<String>> {
+        let sql = sql.trim_end_matches(|last: char| last == ';' || last.is_whitespace());
+        let fields = session.query_fields(sql)?;
+        let distinct: HashSet<_> = fields.iter().map(|field| field.column.name.to_lowercase()).collect();
+        let names = Vec::from_iter((1..=fields.len()).map(|number| format!("column_{number}"))).join(", ");
+        Ok((distinct.len() < fields.len())
+            .then(|| format!("WITH numbered ({names}) AS ({sql}\n) SELECT * FROM numbered")))
     }
 
     fn new(name: String, fields: Vec<Field>, from: String) -> Self {

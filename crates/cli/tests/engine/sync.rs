@@ -165,7 +165,8 @@ fn replace_empties_the_label_only_at_first_and_other_modes_are_refused() {
 
 #[test]
 fn a_row_that_unfolds_does_not_overwrite_a_later_one() {
-    let job = "{target: out.graph, vertices: [{label: tag, table: tag.jsonl, id: id, types: {id: list<long>}, unfold: id}]}";
+    let job =
+        "{target: out.graph, vertices: [{label: tag, table: tag.jsonl, id: id, types: {id: list<long>}, unfold: id}]}";
     let rows = |n: u32| format!("{{\"id\":[1,2],\"n\":{n}}}\n{{\"id\":[2,3],\"n\":9}}\n{{\"id\":[4],\"n\":9}}\n");
     let scratch = Scratch::with(&[("job.yaml", job)]);
     for (text, n) in [(rows(1), 1), (rows(5), 5), (rows(5).replace("[1,2]", "[1,2,1]"), 5)] {

@@ -2,7 +2,7 @@
 
 use graphferry_dialect::Block;
 use graphferry_job::{Endpoint, Mapping};
-use graphferry_model::{Column, Error, Result, Table};
+use graphferry_model::{Column, Error, ErrorKind, Result, Table};
 use regex::Regex;
 
 use super::{from, some_texts};
@@ -63,7 +63,7 @@ fn first_that_answers(context: &mut Context, block: Block, connection: Block) ->
 }
 
 fn of_query(source: &Endpoint, query: String) -> Mapping {
-    Mapping { query: Some(query), ..from(source.clone()) }
+    Mapping { query: Some(query), ..from(source.clone().with("number_repeats", true)) }
 }
 
 /// A whole table is read as one, in ranges of its key that a resume can go on from. Anything else is a query.
@@ -77,7 +77,11 @@ fn of_table(context: &Context, block: Block, source: &Endpoint, table: &str) -> 
     let split_by = block.filled("splitPk")?.filter(|_| context.speed.channels.is_some_and(|channels| channels > 1));
     if let Some(name) = plain_name(table) {
         let mapping = Mapping { table: Some(name), ..from(source.clone()) };
-        let stored = context.table(&mapping, true)?;
+        let stored = match context.table(&mapping, true) {
+            // The database may still know the name, as that of a table in another schema.
+            Err(error) if error.kind == ErrorKind::Usage => Table::default(),
+            stored => stored?,
+        };
         if let Some(all) = whole(&stored, &columns).filter(|_| split_by.is_none() || !stored.primary_key.is_empty()) {
             return Ok(Record { mapping, fields: all.into_iter().map(Field::of).collect() });
         }
@@ -85,20 +89,18 @@ fn of_table(context: &Context, block: Block, source: &Endpoint, table: &str) -> 
     // The condition can use columns that are not selected, so it goes inside.
     let condition = source.options.remove("where").and(condition).map(|it| it.trim().trim_end_matches(';'));
     let condition = condition.map(|condition| format!(" WHERE {condition}\n")).unwrap_or_default();
-    let mut listed = columns.join(", ");
-    if let Some(key) = split_by {
-        listed.push_str(&format!(", {key} AS graphferry_split"));
-        source = source.with("split_by", "graphferry_split");
-    }
-    let mapping = of_query(&source, format!("SELECT {listed} FROM {table}{condition}"));
+    let key = split_by.map(|key| format!(", {key} AS graphferry_split")).unwrap_or_default();
+    let mut mapping = of_query(&source, format!("SELECT {}{key} FROM {table}{condition}", columns.join(", ")));
     let mut result = context.table(&mapping, true)?.columns;
-    result.truncate(result.len() - usize::from(split_by.is_some()));
+    if let Some(key) = result.pop_if(|_| split_by.is_some()) {
+        mapping.source = mapping.source.map(|source| source.with("split_by", key.name));
+    }
     Ok(Record { mapping, fields: result.iter().map(Field::of).collect() })
 }
 
 /// The listed columns of a table, if they are all of them.
 fn whole<'a>(table: &'a Table, listed: &[&str]) -> Option<Vec<&'a Column>> {
-    if listed == ["*"] {
+    if listed == ["*"] && !table.columns.is_empty() {
         return Some(table.columns.iter().collect());
     }
     let find = |sql: &&str| {

@@ -14,7 +14,7 @@ mod transform;
 mod writers;
 
 use graphferry_dialect::{Dialect, Document, Request, Translation, json};
-use graphferry_job::{Job, JobFile};
+use graphferry_job::{Endpoint, Job, JobFile, Phase};
 use graphferry_model::Result;
 
 use crate::context::Context;
@@ -63,9 +63,10 @@ impl Dialect for DataX {
             transform::apply(&mut context, record, &layout.transformers)?;
         }
         let mut phase = write(&mut context, layout.writer.parameter()?, records)?;
-        if phase.mappings().next().is_none() {
-            // The reader may find nothing, and a phase must do something.
-            phase.after.push(":sleep 0".to_owned());
+        if phase.mappings().next().is_none() && phase.before.is_empty() && phase.after.is_empty() {
+            // The reader has found no file, which it may, but a phase needs a source.
+            let nothing = Endpoint::new("generate://").with("rows", 0).with("columns", r#"[{"name": "none"}]"#);
+            phase = Phase { source: Some(nothing), target: Endpoint::new("console://"), ..Phase::default() };
         }
 
         let (reader, writer) = (layout.reader.step.place("parameter"), layout.writer.step.place("parameter"));

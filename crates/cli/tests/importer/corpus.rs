@@ -129,15 +129,19 @@ fn every_job_is_accounted_for() {
 }
 
 #[test]
-fn jobs_with_data_run_and_so_do_their_conversions() {
+fn jobs_with_data_run_verify_and_convert() {
     for series in WITH_DATA {
-        let Some(direct) = graphs(series, as_the_tool) else { return };
+        let code = |job: &str| if job == WITH_REJECTS { 3 } else { 0 };
+        let verified = |site: &Site, job: &str| {
+            as_the_tool(site, job);
+            site.run(&format!("verify {job}")).exits(code(job)).says("no differences");
+        };
+        let Some(direct) = graphs(series, verified) else { return };
         let sizes: Vec<_> = series.jobs.iter().map(|(job, _)| *job).zip(direct.iter().map(Vec::len)).collect();
         assert_eq!(sizes, series.jobs);
         let converted = graphs(series, |site, job| {
             site.write("native.yaml", &site.run(&format!("convert {job}")).exits(0).out);
-            let code = if job == WITH_REJECTS { 3 } else { 0 };
-            Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(code);
+            Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(code(job));
         });
         assert_eq!(converted, Some(direct), "{}", series.folder);
     }

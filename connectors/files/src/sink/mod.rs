@@ -21,6 +21,7 @@ use graphferry_connector::{Address, Context, Delivery, Sink, Traits};
 use graphferry_model::{Error, Result};
 use graphferry_stores::Entry;
 
+use self::encode::Markup;
 use self::naming::Naming;
 use self::output::Target;
 use self::partition::Folders;
@@ -53,10 +54,17 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
     let asked = asked.unwrap_or(Asked::File(format.unwrap_or(Format::Csv)));
     let format = match asked {
         Asked::File(format) => format,
+        Asked::Excel if is_stream => return Err(Error::usage("a workbook cannot be written to a stream")),
+        Asked::Excel | Asked::Xml => Format::Json,
         Asked::Table if is_stream => Format::Csv,
         Asked::Table => return Err(Error::usage("format `table` is only for standard output").help("write to `-`")),
     };
     let style = Style::new(format, compression, &mut options)?;
+    let style = match asked {
+        Asked::Excel => style.with_markup(Markup::sheet(&mut options)?)?,
+        Asked::Xml => style.with_markup(Markup::xml(&mut options)?)?,
+        _ => style,
+    };
     let folders = Folders::take(&mut options, naming.is_some())?;
     if !is_folder && (naming.is_some() || !folders.is_empty()) {
         let what = if naming.is_some() { "`file_name` is for" } else { "`partition_by` writes" };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use graphferry_connector::{Batch, Context, Delivery, Load, Sink, SinkPlan, Start, Traits, WriteError, Written};
 use graphferry_model::{Error, Mode, Result};
 
+use super::encode::{Markup, SHEET_ROWS};
 use super::output::{Output, Target};
 use super::staging::{Finished, Spool, Staging, disk};
 use super::{encode, publish, traits};
@@ -69,6 +70,14 @@ impl StagedSink {
 
     fn place(&self, file: &Finished, path: &Path) -> Result<()> {
         let style = &self.target.style;
+        if let Some(Markup::Sheet(name)) = &style.markup {
+            if file.rows > SHEET_ROWS {
+                let help = "cut it into several with `file_name` and `rows_per_file`";
+                return Err(Error::failed(format!("a sheet holds {SHEET_ROWS} rows, and not {}", file.rows)).help(help));
+            }
+            path.parent().map_or(Ok(()), disk::create_folders)?;
+            return encode::workbook(&file.path, name, path);
+        }
         if style.compression != Some(Compression::Zip) {
             return disk::link(&file.path, path);
         }
@@ -88,6 +97,7 @@ impl Sink for StagedSink {
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let mut plan = self.target.style.plan(loads)?;
         for output in self.target.outputs(loads)? {
+            self.target.style.encoder(&output.partitioning.kept(output.shape.columns()), false)?;
             plan.notes.push(self.target.note(&output)?);
         }
         if let Some(naming) = &self.target.naming {

@@ -10,7 +10,7 @@ use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, RowError, Type, text};
 
 use super::encode::{
-    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed,
+    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, Markup, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed,
     bytes_of,
 };
 use crate::format::{Compression, Format, encoding};
@@ -21,13 +21,20 @@ pub enum Asked {
     File(Format),
     /// Aligned text for a person to read.
     Table,
+    Excel,
+    Xml,
 }
 
 impl FromStr for Asked {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        if name.eq_ignore_ascii_case("table") { Ok(Self::Table) } else { name.parse().map(Self::File) }
+        match name.to_ascii_lowercase().as_str() {
+            "table" => Ok(Self::Table),
+            "excel" | "xlsx" => Ok(Self::Excel),
+            "xml" => Ok(Self::Xml),
+            _ => name.parse().map(Self::File),
+        }
     }
 }
 
@@ -36,6 +43,8 @@ impl FromStr for Asked {
 pub struct Style {
     pub format: Format,
     pub compression: Option<Compression>,
+    /// Written in place of `format`, which is then JSON, since that has the same options.
+    pub markup: Option<Markup>,
     is_lzo: bool,
     lines: Lines,
     /// Unless it is UTF-8.
@@ -60,7 +69,16 @@ impl Style {
             return Err(Error::usage("Parquet and ORC files hold UTF-8").help("leave the encoding out"));
         }
         let lines = Lines::take(format, options)?;
-        Ok(Self { format, compression, is_lzo, lines, encoding, dates: Dates::new(format, options)? })
+        Ok(Self { format, compression, markup: None, is_lzo, lines, encoding, dates: Dates::new(format, options)? })
+    }
+
+    /// The style of XML or of a workbook.
+    pub fn with_markup(self, markup: Markup) -> Result<Self> {
+        let is_packed = matches!(markup, Markup::Sheet(_)) && (self.compression.is_some() || self.is_lzo);
+        if is_packed || self.encoding.is_some() {
+            return Err(Error::usage("XML and workbooks are in UTF-8, and a workbook is compressed already"));
+        }
+        Ok(Self { markup: Some(markup), ..self })
     }
 
     /// How a file's name ends, from its first dot.
@@ -79,6 +97,8 @@ impl Style {
     /// The same, before it is compressed.
     pub fn format_extension(&self) -> &'static str {
         match self.format {
+            _ if matches!(self.markup, Some(Markup::Sheet(_))) => ".xlsx",
+            _ if self.markup.is_some() => ".xml",
             Format::Csv => ".csv",
             Format::Tsv => ".tsv",
             Format::Json => ".json",
@@ -94,6 +114,7 @@ impl Style {
 
     fn plain_encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
         let encoder: Box<dyn Encoder> = match self.format {
+            _ if let Some(markup) = &self.markup => markup.encoder(columns)?,
             Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, &self.lines, is_graph)),
             Format::Json | Format::JsonLines => {
                 Box::new(JsonEncoder::new(columns, self.format == Format::Json, &self.lines.end))
@@ -120,20 +141,21 @@ impl Style {
         let mut refused = BTreeMap::new();
         for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             let is_free = *field.data_type() == DataType::Utf8 || field.data_type().is_nested();
-            if !(can_be_in_any || is_free && (is_bare || self.encoding.is_some())) {
+            if !(can_be_in_any || is_free && (is_bare || self.encoding.is_some() || self.markup.is_some())) {
                 continue;
             }
             let texts = text::to_text(values, &Type::of_field(field));
             // Most columns have nothing amiss, which a pass over all their bytes shows.
             let can_break = marks.iter().any(|mark| memchr::memchr(*mark, bytes_of(&texts)).is_some());
             let encoding = self.encoding.filter(|_| !bytes_of(&texts).is_ascii());
-            let all = texts.iter().enumerate().take_while(|_| can_break || encoding.is_some());
+            let all = texts.iter().enumerate().take_while(|_| can_break || encoding.is_some() || self.markup.is_some());
             for (row, value) in all.filter_map(|(row, value)| Some((row, value?))) {
                 let reason = match encoding.filter(|encoding| !Recoded::holds(encoding, value)) {
                     Some(encoding) => format!("`{value:.80}` has a character that {} lacks", encoding.name()),
                     None if can_break && self.lines.is_broken_by(value) => {
                         format!("`{value:.80}` holds the delimiter or a line end, and this file has no quotes")
                     }
+                    None if let Some(reason) = self.markup.as_ref().and_then(|it| it.refusal(value)) => reason,
                     None => continue,
                 };
                 refused.entry(row).or_insert_with(|| RowError::new(row, reason).in_column(field.name()));

@@ -7,11 +7,12 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use graphferry_model::{Error, Result};
 use graphferry_stores::Object;
 
+use super::view::View;
 pub use crate::codec::Bytes;
 use crate::codec::Codec;
 use crate::format::{Compression, Format};
 
-/// A file, or a member of a zip archive.
+/// A file, or a member of an archive.
 #[derive(Debug, Clone)]
 pub struct Input {
     /// As the user would name it, from the current folder.
@@ -22,6 +23,7 @@ pub struct Input {
     pub member: Option<Member>,
     pub compression: Option<Compression>,
     pub codec: Option<Codec>,
+    pub view: Option<View>,
     pub format: Option<Format>,
     /// The name without its folders and known extensions.
     pub stem: String,
@@ -38,9 +40,36 @@ pub struct Input {
 pub struct Member {
     start: u64,
     size: u64,
-    method: zip::CompressionMethod,
-    encrypted: bool,
-    crc: u32,
+    packing: Packing,
+}
+
+#[derive(Debug, Clone)]
+enum Packing {
+    Zip { method: zip::CompressionMethod, encrypted: bool, crc: u32 },
+    /// The whole archive can be compressed.
+    Tar(Option<Compression>),
+}
+
+/// The files in a tar archive, by name.
+pub fn tar_members(archive: &Input) -> Result<Vec<(String, Member)>> {
+    let is_gzip = archive.name.ends_with(".tgz").then_some(Compression::Gzip);
+    let compression = archive.compression.or(is_gzip);
+    let mut tar = tar::Archive::new(archive.decompress(Box::new(archive.object.open(0)?), compression)?);
+    let mut list = || {
+        let mut members = Vec::new();
+        for entry in tar.entries()? {
+            let entry = entry?;
+            if entry.header().entry_type().is_file() {
+                let member = Member { start: entry.raw_file_position(), size: entry.size(), packing: Packing::Tar(compression) };
+                members.push((entry.path()?.to_string_lossy().trim_start_matches("./").to_owned(), member));
+            }
+        }
+        Ok(members)
+    };
+    let members = list().map_err(|cause| archive.failure(cause))?;
+    // A checksum comes at the end.
+    io::copy(&mut tar.into_inner(), &mut io::sink()).map_err(|cause| archive.failure(cause))?;
+    Ok(members)
 }
 
 /// The files in a zip archive, by name.
@@ -52,7 +81,7 @@ pub fn members(archive: &Object) -> Result<Vec<(String, Member)>> {
         let file = zip.by_index_raw(index).map_err(corrupt)?;
         if file.is_file() {
             let (start, size, crc) = (file.data_start(), file.compressed_size(), file.crc32());
-            let member = Member { start, size, method: file.compression(), encrypted: file.encrypted(), crc };
+            let member = Member { start, size, packing: Packing::Zip { method: file.compression(), encrypted: file.encrypted(), crc } };
             members.push((file.name().replace('\\', "/"), member));
         }
     }
@@ -62,19 +91,24 @@ pub fn members(archive: &Object) -> Result<Vec<(String, Member)>> {
 impl Input {
     /// Whether its bytes are stored as they are, so that reading can start anywhere.
     pub fn is_plain(&self) -> bool {
-        self.member.is_none() && self.compression.is_none() && self.codec.is_none()
+        self.member.is_none() && self.compression.is_none() && self.codec.is_none() && self.view.is_none()
     }
 
     /// Its bytes, decompressed.
     pub fn bytes(&self) -> Result<Bytes> {
         let stored: Bytes = match &self.member {
             None => Box::new(self.object.open(0)?),
-            Some(member) => self.unzip(member)?,
+            Some(member) => self.unpack(member)?,
         };
-        if let Some(codec) = self.codec {
-            return codec.open(stored).map_err(|cause| self.failure(cause));
-        }
-        Ok(match self.compression {
+        let bytes = match self.codec {
+            Some(codec) => codec.open(stored).map_err(|cause| self.failure(cause))?,
+            None => self.decompress(stored, self.compression)?,
+        };
+        self.view.iter().try_fold(bytes, |bytes, view| view.open(bytes)).map_err(|cause| self.failure(cause))
+    }
+
+    fn decompress(&self, stored: Bytes, compression: Option<Compression>) -> Result<Bytes> {
+        Ok(match compression {
             None => stored,
             Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(stored)),
             Some(Compression::Zstd) => Box::new(zstd::Decoder::new(stored).map_err(|cause| self.failure(cause))?),
@@ -87,17 +121,26 @@ impl Input {
         })
     }
 
-    fn unzip(&self, member: &Member) -> Result<Bytes> {
+    fn unpack(&self, member: &Member) -> Result<Bytes> {
+        let (method, encrypted, crc) = match member.packing {
+            Packing::Zip { method, encrypted, crc } => (method, encrypted, crc),
+            Packing::Tar(None) => return Ok(Box::new(self.object.open(member.start)?.take(member.size))),
+            Packing::Tar(compression) => {
+                let mut bytes = self.decompress(Box::new(self.object.open(0)?), compression)?;
+                io::copy(&mut bytes.by_ref().take(member.start), &mut io::sink()).map_err(|cause| self.failure(cause))?;
+                return Ok(Box::new(bytes.take(member.size)));
+            }
+        };
         let stored = self.object.open(member.start)?.take(member.size);
-        let bytes: Bytes = match member.method {
-            zip::CompressionMethod::STORE if !member.encrypted => Box::new(stored),
-            zip::CompressionMethod::DEFLATE if !member.encrypted => Box::new(flate2::read::DeflateDecoder::new(stored)),
+        let bytes: Bytes = match method {
+            zip::CompressionMethod::STORE if !encrypted => Box::new(stored),
+            zip::CompressionMethod::DEFLATE if !encrypted => Box::new(flate2::read::DeflateDecoder::new(stored)),
             _ => {
                 let message = format!("{} is encrypted, or packed by a method other than deflate", self.name);
                 return Err(Error::usage(message).help("unpack the archive first"));
             }
         };
-        Ok(Box::new(Checked { bytes: flate2::CrcReader::new(bytes), crc: member.crc }))
+        Ok(Box::new(Checked { bytes: flate2::CrcReader::new(bytes), crc }))
     }
 
     /// Its first bytes.

@@ -128,7 +128,8 @@ impl Lister<'_> {
             if named {
                 self.check_format(&input)?;
             }
-            if named && input.format.is_none() && input.compression.is_none() && self.settings.compression.is_none() {
+            let is_unnamed = input.format.is_none() && input.compression.is_none() && !self.settings.is_tar;
+            if named && is_unnamed && self.settings.compression.is_none() {
                 input.compression = compression_of(&input.head(4)?);
             }
             inputs.extend(self.unpack(input, named)?);
@@ -164,15 +165,17 @@ impl Lister<'_> {
         let name = if self.store.is_local() { &self.settings.job_folder.join(shown) } else { shown };
         let name = name.to_string_lossy().into();
         let codec = self.settings.codec;
-        Input { name, key, object, member: None, compression, codec, format, stem, folders, partitions, header: None }
+        let view = self.settings.view.clone();
+        Input { name, key, object, member: None, compression, codec, view, format, stem, folders, partitions, header: None }
     }
 
     /// An archive's members, as if it were a folder. A lone member stands in the archive's place.
     fn unpack(&self, archive: Input, named: bool) -> Result<Vec<Input>> {
-        if archive.compression != Some(Compression::Zip) {
+        if archive.compression != Some(Compression::Zip) && !self.settings.is_tar {
             return Ok(vec![archive]);
         }
-        let mut members = match input::members(&archive.object) {
+        let members = if self.settings.is_tar { Ok(input::tar_members(&archive)?) } else { input::members(&archive.object) };
+        let mut members = match members {
             Ok(members) => members,
             Err(error) if named => return Err(error),
             // It fails when it is read, so only if it is selected.
@@ -238,7 +241,7 @@ impl Lister<'_> {
 
     /// Almost any text passes for CSV of one column, so a name that says otherwise is believed.
     fn check_format(&self, input: &Input) -> Result<()> {
-        let is_known = self.settings.format.or(input.format).is_some();
+        let is_known = self.settings.format.or(input.format).is_some() || self.settings.is_tar;
         unsupported(&input.name).filter(|_| !is_known).map_or(Ok(()), Err)
     }
 

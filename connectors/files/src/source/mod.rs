@@ -26,6 +26,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod unite;
+mod view;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

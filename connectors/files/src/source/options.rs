@@ -10,6 +10,7 @@ use graphferry_model::{Error, Result};
 use regex::bytes::Regex;
 
 use super::spelling::DateFormat;
+use super::view::View;
 use crate::codec::Codec;
 use crate::format::{Compression, Format, encoding};
 
@@ -20,6 +21,9 @@ pub struct Settings {
     /// `Some(None)` says that files are not compressed, whatever their names.
     pub compression: Option<Option<Compression>>,
     pub codec: Option<Codec>,
+    pub view: Option<View>,
+    /// Each file is a tar archive.
+    pub is_tar: bool,
     pub name_pattern: Option<Regex>,
     pub folder_pattern: Option<Regex>,
     pub folder_exclude: Option<Regex>,
@@ -104,9 +108,12 @@ impl Settings {
         if escape.is_some() && quote_escape.is_some() {
             return Err(Error::usage("options `escape` and `quote_escape` cannot both be given"));
         }
+        let (format, view) = View::take(&mut options)?;
         let mut settings = Self {
             exact,
-            format: options.take("format")?,
+            format,
+            view,
+            is_tar: options.take("tar")?.unwrap_or(false),
             compression: compression.transpose().map_err(unknown)?.map(|choice| choice.0),
             codec,
             name_pattern: pattern(&mut options, "name_pattern")?,

@@ -22,9 +22,9 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
     }
     let mut target = with_save_modes(stores::files(build, block, block, &path)?, block)?;
     let codec = block.word("compress_codec", &["none", "lzo", "snappy", "lz4", "gzip", "brotli", "zstd", "zlib"])?;
-    let mut extension = format!(".{}", if format == "text" { "txt" } else { format });
+    let mut extension = format!(".{}", match format { "text" => "txt", "excel" => "xlsx", same => same });
     match (format, codec.unwrap_or("none")) {
-        ("parquet" | "orc", "snappy") | ("text" | "csv" | "json", "none") => {}
+        ("parquet" | "orc", "snappy") | ("text" | "csv" | "json" | "excel" | "xml", "none") => {}
         ("parquet" | "orc", _) => build.note(format!("{format} files are always compressed with Snappy")),
         (_, "lzo") => (target, extension) = (target.with("compression", "lzo"), format!(".lzo{extension}")),
         _ => return block.refuse("compress_codec", "text is compressed with lzo, or not at all", "write lzo or none"),
@@ -32,12 +32,18 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
     target = match format {
         "parquet" | "orc" => target.with("format", format),
         "json" => target.with("format", "jsonl"),
+        "excel" | "xml" => {
+            let delimiter = block.text("field_delimiter")?.unwrap_or(";");
+            let cells = fields.iter().map(|field| text::write_cell(&mut flow, block, field, delimiter));
+            fields = cells.collect::<Result<_>>()?;
+            markup(target.with("format", format), block, format == "xml")?
+        }
         _ => {
             fields = text::write(&mut flow, block, &fields)?;
             delimited(target, block, format == "csv")?
         }
     };
-    if !matches!(format, "parquet" | "orc") {
+    if matches!(format, "text" | "csv" | "json") {
         target = pass_on(target, block, &[("encoding", "encoding"), ("line_end", "row_delimiter")])?;
     }
     if let Some(own) = block.text("filename_extension")? {
@@ -93,6 +99,16 @@ fn delimited(target: Endpoint, block: Block, is_csv: bool) -> Result<Endpoint> {
         .with("delimiter", delimiter)
         .with("quoting", if is_csv { quoting } else { "none" })
         .with("header", block.flag("enable_header_write")?.unwrap_or(false)))
+}
+
+fn markup(target: Endpoint, block: Block, is_xml: bool) -> Result<Endpoint> {
+    if !is_xml {
+        return pass_on(target, block, &[("sheet", "sheet_name")]);
+    }
+    Ok(target
+        .with("root_tag", block.text("xml_root_tag")?.unwrap_or("RECORDS"))
+        .with("row_tag", block.text("xml_row_tag")?.unwrap_or("RECORD"))
+        .with("attributes", block.need("xml_use_attr_format", Block::flag)?))
 }
 
 /// `is_shared` says that other tables go to the same folder.

@@ -11,15 +11,17 @@ use crate::options::Options;
 use crate::schema::{Schema, SchemaColumn};
 use crate::types::spell;
 
+const LINE: &str = "whole line";
+
 pub fn source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
     plugin.tables(&["tables_configs"])?.into_iter().map(|block| table(build, block, plugin)).collect()
 }
 
 pub fn format(block: Block) -> Result<Option<&'static str>> {
     match block.word("file_format_type", &["text", "csv", "json", "parquet", "orc", "excel", "xml", "binary"])? {
-        Some(other @ ("excel" | "xml" | "binary")) => {
-            let help = "use text, csv, json, parquet or orc";
-            block.refuse("file_format_type", format!("graphferry has no file format `{other}`"), help)
+        Some("binary") => {
+            let help = "copy such files with cp, or with the store's own tool";
+            block.refuse("file_format_type", "graphferry moves rows, and not whole files as `binary`", help)
         }
         format => Ok(format),
     }
@@ -28,25 +30,38 @@ pub fn format(block: Block) -> Result<Option<&'static str>> {
 fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
     let (path, format) = (block.need("path", Block::text)?, block.need("file_format_type", |block, _| format(block))?);
     let files = listing(stores::files(build, block, plugin, path)?, block, format)?;
-    let mut schema = if format == "json" { Schema::need(block, plugin) } else { Schema::read(block, plugin) }?;
+    let mut schema = Schema::read(block, plugin)?;
     let is_columnar = matches!(format, "parquet" | "orc");
     let is_by_line = schema.columns.is_empty() && !is_columnar;
     if is_by_line {
         schema.columns.push(text::content(block));
     }
-    let files =
-        if is_columnar { files.with("format", format) } else { pass_on(files, block, &[("encoding", "encoding")])? };
+    let files = match format {
+        "parquet" | "orc" => files.with("format", format),
+        "excel" => pass_on(files.with("format", format), block, &[("sheet", "sheet_name")])?,
+        "xml" => files.with("format", format).with("row_tag", block.need("xml_row_tag", Block::text)?),
+        _ => pass_on(files, block, &[("encoding", "encoding")])?,
+    };
     // The first line of each file is enough to find the partitions.
-    let glance =
-        if is_columnar { files.clone() } else { lines(files.clone()).with("columns", ",...").with("limit", 1) };
+    let glance = match format {
+        "parquet" | "orc" => files.clone(),
+        _ => {
+            let mut any = files.clone();
+            any.options.retain(|name, _| !["sheet", "row_tag"].contains(&name.as_str()));
+            lines(any).with("columns", LINE).with("limit", 1)
+        }
+    };
     let found = match build.describe_one(&glance, None, (block, "path")) {
         Err(error) if error.message.ends_with("holds no data files") => return Ok(no_files(schema)),
         found => found?,
     };
 
+    if !matches!(format, "text" | "csv" | "parquet" | "orc") {
+        Schema::need(block, plugin)?;
+    }
     let wanted = block.list("read_columns")?;
     let is_wanted = |name: &String| wanted.is_empty() || wanted.contains(name);
-    let partitions: Vec<&Column> = found.columns.iter().filter(|column| !is_columnar || column.inferred).collect();
+    let partitions: Vec<&Column> = found.columns.iter().filter(|column| if is_columnar { column.inferred } else { column.name != LINE }).collect();
     let mut flow = Flow::new(files.clone(), schema, found.columns.clone());
     match format {
         "parquet" | "orc" => columnar(&mut flow, &found)?,
@@ -56,6 +71,7 @@ fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
             flow.schema.columns.retain(|column| is_wanted(&column.name));
             flow.read_declared()?;
         }
+        "excel" | "xml" => cells(block, &mut flow, format == "xml", &is_wanted)?,
         _ if is_by_line => {
             flow.mapping.source = Some(with_lines(lines(files).with("columns", "content"), block)?);
             flow.fields = vec![flow.read("content", "content", Type::Text)];
@@ -77,7 +93,9 @@ fn listing(mut files: Endpoint, block: Block, format: &str) -> Result<Endpoint> 
     if !matches!(format, "parquet" | "orc") && block.word("compress_codec", &["none", "lzo"])? == Some("lzo") {
         files = files.with("compression", "lzo");
     }
-    block.word("archive_compress_codec", &["none", "zip", "gz"])?;
+    if let Some("tar" | "tar_gz") = block.word("archive_compress_codec", &["none", "zip", "gz", "tar", "tar_gz"])? {
+        files = files.with("tar", true);
+    }
     let extension = block.text("filename_extension")?.map(|end| format!(".*{}", regex::escape(end)));
     match (block.text("file_filter_pattern")?, extension) {
         (Some(_), Some(_)) => {
@@ -142,6 +160,26 @@ fn delimited(
             true => text::read(flow, name, ty)?,
             false => flow.add(name, "CAST(NULL AS string)", Some(&ty.native()))?,
         };
+        flow.fields.push(field);
+    }
+    Ok(())
+}
+
+/// The cells of a sheet, by position, or the values of XML, by name.
+fn cells(block: Block, flow: &mut Flow, is_xml: bool, is_wanted: &dyn Fn(&String) -> bool) -> Result<()> {
+    let (mut files, declared) = (flow.mapping.source.take().unwrap_or_default(), flow.schema.columns.clone());
+    if is_xml {
+        // Attributes and children are both read.
+        block.flag("xml_use_attr_format")?;
+    } else {
+        files = pass_on(files, block, &[("skip", "skip_header_row_number")])?.with("short_rows", true).with("long_rows", true);
+    }
+    flow.mapping.source = Some(files.with("columns", text::keys(&declared)));
+    let delimiter = text::delimiter(block, "\u{1}")?;
+    for SchemaColumn { name, ty, .. } in declared.iter().filter(|column| is_wanted(&column.name)) {
+        flow.mapping.types.insert(name.clone(), Type::Text);
+        let cell = flow.read(name, name, Type::Text);
+        let field = text::read_cell(flow, block, &cell, ty, &delimiter)?;
         flow.fields.push(field);
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! SeaTunnel's delimited text, in files and in messages.
 
+use arrow::datatypes::DataType;
 use graphferry_dates::Pattern;
-use graphferry_dialect::Block;
+use graphferry_dialect::{Block, sql};
 use graphferry_job::Endpoint;
 use graphferry_model::{Result, Type};
 
@@ -92,6 +93,48 @@ pub fn read(flow: &mut Flow, name: &str, ty: &Declared) -> Result<Field> {
             let json = flow.call(&field, "separated_json", &[&ty.native().to_string()])?;
             flow.convert(&json, &ty.native())
         }
+    }
+}
+
+/// The field of a cell of a workbook or of XML, where arrays and maps are JSON and a row has the `delimiter`.
+pub fn read_cell(flow: &mut Flow, block: Block, cell: &Field, ty: &Declared, delimiter: &str) -> Result<Field> {
+    let (name, text) = (&cell.name, cell.sql());
+    match ty {
+        Declared::Null => flow.compute(name, "CAST(NULL AS string)"),
+        Declared::Plain(Type::Bytes) => flow.compute(name, &format!("CAST({text} AS binary)")),
+        Declared::Plain(ty @ (Type::Date | Type::Time | Type::DateTime)) => {
+            let key = format!("{ty}_format");
+            let Some(pattern) = pattern(block, &key)? else { return flow.convert(cell, ty) };
+            // A cell that is formatted as a date comes in ISO 8601.
+            flow.call(cell, &format!("parse_{ty}"), &[&format!("{pattern}||yyyy-MM-dd[ HH:mm:ss[.SSS]]||HH:mm:ss[.SSS]")])
+        }
+        Declared::Row(fields) => {
+            let mut parts = Vec::new();
+            for (index, (name, ty)) in fields.iter().enumerate() {
+                let part = format!("nullif(split_part({text}, {}, {}), '')", sql::text(delimiter), index + 1);
+                let part = flow.compute(name, &part)?;
+                parts.push(format!("{}, {}", sql::text(name), read_cell(flow, block, &part, ty, delimiter)?.sql()));
+            }
+            flow.compute(name, &format!("CASE WHEN {text} IS NOT NULL THEN named_struct({}) END", parts.join(", ")))
+        }
+        _ => flow.convert(cell, &ty.native()),
+    }
+}
+
+/// A field as [`read_cell`] reads it.
+pub fn write_cell(flow: &mut Flow, block: Block, field: &Field, delimiter: &str) -> Result<Field> {
+    match &field.ty {
+        Type::Arrow(DataType::Struct(fields)) => {
+            let mut parts = Vec::new();
+            for name in fields.iter().map(|field| field.name()) {
+                let part = flow.call(field, "get_field", &[name]).and_then(|it| write_cell(flow, block, &it, delimiter))?;
+                parts.push(format!("coalesce(java_text({}), '')", part.sql()));
+            }
+            let joined = format!("concat_ws({}, {})", sql::text(delimiter), parts.join(", "));
+            flow.compute(&field.name, &format!("CASE WHEN {} IS NOT NULL THEN {joined} END", field.sql()))
+        }
+        Type::Bytes | Type::Date | Type::Time | Type::DateTime => Ok(write(flow, block, std::slice::from_ref(field))?.remove(0)),
+        _ => Ok(field.clone()),
     }
 }
 

@@ -3,6 +3,7 @@
 mod datax;
 mod loader;
 mod nebula;
+mod seatunnel;
 
 use anyhow::{Result, ensure};
 
@@ -19,7 +20,7 @@ const TOOLS: &[(&str, Run)] = &[
 
     ("hugegraph-loader", loader::run),
 
-    // seatunnel
+    ("seatunnel", seatunnel::run),
 
     ("datax", datax::run),
 ];

@@ -13,6 +13,8 @@ pub struct Build<'a> {
     pub notes: Vec<String>,
     pub ignored: Vec<String>,
     pub is_streaming: bool,
+    /// The folders that sinks write to, each with the line of its path.
+    pub folders: Vec<(u64, Endpoint)>,
     parallelism: u64,
     /// What sources have answered.
     described: Vec<(Phase, Vec<Table>)>,
@@ -27,6 +29,7 @@ impl<'a> Build<'a> {
             notes: Vec::new(),
             ignored: Vec::new(),
             is_streaming: false,
+            folders: Vec::new(),
             parallelism: 1,
             described: Vec::new(),
         };

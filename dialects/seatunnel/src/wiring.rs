@@ -8,7 +8,7 @@ use graphferry_model::{Error, Place, Result};
 use crate::build::Build;
 use crate::flow::{Flow, Reading};
 use crate::options::Options;
-use crate::plugins::{SINKS, SOURCES};
+use crate::plugins::{SINKS, SOURCES, fake};
 use crate::statistics::FanOut;
 use crate::transform::{self, TRANSFORMS};
 use crate::types::spell;
@@ -79,6 +79,7 @@ pub fn connect(build: &mut Build, root: Block) -> Result<FanOut> {
     for (phase, sink, sources) in checks.into_iter().chain(phases) {
         add_phase(build, phase, sink, &sources);
     }
+    fake::repeat_rows(&mut build.job);
     let alike = |mut counts: Vec<u64>| {
         counts.dedup();
         if let [only] = counts[..] { only.max(1) } else { 1 }

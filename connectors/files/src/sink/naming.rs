@@ -14,7 +14,6 @@ use super::staging::Site;
 pub struct Naming {
     /// With only `{table}` and `{part}` left to fill.
     name: Vec<Part>,
-    run: String,
     pub rows_per_file: Option<u64>,
     /// A table without rows still gets a file.
     pub empty_files: bool,
@@ -39,7 +38,6 @@ impl Naming {
         let name = template::parse(&name)?.into_iter().map(|part| fill(part, context));
         let naming = Self {
             name: name.collect::<Result<_>>().map_err(|error| error.context("option `file_name`"))?,
-            run: context.run.clone(),
             rows_per_file: options.take("rows_per_file")?.map(NonZeroU64::get),
             empty_files: options.take("empty_files")?.unwrap_or(true),
             creates: options.take("create")?.unwrap_or(true),
@@ -98,7 +96,7 @@ impl Naming {
         Ok(others.into_iter().filter(|file| !tree.join(file).exists()).collect())
     }
 
-    /// The files that matter and are not this run's, by their paths from the folder.
+    /// The files that matter, by their paths from the folder.
     fn others(&self, site: &Site) -> Result<Vec<PathBuf>> {
         if self.others == Others::Keep || !matches!(site.store.entry(&site.path)?, Entry::Folder) {
             return Ok(Vec::new());
@@ -107,7 +105,7 @@ impl Naming {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             // What is behind a link belongs to another folder.
             let leads_out = is_folder && site.store.is_local() && site.path.join(path).is_symlink();
-            let is_ours = name.starts_with(".graphferry") || name.contains(&self.run);
+            let is_ours = name.starts_with(".graphferry");
             let is_named = self.others_prefix.as_ref().is_none_or(|prefix| !is_folder && name.starts_with(prefix));
             is_named && !is_ours && !leads_out
         };

@@ -10,8 +10,8 @@ use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, RowError, Type, text};
 
 use super::encode::{
-    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, Markup, OrcEncoder, ParquetEncoder, Quoting, Recoded, Squeezed,
-    bytes_of,
+    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, Markup, OrcEncoder, ParquetEncoder, Quoting, Recoded,
+    Squeezed, bytes_of,
 };
 use crate::format::{Compression, Format, encoding};
 

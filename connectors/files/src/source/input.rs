@@ -45,7 +45,11 @@ pub struct Member {
 
 #[derive(Debug, Clone)]
 enum Packing {
-    Zip { method: zip::CompressionMethod, encrypted: bool, crc: u32 },
+    Zip {
+        method: zip::CompressionMethod,
+        encrypted: bool,
+        crc: u32,
+    },
     /// The whole archive can be compressed.
     Tar(Option<Compression>),
 }
@@ -60,7 +64,8 @@ pub fn tar_members(archive: &Input) -> Result<Vec<(String, Member)>> {
         for entry in tar.entries()? {
             let entry = entry?;
             if entry.header().entry_type().is_file() {
-                let member = Member { start: entry.raw_file_position(), size: entry.size(), packing: Packing::Tar(compression) };
+                let member =
+                    Member { start: entry.raw_file_position(), size: entry.size(), packing: Packing::Tar(compression) };
                 members.push((entry.path()?.to_string_lossy().trim_start_matches("./").to_owned(), member));
             }
         }
@@ -81,7 +86,11 @@ pub fn members(archive: &Object) -> Result<Vec<(String, Member)>> {
         let file = zip.by_index_raw(index).map_err(corrupt)?;
         if file.is_file() {
             let (start, size, crc) = (file.data_start(), file.compressed_size(), file.crc32());
-            let member = Member { start, size, packing: Packing::Zip { method: file.compression(), encrypted: file.encrypted(), crc } };
+            let member = Member {
+                start,
+                size,
+                packing: Packing::Zip { method: file.compression(), encrypted: file.encrypted(), crc },
+            };
             members.push((file.name().replace('\\', "/"), member));
         }
     }
@@ -127,7 +136,8 @@ impl Input {
             Packing::Tar(None) => return Ok(Box::new(self.object.open(member.start)?.take(member.size))),
             Packing::Tar(compression) => {
                 let mut bytes = self.decompress(Box::new(self.object.open(0)?), compression)?;
-                io::copy(&mut bytes.by_ref().take(member.start), &mut io::sink()).map_err(|cause| self.failure(cause))?;
+                io::copy(&mut bytes.by_ref().take(member.start), &mut io::sink())
+                    .map_err(|cause| self.failure(cause))?;
                 return Ok(Box::new(bytes.take(member.size)));
             }
         };

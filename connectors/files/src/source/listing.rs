@@ -166,7 +166,20 @@ impl Lister<'_> {
         let name = name.to_string_lossy().into();
         let codec = self.settings.codec;
         let view = self.settings.view.clone();
-        Input { name, key, object, member: None, compression, codec, view, format, stem, folders, partitions, header: None }
+        Input {
+            name,
+            key,
+            object,
+            member: None,
+            compression,
+            codec,
+            view,
+            format,
+            stem,
+            folders,
+            partitions,
+            header: None,
+        }
     }
 
     /// An archive's members, as if it were a folder. A lone member stands in the archive's place.
@@ -174,7 +187,8 @@ impl Lister<'_> {
         if archive.compression != Some(Compression::Zip) && !self.settings.is_tar {
             return Ok(vec![archive]);
         }
-        let members = if self.settings.is_tar { Ok(input::tar_members(&archive)?) } else { input::members(&archive.object) };
+        let members =
+            if self.settings.is_tar { Ok(input::tar_members(&archive)?) } else { input::members(&archive.object) };
         let mut members = match members {
             Ok(members) => members,
             Err(error) if named => return Err(error),

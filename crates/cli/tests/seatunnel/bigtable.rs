@@ -20,7 +20,11 @@ impl Events {
         let emulator = Emulator::start()?;
         emulator.put("events", cells);
         let proxy = Proxy::grpc(emulator.port(), false);
-        Some(Self { site: Site::new().with("BIGTABLE_EMULATOR_HOST", format!("127.0.0.1:{}", proxy.port())), emulator, proxy })
+        Some(Self {
+            site: Site::new().with("BIGTABLE_EMULATOR_HOST", format!("127.0.0.1:{}", proxy.port())),
+            emulator,
+            proxy,
+        })
     }
 
     /// Rows with the keys `a` to `f`.
@@ -56,12 +60,21 @@ fn the_samples_run() {
     const JANUARY: i64 = 1_704_067_200_000_000;
     let Some(samples) = samples("seatunnel-bigtable-source.txt") else { return };
     let row = |key: &str, at| {
-        [("cf:type", &b"click"[..]), ("cf:data", b"x"), ("cf:ts", &7_i64.to_be_bytes())].map(|(column, value)| Cell::new(key, column, value).at(at))
+        [("cf:type", &b"click"[..]), ("cf:data", b"x"), ("cf:ts", &7_i64.to_be_bytes())]
+            .map(|(column, value)| Cell::new(key, column, value).at(at))
     };
-    let Some(events) = Events::new(&[row("2024-01-15#1", JANUARY), row("2024-02-01#2", JANUARY - 1000)].concat()) else { return };
-    let run = |sample: &String| events.site.rows(&sample.replace("my-gcp-project", "shop").replace("my-bigtable-instance", "main"));
+    let Some(events) = Events::new(&[row("2024-01-15#1", JANUARY), row("2024-02-01#2", JANUARY - 1000)].concat())
+    else {
+        return;
+    };
+    let run = |sample: &String| {
+        events.site.rows(&sample.replace("my-gcp-project", "shop").replace("my-bigtable-instance", "main"))
+    };
     let [all, range, named, streamed] = &samples.iter().map(run).collect::<Vec<_>>()[..] else { panic!("{samples:?}") };
-    assert_eq!((sorted(all, "rowkey"), sorted(all, "cf:ts")), (vec!["MjAyNC0wMS0xNSMx".into(), "MjAyNC0wMi0wMSMy".into()], vec!["7".to_owned(); 2]));
+    assert_eq!(
+        (sorted(all, "rowkey"), sorted(all, "cf:ts")),
+        (vec!["MjAyNC0wMS0xNSMx".into(), "MjAyNC0wMi0wMSMy".into()], vec!["7".to_owned(); 2])
+    );
     assert_eq!(range, &[json!({"rowkey": "2024-01-15#1", "cf:type": "click", "cf:data": "x"})]);
     assert_eq!(sorted(named, "event_id"), ["2024-01-15#1", "2024-02-01#2"]);
     assert_eq!(streamed, &[json!({"rowkey": "2024-01-15#1", "cf:type": "click", "cf:data": "x", "cf:ts": 7})]);
@@ -69,7 +82,9 @@ fn the_samples_run() {
 
 #[test]
 fn the_range_takes_its_start_and_not_its_end_and_compares_as_text() {
-    let Some(events) = Events::new(&["1", "10", "2", "é", r"\x41"].map(|key| Cell::new(key, "cf:v", "x"))) else { return };
+    let Some(events) = Events::new(&["1", "10", "2", "é", r"\x41"].map(|key| Cell::new(key, "cf:v", "x"))) else {
+        return;
+    };
     assert_eq!(events.keys(""), r"1102\x41é");
     assert_eq!(events.keys("start_rowkey = \"10\", end_rowkey = \"2\""), "10");
     assert_eq!(events.keys("end_rowkey = \"2\""), "110");
@@ -80,14 +95,17 @@ fn the_range_takes_its_start_and_not_its_end_and_compares_as_text() {
 #[test]
 fn each_row_key_field_is_decoded_by_its_own_type() {
     let Some(events) = Events::new(&[Cell::new("é", "cf:v", "x"), Cell::new(b"\xff\0", "cf:v", "y")]) else { return };
-    let rows = events.rows("rowkey_column = [raw, text], end_rowkey = \"ü\"", "raw = BYTES, text = STRING, \"cf:v\" = STRING");
+    let rows =
+        events.rows("rowkey_column = [raw, text], end_rowkey = \"ü\"", "raw = BYTES, text = STRING, \"cf:v\" = STRING");
     assert_eq!(rows, [json!({"raw": "w6k=", "text": "é", "cf:v": "x"})]);
     assert_eq!(sorted(&events.rows("", "rowkey = BYTES"), "rowkey"), ["/wA=", "w6k="]);
 }
 
 #[test]
 fn a_row_has_the_latest_cell_between_the_timestamps() {
-    let Some(events) = Events::new(&[1, 2, 3].map(|n| Cell::new("a", "cf:v", n.to_string()).at(n * 1000))) else { return };
+    let Some(events) = Events::new(&[1, 2, 3].map(|n| Cell::new("a", "cf:v", n.to_string()).at(n * 1000))) else {
+        return;
+    };
     let cases = [
         ("", "3"),
         ("max_versions = 3", "3"),
@@ -125,12 +143,21 @@ fn the_sink_writes_numbers_in_binary_and_the_rest_as_text_and_the_source_reads_t
     let Some(events) = Events::new(&[Cell::new("gone", "cf:n", "x")]) else { return };
     let fields = "k = string, n = int, l = bigint, f = double, b = boolean, s = string, d = date, t = time, ts = timestamp, c = \"decimal(5,2)\"";
     let row = r#"[a, 1, 2, 0.5, true, "é", "2024-03-01", "10:00:00", "2024-03-01T10:00:00", 1.5]"#;
-    let sink = format!("sink {{ GoogleBigtable {{ {PLACE}, rowkey_column = [k], column_family {{ all_columns = cf, c = stats }} }} }}");
+    let sink = format!(
+        "sink {{ GoogleBigtable {{ {PLACE}, rowkey_column = [k], column_family {{ all_columns = cf, c = stats }} }} }}"
+    );
     events.site.run(&(fake(fields, &[row, "DELETE[gone]"]) + &sink)).exits(0);
     let cells: Vec<_> = events.emulator.cells("events").into_iter().map(|cell| cell.value).collect();
     let expected: [&[u8]; _] = [
-        &[1], b"2024-03-01", &0.5_f64.to_be_bytes(), &2_i64.to_be_bytes(), &1_i32.to_be_bytes(), "é".as_bytes(), b"10:00:00",
-        b"2024-03-01 10:00:00", b"1.50",
+        &[1],
+        b"2024-03-01",
+        &0.5_f64.to_be_bytes(),
+        &2_i64.to_be_bytes(),
+        &1_i32.to_be_bytes(),
+        "é".as_bytes(),
+        b"10:00:00",
+        b"2024-03-01 10:00:00",
+        b"1.50",
     ];
     assert_eq!(cells, expected);
     let fields = r#""cf:n" = INT, "cf:f" = DOUBLE, "cf:d" = DATE, "cf:t" = TIME, "cf:ts" = TIMESTAMP, "stats:c" = "DECIMAL(5,2)", "cf:none" = INT"#;
@@ -141,7 +168,8 @@ fn the_sink_writes_numbers_in_binary_and_the_rest_as_text_and_the_source_reads_t
 #[test]
 fn the_sink_joins_keys_and_takes_versions_and_empty_cells() {
     let Some(events) = Events::new(&[]) else { return };
-    let options = "rowkey_column = [k, n], rowkey_delimiter = \"#\", version_column = at, null_mode = empty, column_family {}";
+    let options =
+        "rowkey_column = [k, n], rowkey_delimiter = \"#\", version_column = at, null_mode = empty, column_family {}";
     let source = fake("k = string, n = int, at = bigint, \"cf:v\" = string", &["[a, 42, 5000, null]"]);
     events.site.run(&format!("{source}sink {{ GoogleBigtable {{ {PLACE}, {options} }} }}")).exits(0);
     assert_eq!(events.emulator.cells("events"), [Cell::new("a#42", "cf:cf:v", "").at(5000)]);
@@ -149,7 +177,11 @@ fn the_sink_joins_keys_and_takes_versions_and_empty_cells() {
 
 #[test]
 fn a_cell_that_does_not_match_its_type_is_a_counted_reject() {
-    let Some(events) = Events::new(&[Cell::new("a", "cf:n", 5_i64.to_be_bytes()), Cell::new("b", "cf:n", 5_i32.to_be_bytes())]) else { return };
+    let Some(events) =
+        Events::new(&[Cell::new("a", "cf:n", 5_i64.to_be_bytes()), Cell::new("b", "cf:n", 5_i32.to_be_bytes())])
+    else {
+        return;
+    };
     let run = events.site.run(&(Events::job("", "\"cf:n\" = INT") + TO_JSON)).exits(3);
     assert_eq!((run.counts(), events.site.text("out").as_str()), ([2, 1, 1], "{\"cf:n\":5}\n"));
 }

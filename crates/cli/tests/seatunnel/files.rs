@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::{Site, fake, sorted};
 
 const FIELDS: &str = r#"s = string, f = float, d = date, t = timestamp, b = bytes, a = "array<int>", m = "map<string,double>", r { n = int, l = "array<string>" }"#;
-const ROW: &str = r#"["é, \"q\"", 1e10, "2024-03-01", "2024-03-01T10:00:00", "aGk=", [1, 2], {k = 1.5, j = 2}, [7, [x, y]]]"#;
+const ROW: &str =
+    r#"["é, \"q\"", 1e10, "2024-03-01", "2024-03-01T10:00:00", "aGk=", [1, 2], {k = 1.5, j = 2}, [7, [x, y]]]"#;
 
 fn source(options: &str, fields: &str) -> String {
     format!("source {{ LocalFile {{ path = in, {options}, schema {{ fields {{ {fields} }} }} }} }}\n")
@@ -52,7 +53,10 @@ fn what_cannot_be_converted_or_written_is_a_counted_reject() {
     site.write("in/a.txt", "1,2024.03.01\nx,2024-03-01\n300,2024-03-01\n2,20240301,extra\n3\n");
     let run = site.run(&(source("file_format_type = csv", "n = tinyint, d = date") + crate::TO_JSON)).exits(3);
     assert_eq!(run.counts(), [5, 3, 2]);
-    assert_eq!(site.text("out"), "{\"n\":1,\"d\":\"2024-03-01\"}\n{\"n\":2,\"d\":\"2024-03-01\"}\n{\"n\":3,\"d\":null}\n");
+    assert_eq!(
+        site.text("out"),
+        "{\"n\":1,\"d\":\"2024-03-01\"}\n{\"n\":2,\"d\":\"2024-03-01\"}\n{\"n\":3,\"d\":null}\n"
+    );
     let sink = "sink { LocalFile { path = text, file_format_type = text, field_delimiter = \",\" } }";
     assert_eq!(site.run(&(fake("s = string", &["[a]", "[\"b,c\"]"]) + sink)).exits(3).counts(), [2, 1, 1]);
     site.graphferry(&["seatunnel", "-c", "job.conf"]).exits(1);
@@ -61,13 +65,18 @@ fn what_cannot_be_converted_or_written_is_a_counted_reject() {
 #[test]
 fn folders_give_partitions_and_patterns_choose_files() {
     let site = Site::new();
-    for (file, text) in [("y=007/a.log", "one\n"), ("y=2024/b.log", "two\n"), ("y=2024/b.tmp", "x\n"), ("y=2024/_SUCCESS", "x")] {
+    for (file, text) in
+        [("y=007/a.log", "one\n"), ("y=2024/b.log", "two\n"), ("y=2024/b.tmp", "x\n"), ("y=2024/_SUCCESS", "x")]
+    {
         site.write(&format!("in/k=v/{file}"), text);
     }
     let job = |options| format!("source {{ LocalFile {{ path = \"in/k=v\", file_format_type = text, {options} }} }}");
     let rows = [("one", "007"), ("two", "2024")].map(|(content, y)| json!({"content": content, "k": "v", "y": y}));
     assert_eq!(site.rows(&job("filename_extension = log")), rows);
-    assert_eq!(site.rows(&job("file_filter_pattern = \"a.*\", parse_partition_from_path = false")), [json!({"content": "one"})]);
+    assert_eq!(
+        site.rows(&job("file_filter_pattern = \"a.*\", parse_partition_from_path = false")),
+        [json!({"content": "one"})]
+    );
     assert_eq!(site.rows(&job("recursive_file_scan = false")).len(), 0);
 }
 
@@ -78,7 +87,14 @@ fn tar_archives_are_read() {
     site.write("b.txt", "3\n");
     site.write("in/.keep", "");
     for (flags, name) in [("-cf", "in/one.tar"), ("-czf", "in/two.tar.gz")] {
-        assert!(Command::new("tar").args([flags, name, "a.txt", "b.txt"]).current_dir(site.path("")).status().unwrap().success());
+        assert!(
+            Command::new("tar")
+                .args([flags, name, "a.txt", "b.txt"])
+                .current_dir(site.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     let rows = site.rows(&source("file_format_type = text, archive_compress_codec = tar", "n = int"));
     assert_eq!(sorted(&rows, "n"), ["1", "1", "2", "2", "3", "3"]);
@@ -97,7 +113,14 @@ fn save_modes_partitions_and_names_are_followed() {
     assert_eq!((site.files("out").len(), site.text("out").lines().count()), (4, 6));
     run("data_save_mode = ERROR_WHEN_DATA_EXISTS").refused(2, "already holds");
     let names = "is_enable_transaction = false, file_name_expression = rows, single_file_mode = true";
-    run(&format!("data_save_mode = DROP_DATA, partition_by = [k], partition_dir_expression = \"${{v0}}/${{k0}}\", {names}")).exits(0);
+    run(&format!(
+        "data_save_mode = DROP_DATA, partition_by = [k], partition_dir_expression = \"${{v0}}/${{k0}}\", {names}"
+    ))
+    .exits(0);
     assert_eq!(site.files("out"), ["a/k/rows.csv", "b/k/rows.csv"]);
     assert_eq!(site.text("out"), "1\n2\n3\n");
+    let second = "}\nLocalFile { path = out, data_save_mode = DROP_DATA";
+    run(&format!("data_save_mode = DROP_DATA {second}")).exits(0);
+    assert_eq!(site.text("out"), "1,a\n2,a\n3,b\n".repeat(2));
+    run(&format!("batch_size = 9 {second}")).refused(3, "put this sink first");
 }

@@ -12,7 +12,8 @@ fn load(graph: &Graph, source: &str, options: &str) -> Run {
 }
 
 fn properties(elements: &[Value], label: &str) -> Vec<Value> {
-    let mut own: Vec<_> = elements.iter().filter(|it| it["label"] == label).map(|it| it["properties"].clone()).collect();
+    let mut own: Vec<_> =
+        elements.iter().filter(|it| it["label"] == label).map(|it| it["properties"].clone()).collect();
     own.sort_by_key(Value::to_string);
     own
 }
@@ -38,7 +39,10 @@ fn the_schema_is_created_and_vertices_come_before_edges() {
           valueMapping { sex { M = male } }, notNullableKeys = [age], userdata { by = etl } }
         { type = VERTEX, label = city, idStrategy = CUSTOMIZE_NUMBER, idFields = [zip], properties = [zip] } ]"#;
     let fields = "name = string, age = tinyint, sex = string, zip = string, at = date";
-    let source = fake(fields, &[r#"[a, 7, M, "10", "2024-03-01"]"#, r#"[a, 7, M, "10", "2024-03-02"]"#, r#"[b, 8, "-", "10", "2024-03-01"]"#]);
+    let source = fake(
+        fields,
+        &[r#"[a, 7, M, "10", "2024-03-01"]"#, r#"[a, 7, M, "10", "2024-03-02"]"#, r#"[b, 8, "-", "10", "2024-03-01"]"#],
+    );
     assert_eq!(load(&graph, &source, mappings).exits(0).counts(), [3, 3, 0]);
     let people = properties(&graph.rest.vertices(), "person");
     assert_eq!(people, [json!({"name": "a", "age": 7, "sex": "male"}), json!({"name": "b", "age": 8})]);
@@ -53,7 +57,9 @@ fn the_schema_is_created_and_vertices_come_before_edges() {
 #[test]
 fn text_takes_the_stored_types_and_what_does_not_fit_is_rejected() {
     let Some(graph) = Graph::new() else { return };
-    for (name, ty, cardinality) in [("name", "TEXT", "SINGLE"), ("n", "INT", "SINGLE"), ("born", "DATE", "SINGLE"), ("tags", "INT", "LIST")] {
+    for (name, ty, cardinality) in
+        [("name", "TEXT", "SINGLE"), ("n", "INT", "SINGLE"), ("born", "DATE", "SINGLE"), ("tags", "INT", "LIST")]
+    {
         add_key(&graph.rest, name, ty, cardinality);
     }
     let label = json!({"name": "person", "id_strategy": "PRIMARY_KEY", "primary_keys": ["name"], "properties": ["name", "n", "born", "tags"]});
@@ -109,7 +115,8 @@ fn a_graph_is_cloned_by_its_reserved_columns() {
     assert_eq!(properties(&graph.rest.vertices(), "twin"), properties(&graph.rest.vertices(), "person"));
     let source = format!("source {{ HugeGraph {{ {}, label = knows, label_type = EDGE }} }}\n", graph.place());
     let ends = r#"sourceConfig { label = twin, idFields = ["~source_id"] }, targetConfig { label = twin, idFields = ["~target_id"] }"#;
-    load(&graph, &source, &format!("check_vertex = true, mappings = [{{ type = EDGE, label = again, {ends} }}]")).exits(0);
+    load(&graph, &source, &format!("check_vertex = true, mappings = [{{ type = EDGE, label = again, {ends} }}]"))
+        .exits(0);
     let edge = graph.rest.edges().into_iter().find(|edge| edge["label"] == "again").unwrap();
     assert_eq!((&edge["outV"], &edge["properties"]), (&json!("2:p0"), &json!({"weight": 1.5})));
 }

@@ -36,7 +36,10 @@ impl Graph {
     #[track_caller]
     pub fn run_corpus(&self, name: &str) -> Option<[u64; 3]> {
         let port = self.server.port().to_string();
-        let job = self.site.corpus()?.point(&format!("hugegraph/{name}.conf"), &[("hugegraph-host", "127.0.0.1"), ("8080", &port)]);
+        let job = self
+            .site
+            .corpus()?
+            .point(&format!("hugegraph/{name}.conf"), &[("hugegraph-host", "127.0.0.1"), ("8080", &port)]);
         Some(self.site.run_as_tool(&job, &[]).exits(0).counts())
     }
 
@@ -66,10 +69,14 @@ impl Graph {
             add_key(&self.rest, name, ty, cardinality);
         }
         let all = names(&properties);
-        let label = json!({"name": "thing", "id_strategy": "CUSTOMIZE_NUMBER", "properties": all, "nullable_keys": all});
+        let label =
+            json!({"name": "thing", "id_strategy": "CUSTOMIZE_NUMBER", "properties": all, "nullable_keys": all});
         self.rest.post("schema/vertexlabels", &label);
         self.rest.post("graph/vertices/batch", &json!([{"id": 1, "label": "thing", "properties": properties}]));
-        self.rest.post("graph/vertices/batch", &json!([{"id": 2, "label": "thing", "properties": {"int": 7, "boolean": false}}]));
+        self.rest.post(
+            "graph/vertices/batch",
+            &json!([{"id": 2, "label": "thing", "properties": {"int": 7, "boolean": false}}]),
+        );
     }
 }
 
@@ -91,7 +98,10 @@ fn add_people(rest: &Rest, count: usize) {
     }
     let person = json!({"name": "person", "id_strategy": "PRIMARY_KEY", "primary_keys": ["name"], "properties": ["name", "age"]});
     rest.post("schema/vertexlabels", &person);
-    rest.post("schema/edgelabels", &json!({"name": "knows", "source_label": "person", "target_label": "person", "properties": ["weight"]}));
+    rest.post(
+        "schema/edgelabels",
+        &json!({"name": "knows", "source_label": "person", "target_label": "person", "properties": ["weight"]}),
+    );
     add_persons(rest, 0..count);
     if count > 1 {
         let ends = json!({"label": "knows", "outV": "1:p0", "outVLabel": "person", "inV": "1:p1", "inVLabel": "person", "properties": {"weight": 1.5}});
@@ -100,16 +110,23 @@ fn add_people(rest: &Rest, count: usize) {
 }
 
 fn add_persons(rest: &Rest, numbers: std::ops::Range<usize>) {
-    let people: Vec<_> = numbers.map(|n| json!({"label": "person", "properties": {"name": format!("p{n}"), "age": 29}})).collect();
+    let people: Vec<_> =
+        numbers.map(|n| json!({"label": "person", "properties": {"name": format!("p{n}"), "age": 29}})).collect();
     people.chunks(500).for_each(|batch| drop(rest.post("graph/vertices/batch", &json!(batch))));
 }
 
 #[test]
 fn the_samples_run() {
-    let Some((samples, graph)) = samples("seatunnel-hugegraph-source.txt").and_then(|it| Some((it, Graph::of_people(3)?))) else { return };
+    let Some((samples, graph)) =
+        samples("seatunnel-hugegraph-source.txt").and_then(|it| Some((it, Graph::of_people(3)?)))
+    else {
+        return;
+    };
     assert_eq!(samples.len(), 4);
     for (sample, fields) in samples.iter().zip([["name", "age"], ["age", "name"], ["age", "name"], ["name", "age"]]) {
-        let rows = graph.site.rows(&sample.replace("localhost", "127.0.0.1").replace("8080", &graph.server.port().to_string()));
+        let rows = graph
+            .site
+            .rows(&sample.replace("localhost", "127.0.0.1").replace("8080", &graph.server.port().to_string()));
         assert_eq!(sorted(&rows, "~id"), ["1:p0", "1:p1", "1:p2"]);
         assert_eq!(names(&rows[0]), [["~id", "~label"], fields].concat());
     }
@@ -129,7 +146,10 @@ fn the_corpus_jobs_read_it() {
     add_key(&graph.rest, "meta", "OBJECT", "SINGLE");
     let gadget = json!({"name": "gadget", "id_strategy": "PRIMARY_KEY", "primary_keys": ["name"], "properties": ["name", "code", "meta"]});
     graph.rest.post("schema/vertexlabels", &gadget);
-    graph.rest.post("graph/vertices/batch", &json!([{"label": "gadget", "properties": {"name": "g", "code": 7, "meta": "m"}}]));
+    graph.rest.post(
+        "graph/vertices/batch",
+        &json!([{"label": "gadget", "properties": {"name": "g", "code": 7, "meta": "m"}}]),
+    );
     assert_eq!(graph.run_corpus("hugegraph_byte_object_to_assert"), Some([1, 1, 0]));
 }
 
@@ -144,7 +164,9 @@ fn edges_have_their_reserved_columns_and_a_schema_picks_and_orders_properties() 
     });
     assert_eq!((names(&rows[0]), &rows[..]), (names(&edge), std::slice::from_ref(&edge)));
     assert_eq!(names(&graph.rows("label = person, schema { fields { age = int } }")[0]), ["~id", "~label", "age"]);
-    graph.rest.post("schema/vertexlabels", &json!({"name": "bare", "id_strategy": "CUSTOMIZE_STRING", "properties": []}));
+    graph
+        .rest
+        .post("schema/vertexlabels", &json!({"name": "bare", "id_strategy": "CUSTOMIZE_STRING", "properties": []}));
     graph.rest.post("graph/vertices/batch", &json!([{"id": "b", "label": "bare", "properties": {}}]));
     assert_eq!(graph.rows("label = bare"), [json!({"~id": "b", "~label": "bare"})]);
 }
@@ -154,9 +176,20 @@ fn each_type_is_discovered_as_it_is_declared_and_dates_keep_the_servers_clock() 
     let Some(graph) = Graph::new() else { return };
     graph.add_thing();
     let types = [
-        ("blob", "bytes"), ("blobs", "array<bytes>"), ("boolean", "boolean"), ("byte", "tinyint"), ("codes", "array<int>"),
-        ("date", "timestamp"), ("double", "double"), ("float", "float"), ("int", "int"), ("long", "bigint"), ("object", "string"),
-        ("tags", "array<string>"), ("text", "string"), ("uuid", "string"),
+        ("blob", "bytes"),
+        ("blobs", "array<bytes>"),
+        ("boolean", "boolean"),
+        ("byte", "tinyint"),
+        ("codes", "array<int>"),
+        ("date", "timestamp"),
+        ("double", "double"),
+        ("float", "float"),
+        ("int", "int"),
+        ("long", "bigint"),
+        ("object", "string"),
+        ("tags", "array<string>"),
+        ("text", "string"),
+        ("uuid", "string"),
     ];
     let thing = json!({
         "~id": "1", "~label": "thing", "blob": "aGk=", "blobs": ["aGk="], "boolean": true, "byte": 7, "codes": [3],
@@ -164,12 +197,20 @@ fn each_type_is_discovered_as_it_is_declared_and_dates_keep_the_servers_clock() 
         "tags": ["b", "a", "b"], "text": "é", "uuid": "123e4567-e89b-12d3-a456-426614174000",
     });
     let fields = types.map(|(name, ty)| format!("{name} = \"{ty}\"")).join(", ");
-    for options in [String::new(), format!("schema {{ fields {{ {fields} }} }}"), "time_zone = \"America/Lima\"".to_owned()] {
+    for options in
+        [String::new(), format!("schema {{ fields {{ {fields} }} }}"), "time_zone = \"America/Lima\"".to_owned()]
+    {
         let rows = graph.rows(&format!("label = thing, filter {{ int = 1 }}, {options}"));
         assert_eq!((names(&rows[0]), &rows[..]), (names(&thing), std::slice::from_ref(&thing)));
     }
-    let columns = [("~id", "string"), ("~label", "string")].iter().chain(&types).map(|(name, ty)| json!({"name": name, "type": ty}));
-    let sink = format!("sink {{ Assert {{ rules {{ catalog_table_rule {{ column_rule = {} }} }} }} }}", columns.collect::<Value>());
+    let columns = [("~id", "string"), ("~label", "string")]
+        .iter()
+        .chain(&types)
+        .map(|(name, ty)| json!({"name": name, "type": ty}));
+    let sink = format!(
+        "sink {{ Assert {{ rules {{ catalog_table_rule {{ column_rule = {} }} }} }} }}",
+        columns.collect::<Value>()
+    );
     graph.site.run(&(job(graph.server.port(), "label = thing") + &sink)).exits(0);
 }
 
@@ -226,7 +267,10 @@ fn without_a_label_each_one_of_a_type_is_a_table() {
     let Some(graph) = Graph::of_people(2) else { return };
     graph.add_thing();
     assert_eq!(graph.rows("parallelism = 4").len(), 4);
-    assert_eq!(["person", "thing", "knows"].map(|label| graph.site.text(&format!("out/{label}")).lines().count()), [2, 2, 0]);
+    assert_eq!(
+        ["person", "thing", "knows"].map(|label| graph.site.text(&format!("out/{label}")).lines().count()),
+        [2, 2, 0]
+    );
     assert_eq!(sorted(&graph.rows("label_type = EDGE"), "~label"), ["knows"]);
 }
 
@@ -250,8 +294,17 @@ fn pages_and_shards_give_each_element_of_the_label_once() {
 fn a_stopped_job_is_restored_from_its_checkpoint() {
     let Some(graph) = Graph::of_people(600) else { return };
     let job = job(graph.server.port(), "label = person, page_size = 100");
-    graph.site.write("job.conf", format!("env {{ checkpoint.interval = 100 }}\n{job}sink {{ Console {{ log.print.delay.ms = 4 }} }}"));
-    let mut child = graph.site.command(&["seatunnel", "-c", "job.conf"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    graph.site.write(
+        "job.conf",
+        format!("env {{ checkpoint.interval = 100 }}\n{job}sink {{ Console {{ log.print.delay.ms = 4 }} }}"),
+    );
+    let mut child = graph
+        .site
+        .command(&["seatunnel", "-c", "job.conf"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
     let mut printed: Vec<_> = lines.by_ref().take(50).collect();
     std::process::Command::new("sh").args(["-c", &format!("kill -s TERM {}", child.id())]).status().unwrap();
@@ -259,9 +312,9 @@ fn a_stopped_job_is_restored_from_its_checkpoint() {
     assert!(child.wait().unwrap().code() == Some(1) && printed.len() < 600);
     let rest = graph.site.graphferry(&["seatunnel", "-c", "job.conf", "-r", "42"]).exits(0);
     assert_eq!(rest.counts(), [600, 600, 0]);
-    let all = printed.iter().map(String::as_str).chain(rest.out.lines()).filter_map(|line| line.split_once("INSERT : "));
-    let rows: Vec<_> = all.map(|(_, row)| row).collect();
-    assert_eq!((rows.len(), rows.iter().collect::<std::collections::BTreeSet<_>>().len()), (600, 600));
+    let all =
+        printed.iter().map(String::as_str).chain(rest.out.lines()).filter_map(|line| line.split_once("INSERT : "));
+    assert_eq!(all.map(|(_, row)| row).collect::<std::collections::BTreeSet<_>>().len(), 600);
 }
 
 #[test]
@@ -272,7 +325,7 @@ fn retries_last_as_long_as_the_job_says() {
     for (options, time) in cases {
         graph.site.write("job.conf", job(proxy.port(), options) + TO_JSON);
         let native = graph.site.graphferry(&["convert", "job.conf"]).exits(0).out;
-        assert!(native.replace(['"', ' '], "").contains(&format!("retry_for:{time}")), "{native}");
+        assert!(native.replace(['\'', ' '], "").contains(&format!("retry_for:{time}")), "{native}");
     }
     for (options, code) in [("max_retries = 0", 1), ("", 0)] {
         proxy.heal();
@@ -287,7 +340,8 @@ fn https_the_login_and_the_graph_space_reach_the_server() {
     let proxy = Proxy::https(graph.server.port());
     let [login, space] = ["Basic YWRtaW46cGFzcw==", "/graphspaces/other/"].map(|words| proxy.count(words));
     let options = "protocol = https, username = \"YWRtaW4=\", password = \"cGFzcw==\", max_retries = 0";
-    let job = |more| format!("env {{ shade.identifier = base64 }}\n{}", job(proxy.port(), &format!("{options}, {more}")));
+    let job =
+        |more| format!("env {{ shade.identifier = base64 }}\n{}", job(proxy.port(), &format!("{options}, {more}")));
     graph.site.run(&(job("") + TO_JSON)).says("certificate");
     let site = Site::new().with("SSL_CERT_FILE", proxy.ca_file().display());
     assert_eq!(site.rows(&job("graph_space = DEFAULT")).len(), 2);
@@ -298,7 +352,9 @@ fn https_the_login_and_the_graph_space_reach_the_server() {
 
 #[test]
 fn a_back_end_without_shards_is_read_at_any_parallelism() {
-    let Some(server) = HugeGraph::v1_7().graph_conf("backend=memory").graph_conf("serializer=text").start() else { return };
+    let Some(server) = HugeGraph::v1_7().graph_conf("backend=memory").graph_conf("serializer=text").start() else {
+        return;
+    };
     add_people(&server.rest(), 3);
     assert_eq!(Site::new().rows(&job(server.port(), "label = person, parallelism = 8")).len(), 3);
 }

@@ -8,7 +8,8 @@ use crate::{Site, fake, names, sorted};
 fn the_corpus_jobs_that_need_no_server_pass() {
     let site = Site::new();
     let Some(corpus) = site.corpus() else { return };
-    let (read, tmp) = (format!("{}/", corpus.path("data/read").display()), format!("\"{}/", site.path("tmp").display()));
+    let (read, tmp) =
+        (format!("{}/", corpus.path("data/read").display()), format!("\"{}/", site.path("tmp").display()));
     let mut jobs = corpus.files(&[".conf"]);
     jobs.retain(|job| !job.starts_with("hugegraph/") && !job.starts_with("nebulagraph/"));
     assert_eq!(jobs.len(), 26);
@@ -24,7 +25,8 @@ fn the_corpus_jobs_that_need_no_server_pass() {
 
 #[test]
 fn the_console_and_the_statistics_look_as_seatunnels() {
-    let fields = r#"n = int, f = double, b = bytes, a = "array<int>", m = "map<string,int>", r { t = timestamp }, s = string"#;
+    let fields =
+        r#"n = int, f = double, b = bytes, a = "array<int>", m = "map<string,int>", r { t = timestamp }, s = string"#;
     let rows = [r#"DELETE[1, 1e10, "/wE=", [1, 2], {k = 1}, ["2024-03-01T10:00:00"], null]"#];
     let run = Site::new().run(&(fake(fields, &rows) + "sink { Console {} }")).exits(0);
     let lines: Vec<_> = run.out.lines().collect();
@@ -48,7 +50,8 @@ fn a_false_assert_fails_the_job() {
         ("catalog_table_rule.x = 1, catalog_table_rule { column_rule = [{name = n, type = int}] }", "on the columns"),
     ];
     for (rules, words) in cases {
-        let job = fake("n = int, s = string", &["[1, a]", "[2, null]"]) + &format!("sink {{ Assert {{ rules {{ {rules} }} }} }}");
+        let job = fake("n = int, s = string", &["[1, a]", "[2, null]"])
+            + &format!("sink {{ Assert {{ rules {{ {rules} }} }} }}");
         site.run(&job).exits(1).says(words).says("job.conf:2:");
     }
 }
@@ -69,14 +72,18 @@ fn transforms_chain_by_name_in_any_order() {
           FieldMapper { plugin_input = h, plugin_output = i, field_mapper { m = s, s = m, rest = rest, share = share } }
         }"#;
     let rows = Site::new().rows(job);
-    assert_eq!(rows, [json!({"s": 5, "m": "<p>", "rest": null, "share": 2}), json!({"s": 2, "m": "<q>", "rest": "r", "share": 5})]);
+    assert_eq!(
+        rows,
+        [json!({"s": 5, "m": "<p>", "rest": null, "share": 2}), json!({"s": 2, "m": "<q>", "rest": "r", "share": 5})]
+    );
     assert_eq!(names(&rows[0]), ["s", "m", "rest", "share"]);
 }
 
 #[test]
 fn two_lists_explode_into_every_pair() {
     let query = "select * from t lateral view explode(split(a, ',')) as a lateral view explode(b) as b";
-    let job = fake(r#"a = string, b = "array<int>""#, &[r#"["x,y", [1, 2]]"#]) + &format!("transform {{ Sql {{ query = \"{query}\" }} }}");
+    let job = fake(r#"a = string, b = "array<int>""#, &[r#"["x,y", [1, 2]]"#])
+        + &format!("transform {{ Sql {{ query = \"{query}\" }} }}");
     let pairs = [("x", 1), ("x", 2), ("y", 1), ("y", 2)].map(|(a, b)| json!({"a": a, "b": b}));
     assert_eq!(Site::new().rows(&job), pairs);
 }
@@ -121,7 +128,10 @@ fn a_json_job_takes_variables_and_is_checked_converted_or_run() {
     site.write("job.json", json!({"env": {"spark.master": "local"}, "source": [source], "sink": [sink]}).to_string());
     let plan = site.graphferry(&["seatunnel", "-c", "job.json", "--check"]).exits(0);
     assert!(plan.out.contains("env.spark.master") && site.files("out").is_empty(), "{}", plan.out);
-    assert_eq!(site.graphferry(&["seatunnel", "-c", "job.json", "-e", "local", "-i", "rows=7"]).exits(0).counts(), [7, 7, 0]);
+    assert_eq!(
+        site.graphferry(&["seatunnel", "-c", "job.json", "-e", "local", "-i", "rows=7"]).exits(0).counts(),
+        [7, 7, 0]
+    );
     site.write("native.yaml", site.graphferry(&["convert", "job.json", "-D", "rows=3"]).exits(0).out);
     site.graphferry(&["run", "native.yaml"]).exits(0);
     assert_eq!(site.text("out").lines().count(), 10);
@@ -135,7 +145,10 @@ fn mistakes_are_refused_at_their_line() {
         ("sink { Doris {} }", "known: Assert, Console, GoogleBigtable"),
         ("transform { LLM {} }, sink { Console {} }", "known: Copy, FieldMapper"),
         ("transform { Filter { fields = [m] } }, sink { Console {} }", "unknown field `m`"),
-        ("transform { Sql { query = \"select count(*) from t group by n\" } }, sink { Console {} }", "one row at a time"),
+        (
+            "transform { Sql { query = \"select count(*) from t group by n\" } }, sink { Console {} }",
+            "one row at a time",
+        ),
         ("transform { Sql { query = \"select n, n from t\" } }, sink { Console {} }", "two fields named `n`"),
         ("sink { Console { plugin_input = x }, Console {} }", "unknown input `x`"),
         ("sink { LocalFile { path = \"${database_name}\", file_format_type = avro } }", "file_format_type"),
@@ -152,5 +165,5 @@ fn both_read_limits_become_rates() {
     let env = "env { parallelism = 2, read_limit.rows_per_second = 400, read_limit.bytes_per_second = 7000 }\n";
     site.write("job.conf", env.to_owned() + &fake("n = int", &["[1]"]) + "sink { Console {} }");
     let native = site.graphferry(&["convert", "job.conf"]).exits(0).out;
-    assert!(native.contains("rate: 800") && native.contains("14000"), "{native}");
+    assert!(native.contains("rate: 800") && native.contains("14kB"), "{native}");
 }

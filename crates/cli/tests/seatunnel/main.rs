@@ -83,7 +83,8 @@ impl Site {
             entries.flat_map(|entry| walk(&entry.unwrap().path())).collect()
         }
         let root = self.path(folder);
-        let mut files: Vec<_> = walk(&root).iter().map(|it| it.strip_prefix(&root).unwrap().display().to_string()).collect();
+        let mut files: Vec<_> =
+            walk(&root).iter().map(|it| it.strip_prefix(&root).unwrap().display().to_string()).collect();
         files.sort();
         files
     }
@@ -157,7 +158,8 @@ fn samples(spec: &str) -> Option<Vec<String>> {
 
 /// One field of each row, in order.
 fn sorted(rows: &[Value], field: &str) -> Vec<String> {
-    let mut values: Vec<_> = rows.iter().map(|row| row[field].as_str().map_or(row[field].to_string(), str::to_owned)).collect();
+    let mut values: Vec<_> =
+        rows.iter().map(|row| row[field].as_str().map_or(row[field].to_string(), str::to_owned)).collect();
     values.sort();
     values
 }

@@ -19,7 +19,8 @@ fn nebula_inserts_never_overwrite_and_updates_do() {
     let place = [nebula.address(), user, password, nebula.space()].map(|text| format!("\"{text}\""));
     let replacements = ["\"graphd:9669\"", "\"root\"", "\"nebula\"", "\"seatunnel\""].into_iter().zip(&place);
     let replacements: Vec<_> = replacements.map(|(old, new)| (old, new.as_str())).collect();
-    let [insert, update] = ["insert", "update"].map(|job| corpus.point(&format!("nebulagraph/fake_to_nebulagraph_{job}.conf"), &replacements));
+    let [insert, update] = ["insert", "update"]
+        .map(|job| corpus.point(&format!("nebulagraph/fake_to_nebulagraph_{job}.conf"), &replacements));
     for (job, ages) in [(&insert, [30, 29]), (&update, [31, 29]), (&insert, [31, 29])] {
         site.run_as_tool(job, &[]).exits(0);
         assert_eq!(nebula.vertices("person").iter().map(|it| it.properties["age"].clone()).collect::<Vec<_>>(), ages);
@@ -31,9 +32,13 @@ fn nebula_inserts_never_overwrite_and_updates_do() {
 
 /// `prefix` is the database or schema of the tables.
 fn jdbc(url: &str, prefix: &str, sql: impl Fn(&str) -> String) {
-    let (site, login) = (Site::new(), format!("url = \"{url}\", driver = any, user = graphferry, password = graphferry"));
-    let write = |rows: &[&str], options: &str| site.run(&format!("{}sink {{ Jdbc {{ {login}, {options} }} }}", fake(FIELDS, rows)));
-    let held = |table: &str| sql(&format!("select id, name from {table} order by id")).split_whitespace().collect::<String>();
+    let (site, login) =
+        (Site::new(), format!("url = \"{url}\", driver = any, user = graphferry, password = graphferry"));
+    let write = |rows: &[&str], options: &str| {
+        site.run(&format!("{}sink {{ Jdbc {{ {login}, {options} }} }}", fake(FIELDS, rows)))
+    };
+    let held =
+        |table: &str| sql(&format!("select id, name from {table} order by id")).split_whitespace().collect::<String>();
     let keyed = format!("generate_sink_sql = true, database = shop, table = \"{prefix}.items\", primary_keys = [id]");
     write(&ROWS, &format!("{keyed}, schema_save_mode = ERROR_WHEN_SCHEMA_NOT_EXIST")).refused(2, "items");
     write(&CHANGES, &format!("{keyed}, data_save_mode = ERROR_WHEN_DATA_EXISTS")).exits(0);
@@ -47,10 +52,14 @@ fn jdbc(url: &str, prefix: &str, sql: impl Fn(&str) -> String) {
     assert_eq!(held("items"), "1a2b3C");
 
     let source = |options: &str| format!("source {{ Jdbc {{ {login}, {options} }} }}\n");
-    let bounded = "query = \"select * from items;\", partition_column = id, partition_lower_bound = 2, partition_num = 2";
+    let bounded =
+        "query = \"select * from items;\", partition_column = id, partition_lower_bound = 2, partition_num = 2";
     assert_eq!(sorted(&site.rows(&source(bounded)), "name"), ["C", "b"]);
-    let tables = source(&format!("table_list = [{{ table_path = \"{prefix}.items\" }}], where_condition = \"where id < 3\""));
-    let copy = format!("sink {{ Jdbc {{ {login}, generate_sink_sql = true, table = \"${{table_name}}_copy\", primary_keys = [\"${{primary_key}}\"] }} }}");
+    let tables =
+        source(&format!("table_list = [{{ table_path = \"{prefix}.items\" }}], where_condition = \"where id < 3\""));
+    let copy = format!(
+        "sink {{ Jdbc {{ {login}, generate_sink_sql = true, table = \"${{table_name}}_copy\", primary_keys = [\"${{primary_key}}\"] }} }}"
+    );
     (0..2).for_each(|_| drop(site.run(&format!("{tables}{copy}")).exits(0)));
     assert_eq!(held("items_copy"), "1a2b");
 }
@@ -71,7 +80,9 @@ fn jdbc_reads_and_writes_another_database_of_mysql() {
     let url = format!("jdbc:mysql://127.0.0.1:{}/shop", server.port());
     jdbc(&url, "shop", sql);
     let login = format!("url = \"{url}\", user = graphferry, password = graphferry");
-    let job = format!("source {{ Jdbc {{ {login}, table_path = shop.items }} }}, sink {{ Jdbc {{ {login}, database = other }} }}");
+    let job = format!(
+        "source {{ Jdbc {{ {login}, table_path = shop.items }} }}, sink {{ Jdbc {{ {login}, database = other }} }}"
+    );
     Site::new().run(&job).exits(0);
     assert_eq!(sql("select count(*) from other.items").trim(), "3");
 }
@@ -86,14 +97,19 @@ fn round_trip(plugin: &str, sink: &str, source: &str) {
 #[test]
 fn files_go_to_s3_and_oss_and_come_back() {
     let Some(server) = Server::for_test(S3) else { return };
-    let (endpoint, keys) = (format!("\"http://127.0.0.1:{}\"", server.port()), "access_key = graphferry, file_format_type = text");
-    let s3 = format!("bucket = \"s3a://files\", path = /a, fs.s3a.endpoint = {endpoint}, secret_key = graphferry, {keys}");
+    let (endpoint, keys) =
+        (format!("\"http://127.0.0.1:{}\"", server.port()), "access_key = graphferry, file_format_type = text");
+    let s3 =
+        format!("bucket = \"s3a://files\", path = /a, fs.s3a.endpoint = {endpoint}, secret_key = graphferry, {keys}");
     (0..2).for_each(|_| round_trip("S3File", &format!("{s3}, data_save_mode = DROP_DATA"), &s3));
     let site = Site::new();
     let oss = format!("bucket = \"oss://files\", path = /b, endpoint = {endpoint}, access_secret = hidden, {keys}");
     site.write("job.conf", format!("{}sink {{ OssFile {{ {oss} }} }}", fake(FIELDS, &ROWS)));
     let native = site.graphferry(&["convert", "job.conf"]).exits(0).out;
-    assert!(native.contains("oss://files/b") && native.contains("secret_key") && !native.contains("hidden"), "{native}");
+    assert!(
+        native.contains("oss://files/b") && native.contains("secret_key") && !native.contains("hidden"),
+        "{native}"
+    );
 }
 
 #[test]
@@ -135,7 +151,10 @@ fn kafka_carries_each_format_from_each_start() {
     server.create("json2", 1);
     server.send("json2", 0, None, None, Some(b"{\"id\": 4}"));
     server.send("json2", 0, None, None, Some(b"no JSON"));
-    assert_eq!(ids(place("json2?") + ", pattern = true, start_mode = earliest, format_error_handle_way = skip"), "1234");
+    assert_eq!(
+        ids(place("json2?") + ", pattern = true, start_mode = earliest, format_error_handle_way = skip"),
+        "1234"
+    );
     let two_sinks = format!("{}{TO_JSON}, sink {{ Console {{}} }}", source(&place("json")));
     site.run(&two_sinks.replace("} }, sink { ", "}, ")).refused(1, "can feed one target");
     site.run(&(source(&(place("json") + ", format = avro")) + TO_JSON)).refused(1, "no format `avro`");
@@ -145,6 +164,13 @@ fn kafka_carries_each_format_from_each_start() {
 fn pulsar_carries_rows() {
     let Some(server) = Server::for_test(Pulsar::with([])) else { return };
     server.create("rows", 1);
-    let place = format!("client.service-url = \"pulsar://127.0.0.1:{}\", topic = \"persistent://public/default/rows\"", server.port());
-    round_trip("Pulsar", &place, &format!("{place}, subscription.name = s, cursor.startup.mode = EARLIEST, cursor.stop.mode = LATEST"));
+    let place = format!(
+        "client.service-url = \"pulsar://127.0.0.1:{}\", topic = \"persistent://public/default/rows\"",
+        server.port()
+    );
+    round_trip(
+        "Pulsar",
+        &place,
+        &format!("{place}, subscription.name = s, cursor.startup.mode = EARLIEST, cursor.stop.mode = LATEST"),
+    );
 }

@@ -393,3 +393,15 @@ fn a_job_of_nebula_exchange_reads_it_in_sparks_sql() {
     let edge = nebula.edges("route").remove(0);
     assert_eq!(json!([edge.from, edge.to, edge.properties]), json!(["A7", "A8", {"half": 3.5}]));
 }
+
+#[test]
+fn a_job_of_seatunnel_reads_chosen_partitions_and_columns() {
+    let Some(hive) = Hive::new() else { return };
+    let table = "table_name = air.airport, read_partitions = [\"region=1\"], read_columns = [region, id]";
+    let source = format!("source {{ Hive {{ metastore_uri = \"thrift://{}\", {table} }} }}", hive.hosts);
+    hive.case.write("job.conf", source + "\nsink { Console {} }");
+    let output = hive.case.command(&["run", "job.conf"]).exits(0).output;
+    let rows: Vec<_> =
+        output.lines().filter_map(|line| line.split_once("air.airport SeaTunnelRow#kind=INSERT : ")).collect();
+    assert!(!rows.is_empty() && rows.iter().all(|(_, row)| row.starts_with("1, ")), "{output}");
+}

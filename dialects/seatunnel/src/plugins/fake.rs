@@ -1,8 +1,8 @@
 //! FakeSource.
 
 use graphferry_dialect::Block;
-use graphferry_job::Endpoint;
 use graphferry_job::tree::{Node, Value};
+use graphferry_job::{Endpoint, Job};
 use graphferry_model::{Column, Error, Result, Type};
 use serde_json::json;
 
@@ -13,6 +13,7 @@ use crate::schema::Schema;
 use crate::transform::KINDS;
 use crate::types::{self, Declared, spell};
 
+const GENERATE: &str = "generate://";
 const KIND: &str = "row kind";
 
 pub fn source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
@@ -20,10 +21,20 @@ pub fn source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
     plugin.tables(&["tables_configs"])?.into_iter().map(|block| table(block, plugin, readers)).collect()
 }
 
+/// Has every phase of a job get the same rows.
+pub fn repeat_rows(job: &mut Job) {
+    if job.phases.len() > 1 {
+        let seed = chrono::Utc::now().timestamp_micros().to_string();
+        for source in job.endpoints_mut().filter(|endpoint| endpoint.url == GENERATE) {
+            source.options.insert("seed".to_owned(), seed.clone());
+        }
+    }
+}
+
 /// A source of no rows, with these columns.
 pub fn empty(columns: &[Column]) -> Endpoint {
     let columns: Vec<_> = columns.iter().map(|it| json!({"name": it.name, "type": it.ty, "value": null})).collect();
-    Endpoint::new("generate://").with("columns", json!(columns)).with("rows", 0)
+    Endpoint::new(GENERATE).with("columns", json!(columns)).with("rows", 0)
 }
 
 fn table(block: Block, plugin: Block, readers: u64) -> Result<Flow> {
@@ -42,7 +53,7 @@ fn table(block: Block, plugin: Block, readers: u64) -> Result<Flow> {
     columns.extend(has_kinds.then(|| json!({"name": KIND})));
     // The name also seeds the values, which must differ between two sources that are alike.
     let name = format!("{} (line {})", schema.id, block.at("schema").0);
-    let mut source = Endpoint::new("generate://").with("table", name).with("columns", json!(columns));
+    let mut source = Endpoint::new(GENERATE).with("table", name).with("columns", json!(columns));
     let mut rows = each;
     if !given.is_empty() {
         let data = given.iter().zip(kinds).map(|(row, kind)| fixed(*row, &schema, has_kinds.then_some(kind)));

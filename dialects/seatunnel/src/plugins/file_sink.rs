@@ -1,5 +1,7 @@
 //! LocalFile, S3File, OssFile and HdfsFile, as sinks.
 
+use std::path::Path;
+
 use graphferry_connector::template::literal;
 use graphferry_dialect::Block;
 use graphferry_job::{Endpoint, Phase};
@@ -21,8 +23,16 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
         fields.clone_from(&flow.fields);
     }
     let mut target = with_save_modes(stores::files(build, block, block, &path)?, block)?;
+    spare_earlier_sinks(build, block, &mut target)?;
     let codec = block.word("compress_codec", &["none", "lzo", "snappy", "lz4", "gzip", "brotli", "zstd", "zlib"])?;
-    let mut extension = format!(".{}", match format { "text" => "txt", "excel" => "xlsx", same => same });
+    let mut extension = format!(
+        ".{}",
+        match format {
+            "text" => "txt",
+            "excel" => "xlsx",
+            same => same,
+        }
+    );
     match (format, codec.unwrap_or("none")) {
         ("parquet" | "orc", "snappy") | ("text" | "csv" | "json" | "excel" | "xml", "none") => {}
         ("parquet" | "orc", _) => build.note(format!("{format} files are always compressed with Snappy")),
@@ -91,6 +101,25 @@ fn with_save_modes(target: Endpoint, block: Block) -> Result<Endpoint> {
     })
 }
 
+/// SeaTunnel looks at all folders before any sink writes, and here the sinks run in turn.
+fn spare_earlier_sinks(build: &mut Build, block: Block, target: &mut Endpoint) -> Result<()> {
+    let (line, whole) = (block.at("path").0, target.clone());
+    let others = whole.options.get("others");
+    let is_inside = |earlier: &Endpoint| Path::new(&earlier.url).starts_with(&whole.url);
+    for (_, earlier) in build.folders.iter().filter(|(at, it)| others.is_some() && *at != line && is_inside(it)) {
+        if Path::new(&earlier.url) != Path::new(&whole.url) || earlier.options.get("others") != others {
+            return block.refuse(
+                "path",
+                "this save mode would meet the files of an earlier sink",
+                "put this sink first",
+            );
+        }
+        target.options.remove("others");
+    }
+    build.folders.push((line, whole));
+    Ok(())
+}
+
 fn delimited(target: Endpoint, block: Block, is_csv: bool) -> Result<Endpoint> {
     let quoting = block.word("csv_string_quote_mode", &["minimal", "all", "none"])?.unwrap_or("minimal");
     let delimiter = block.text("field_delimiter")?.unwrap_or(if is_csv { "," } else { "\u{1}" });
@@ -113,13 +142,12 @@ fn markup(target: Endpoint, block: Block, is_xml: bool) -> Result<Endpoint> {
 
 /// `is_shared` says that other tables go to the same folder.
 fn with_names(target: Endpoint, block: Block, flow: &Flow, extension: &str, is_shared: bool) -> Result<Endpoint> {
-    // The line keeps apart the files of two sinks in one folder.
-    let transaction = format!("T_{{run}}_{}", block.at("path").0);
+    let transaction = "T_{run}";
     let now = format!("{{now:{}}}", block.text("filename_time_format")?.unwrap_or("yyyy.MM.dd"));
     let written = flow.fill(block.text("file_name_expression")?.unwrap_or("${transactionId}"))?;
     let mut name = literal(&written)
-        .replace("${{transactionId}}", &transaction)
-        .replace("${{uuid}}", &transaction[2..])
+        .replace("${{transactionId}}", transaction)
+        .replace("${{uuid}}", "{run}")
         .replace("${{now}}", &now);
     if block.flag("is_enable_transaction")?.unwrap_or(true) && !written.contains("${transactionId}") {
         name = format!("{transaction}_{name}");

@@ -61,7 +61,8 @@ fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
     }
     let wanted = block.list("read_columns")?;
     let is_wanted = |name: &String| wanted.is_empty() || wanted.contains(name);
-    let partitions: Vec<&Column> = found.columns.iter().filter(|column| if is_columnar { column.inferred } else { column.name != LINE }).collect();
+    let partitions: Vec<&Column> =
+        found.columns.iter().filter(|column| if is_columnar { column.inferred } else { column.name != LINE }).collect();
     let mut flow = Flow::new(files.clone(), schema, found.columns.clone());
     match format {
         "parquet" | "orc" => columnar(&mut flow, &found)?,
@@ -172,7 +173,9 @@ fn cells(block: Block, flow: &mut Flow, is_xml: bool, is_wanted: &dyn Fn(&String
         // Attributes and children are both read.
         block.flag("xml_use_attr_format")?;
     } else {
-        files = pass_on(files, block, &[("skip", "skip_header_row_number")])?.with("short_rows", true).with("long_rows", true);
+        files = pass_on(files, block, &[("skip", "skip_header_row_number")])?
+            .with("short_rows", true)
+            .with("long_rows", true);
     }
     flow.mapping.source = Some(files.with("columns", text::keys(&declared)));
     let delimiter = text::delimiter(block, "\u{1}")?;

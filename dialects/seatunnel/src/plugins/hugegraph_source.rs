@@ -158,8 +158,24 @@ fn read(mut flow: Flow, table: &Table) -> Result<Flow> {
         properties.sort_by_key(|column| &column.name);
     }
     for stored in properties {
-        let field = flow.convert(&Field::of(&stored.name, stored), &seen_as(&stored.ty))?;
+        let field = as_seen(&mut flow, &Field::of(&stored.name, stored))?;
         flow.fields.push(field);
     }
     Ok(flow)
+}
+
+/// An OBJECT comes as JSON, whose strings lose their quotes as the items of a list.
+fn as_seen(flow: &mut Flow, field: &Field) -> Result<Field> {
+    let texts = Type::List(Box::new(Type::Text));
+    match &field.ty {
+        Type::Json => {
+            let array = flow.compute(&field.name, &format!("'[' || {} || ']'", field.sql()))?;
+            let list = flow.convert(&array, &texts)?;
+            flow.compute(&field.name, &format!("array_element({}, 1)", list.sql()))
+        }
+        Type::List(item) | Type::Set(item) if **item == Type::Json => {
+            flow.convert(field, &Type::Text).and_then(|array| flow.convert(&array, &texts))
+        }
+        ty => flow.convert(field, &seen_as(ty)),
+    }
 }

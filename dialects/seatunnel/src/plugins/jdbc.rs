@@ -133,6 +133,11 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
     id.table = spelled(&id.table);
     let (mut target, label) = database.holding(&id)?;
 
+    if database.scheme == "postgres" && id.schema.is_some() {
+        // As a label, the schema would be part of a new table's name.
+        target = target.with("table", &label);
+    }
+
     let named = flow.fill_list(block.list("primary_keys")?)?;
     let is_whole = |key: &&[String]| !key.is_empty() && flow.select(key).is_ok();
     let known = [&flow.schema.primary_key.columns, flow.unique_key()].into_iter().find(is_whole);

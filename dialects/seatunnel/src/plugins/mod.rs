@@ -3,7 +3,7 @@
 mod assert;
 mod bigtable;
 mod console;
-mod fake;
+pub mod fake;
 mod file_sink;
 mod file_source;
 mod hive;

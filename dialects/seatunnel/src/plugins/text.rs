@@ -106,7 +106,11 @@ pub fn read_cell(flow: &mut Flow, block: Block, cell: &Field, ty: &Declared, del
             let key = format!("{ty}_format");
             let Some(pattern) = pattern(block, &key)? else { return flow.convert(cell, ty) };
             // A cell that is formatted as a date comes in ISO 8601.
-            flow.call(cell, &format!("parse_{ty}"), &[&format!("{pattern}||yyyy-MM-dd[ HH:mm:ss[.SSS]]||HH:mm:ss[.SSS]")])
+            flow.call(
+                cell,
+                &format!("parse_{ty}"),
+                &[&format!("{pattern}||yyyy-MM-dd[ HH:mm:ss[.SSS]]||HH:mm:ss[.SSS]")],
+            )
         }
         Declared::Row(fields) => {
             let mut parts = Vec::new();
@@ -127,13 +131,16 @@ pub fn write_cell(flow: &mut Flow, block: Block, field: &Field, delimiter: &str)
         Type::Arrow(DataType::Struct(fields)) => {
             let mut parts = Vec::new();
             for name in fields.iter().map(|field| field.name()) {
-                let part = flow.call(field, "get_field", &[name]).and_then(|it| write_cell(flow, block, &it, delimiter))?;
+                let part =
+                    flow.call(field, "get_field", &[name]).and_then(|it| write_cell(flow, block, &it, delimiter))?;
                 parts.push(format!("coalesce(java_text({}), '')", part.sql()));
             }
             let joined = format!("concat_ws({}, {})", sql::text(delimiter), parts.join(", "));
             flow.compute(&field.name, &format!("CASE WHEN {} IS NOT NULL THEN {joined} END", field.sql()))
         }
-        Type::Bytes | Type::Date | Type::Time | Type::DateTime => Ok(write(flow, block, std::slice::from_ref(field))?.remove(0)),
+        Type::Bytes | Type::Date | Type::Time | Type::DateTime => {
+            Ok(write(flow, block, std::slice::from_ref(field))?.remove(0))
+        }
         _ => Ok(field.clone()),
     }
 }

@@ -34,13 +34,23 @@ fn job(bench: &Bench, sources: &str, sinks: &str) -> Result<Command> {
 /// The `schema` of a table's keys and properties. `family` comes before the names of those.
 fn schema(table: &Table, key_type: &str, family: &str) -> String {
     let keys = table.keys.iter().map(|key| format!("{key} = {key_type}"));
-    let properties =
-        table.properties.iter().map(|(name, kind)| format!("\"{family}{name}\" = {}", kind.type_name().replace("datetime", "timestamp")));
-    format!("schema {{ table = {}, fields {{ {} }} }}", table.name, keys.chain(properties).collect::<Vec<_>>().join(", "))
+    let properties = table
+        .properties
+        .iter()
+        .map(|(name, kind)| format!("\"{family}{name}\" = {}", kind.type_name().replace("datetime", "timestamp")));
+    format!(
+        "schema {{ table = {}, fields {{ {} }} }}",
+        table.name,
+        keys.chain(properties).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn csv(table: &Table) -> String {
-    format!("path = \"{}\", file_format_type = csv, skip_header_row_number = 1, {}", table.file(), schema(table, "bigint", ""))
+    format!(
+        "path = \"{}\", file_format_type = csv, skip_header_row_number = 1, {}",
+        table.file(),
+        schema(table, "bigint", "")
+    )
 }
 
 /// Runs a command that writes Parquet into `out`, and checks that.
@@ -71,14 +81,19 @@ fn bigtable(bench: &Bench, duckdb: &DuckDb, rows: u64) -> Result<()> {
     let load = json!({"source": ROWS.file(), "target": url, "tables": [{"types": ROWS.types()}]});
     std::fs::write(bench.folder.join("job.yaml"), load.to_string())?;
     measure(bench.graphferry(&["run", "job.yaml"]))?;
-    let columns: String = ROWS.properties.iter().map(|(name, kind)| format!(",cf:{name}={}", kind.type_name())).collect();
+    let columns: String =
+        ROWS.properties.iter().map(|(name, kind)| format!(",cf:{name}={}", kind.type_name())).collect();
     let source = format!("project_id = shop, instance_id = main, table = {}, rowkey_column = [id]", ROWS.name);
     let plain = "(select id, columns('cf:(.*)') as \"\\1\" from read_parquet('out/*.parquet'))";
     let sql = ROWS.checksum_sql("", ROWS.keys).replace("read_parquet('')", plain);
     compare(bench, TOOL, &format!("{rows} rows of Bigtable's emulator to Parquet"), rows, |side| {
         let mut command = match side {
-            Side::Native => bench.graphferry(&["copy", &format!("{url}&key=id&columns=id{columns}"), "out/rows.parquet"]),
-            Side::Foreign => job(bench, &format!("GoogleBigtable {{ {source}, {} }}", schema(&ROWS, "string", "cf:")), TO_PARQUET)?,
+            Side::Native => {
+                bench.graphferry(&["copy", &format!("{url}&key=id&columns=id{columns}"), "out/rows.parquet"])
+            }
+            Side::Foreign => {
+                job(bench, &format!("GoogleBigtable {{ {source}, {} }}", schema(&ROWS, "string", "cf:")), TO_PARQUET)?
+            }
         };
         command.env("BIGTABLE_EMULATOR_HOST", format!("127.0.0.1:{}", server.port()));
         export(bench, duckdb, command, &sql, expected)
@@ -92,19 +107,29 @@ fn hugegraph(bench: &Bench, duckdb: &DuckDb, edges: u64) -> Result<()> {
     let place = format!("host = \"127.0.0.1\", port = {}, graph_name = hugegraph", server.port());
     graph::write_job(bench.folder, &server.url())?;
     let tables: String = VERTICES.iter().chain(&EDGES).map(|table| format!("{{ {} }}\n", csv(table))).collect();
-    let mapping = |kind, Table { name, .. }: &Table, rest| format!("{{ type = {kind}, label = {name}, source_table = {name}, {rest} }}\n");
+    let mapping = |kind, Table { name, .. }: &Table, rest| {
+        format!("{{ type = {kind}, label = {name}, source_table = {name}, {rest} }}\n")
+    };
     let by_id = format!("idStrategy = CUSTOMIZE_NUMBER, idFields = [{ID}], ignored = [{ID}]");
     let ends = |to: &Table| {
         let from = VERTICES[0].name;
-        format!("sourceConfig {{ label = {from}, idFields = [src] }}, targetConfig {{ label = {}, idFields = [dst] }}", to.name)
+        format!(
+            "sourceConfig {{ label = {from}, idFields = [src] }}, targetConfig {{ label = {}, idFields = [dst] }}",
+            to.name
+        )
     };
     let mappings = VERTICES.iter().map(|table| mapping("VERTEX", table, by_id.clone()));
-    let mappings: String = mappings.chain(EDGES.iter().zip(&VERTICES).map(|(table, to)| mapping("EDGE", table, ends(to)))).collect();
-    let (source, sink) = (format!("LocalFile {{ tables_configs = [{tables}] }}"), format!("HugeGraph {{ {place}, mappings = [{mappings}] }}"));
+    let mappings: String =
+        mappings.chain(EDGES.iter().zip(&VERTICES).map(|(table, to)| mapping("EDGE", table, ends(to)))).collect();
+    let (source, sink) = (
+        format!("LocalFile {{ tables_configs = [{tables}] }}"),
+        format!("HugeGraph {{ {place}, mappings = [{mappings}] }}"),
+    );
     let load = |side| {
         rest.clear();
         create_schema(&rest, Ids::Number);
-        let command = if side == Side::Native { bench.graphferry(&["run", "job.yaml"]) } else { job(bench, &source, &sink)? };
+        let command =
+            if side == Side::Native { bench.graphferry(&["run", "job.yaml"]) } else { job(bench, &source, &sink)? };
         let (cost, _) = measure_with_servers(command, &servers)?;
         ensure!(checksums(&rest) == expected, "HugeGraph does not hold what was loaded");
         Ok(cost)
@@ -118,8 +143,16 @@ fn hugegraph(bench: &Bench, duckdb: &DuckDb, edges: u64) -> Result<()> {
         let (command, files, ends) = match side {
             Side::Native => {
                 let labels = EDGES.iter().flat_map(|table| ["--label", table.name]);
-                let arguments: Vec<_> = ["copy", &server.url(), "out/?format=parquet"].into_iter().chain(labels).map(str::to_owned).collect();
-                (bench.graphferry(&arguments.iter().map(String::as_str).collect::<Vec<_>>()), "out/edges/@.parquet", ["~from", "~to"])
+                let arguments: Vec<_> = ["copy", &server.url(), "out/?format=parquet"]
+                    .into_iter()
+                    .chain(labels)
+                    .map(str::to_owned)
+                    .collect();
+                (
+                    bench.graphferry(&arguments.iter().map(String::as_str).collect::<Vec<_>>()),
+                    "out/edges/@.parquet",
+                    ["~from", "~to"],
+                )
             }
             Side::Foreign => {
                 let source = format!("HugeGraph {{ {place}, label_type = EDGE }}");

@@ -28,7 +28,9 @@ pub enum Markup {
 impl Markup {
     pub fn sheet(options: &mut Options) -> Result<Self> {
         let name = options.take("sheet")?.unwrap_or_else(|| "Sheet1".to_owned());
-        if !(1..=31).contains(&name.chars().count()) || name.contains(|c: char| c.is_control() || r"\/?*[]:".contains(c)) {
+        if !(1..=31).contains(&name.chars().count())
+            || name.contains(|c: char| c.is_control() || r"\/?*[]:".contains(c))
+        {
             return Err(Error::usage("a sheet's name has 1 to 31 characters, and none of \\ / ? * [ ] :"));
         }
         Ok(Self::Sheet(name))
@@ -86,7 +88,9 @@ fn push_cell(out: &mut String, ty: &Type, value: Option<&str>) {
     };
     match value {
         None => out.push_str("<c/>"),
-        Some(value) if *ty == Type::Bool => out.extend(["<c t=\"b\"><v>", if value == "true" { "1" } else { "0" }, "</v></c>"]),
+        Some(value) if *ty == Type::Bool => {
+            out.extend(["<c t=\"b\"><v>", if value == "true" { "1" } else { "0" }, "</v></c>"])
+        }
         Some(value) if is_number(value) => out.extend(["<c><v>", value, "</v></c>"]),
         Some(value) => {
             // `_x0041_` would be read as `A`.
@@ -129,7 +133,8 @@ impl Encoder for Rows {
     fn encode(&self, batches: &[RecordBatch]) -> Result<Piece> {
         let mut out = String::new();
         for rows in batches {
-            let texts = rows.columns().iter().zip(&self.columns).map(|(values, column)| text::to_text(values, &column.ty));
+            let texts =
+                rows.columns().iter().zip(&self.columns).map(|(values, column)| text::to_text(values, &column.ty));
             let texts: Vec<_> = texts.collect();
             for row in 0..rows.num_rows() {
                 self.push(&mut out, texts.iter().map(|texts| texts.is_valid(row).then(|| texts.value(row))));

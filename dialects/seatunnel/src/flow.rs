@@ -45,6 +45,8 @@ pub enum Reading {
     Repeatable,
     /// It never ends, or its position moves as it is read.
     Once,
+    /// The same, and the next run of the job counts on that.
+    Committed,
 }
 
 impl Flow {

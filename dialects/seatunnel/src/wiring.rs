@@ -68,7 +68,7 @@ pub fn connect(build: &mut Build, root: Block) -> Result<FanOut> {
             }
         }
     }
-    for (flow, own) in uses.iter().filter(|(flow, _)| flow.reading == Reading::Once) {
+    for (flow, own) in uses.iter().filter(|(flow, _)| flow.reading != Reading::Repeatable) {
         if own.iter().any(|(phase, _)| *phase != own[0].0) || build.is_streaming && own[0].0 + 1 < phases.len() {
             let help = "make a job for each target, with its own consumer group";
             return flow

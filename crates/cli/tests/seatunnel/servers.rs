@@ -147,7 +147,10 @@ fn kafka_carries_each_format_from_each_start() {
     let source = |options: &str| format!("source {{ Kafka {{ {options}, schema {{ fields {{ {FIELDS} }} }} }} }}\n");
     let ids = |options: String| sorted(&site.rows(&source(&options)), "id").concat();
     assert_eq!(ids(place("json") + ", start_mode = specific_offsets, start_mode.offsets { json-0 = 2 }"), "3");
-    assert_eq!([0, 1].map(|_| ids(place("json") + ", consumer.group = new")), ["123", ""]);
+    let in_group = source(&(place("json") + ", consumer.group = new"));
+    assert_eq!([0, 1].map(|_| site.run(&format!("{in_group}sink {{ Console {{}} }}")).exits(0).counts()[0]), [3, 0]);
+    site.run(&format!("{in_group}env {{ checkpoint.interval = 1000 }}, {TO_JSON}"))
+        .refused(1, "does not move the group");
     server.create("json2", 1);
     server.send("json2", 0, None, None, Some(b"{\"id\": 4}"));
     server.send("json2", 0, None, None, Some(b"no JSON"));

@@ -9,7 +9,7 @@ use graphferry_model::Result;
 
 use super::{file_source, filled, pass_on, stores, text};
 use crate::build::{Build, positive};
-use crate::flow::Flow;
+use crate::flow::{Flow, Reading};
 use crate::options::Options;
 
 pub const SCHEMA_MODES: [&str; 4] =
@@ -17,6 +17,12 @@ pub const SCHEMA_MODES: [&str; 4] =
 
 pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
     let mut flow = flows[index].clone();
+    if flow.reading == Reading::Committed {
+        let help = "give the source a start of its own, such as a timestamp, or remove `checkpoint.interval`";
+        return flow
+            .at
+            .refuse("a run that writes files does not move the group, so the next would repeat its rows", help);
+    }
     let (path, format) = (filled(block, "path", &flow)?, file_source::format(block)?.unwrap_or("csv"));
     let mut fields = block.blame("sink_columns", flow.select(&flow.fill_list(block.list("sink_columns")?)?))?;
     if fields.is_empty() {

@@ -156,7 +156,10 @@ impl<'a> Mapper<'a> {
                 keys = self.as_properties(&fields, own.map_or(&[], |own| &own.primary_key))?;
                 (IdRule::PrimaryKey, columns(&keys))
             }
-            "AUTOMATIC" => (IdRule::Assigned, Columns(vec!["~uuid".to_owned()])),
+            "AUTOMATIC" => {
+                let made_up = self.flow.read("id", "~uuid", Type::Text).sql();
+                (IdRule::Assigned, columns(&[self.flow.add("id", &made_up, None)?]))
+            }
             _ => (IdRule::Global, columns(&self.custom_id(&fields, &id_type(strategy), "unfold")?)),
         };
         self.flow.follow_kinds(false)?;

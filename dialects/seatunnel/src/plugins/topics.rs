@@ -87,12 +87,13 @@ pub fn kafka_source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
         if block.word("format_error_handle_way", &["fail", "skip"])? == Some("skip") {
             build.job.settings.max_rejects = Some(RejectBudget::Percent(100.0));
         }
-        read(source, block, plugin, stop.is_some() && mode != modes[0])
+        let commits = plugin.flag("commit_on_checkpoint")?.unwrap_or(true);
+        read(source, block, plugin, reading(build, stop.is_some(), mode == modes[0], commits))
     };
     plugin.tables(&["tables_configs", "table_list"])?.into_iter().map(table).collect()
 }
 
-pub fn pulsar_source(_: &mut Build, block: Block) -> Result<Vec<Flow>> {
+pub fn pulsar_source(build: &mut Build, block: Block) -> Result<Vec<Flow>> {
     let mut source = match block.text("topic-pattern")? {
         Some(pattern) => {
             let pattern = pattern.trim_start_matches("persistent://");
@@ -118,10 +119,19 @@ pub fn pulsar_source(_: &mut Build, block: Block) -> Result<Vec<Flow>> {
     };
     source = source.with("group", block.need("subscription.name", Block::text)?).with("start", start);
     source = stop.into_iter().fold(source.with("rewind", mode != "subscription"), |it, stop| it.with("stop", stop));
-    Ok(vec![read(source, block, block, stop.is_some() && mode != "subscription")?])
+    Ok(vec![read(source, block, block, reading(build, stop.is_some(), mode == "subscription", true))?])
 }
 
-fn read(source: Endpoint, block: Block, plugin: Block, is_repeatable: bool) -> Result<Flow> {
+/// SeaTunnel moves a group only at a checkpoint, and a BATCH job has none unless it asks.
+fn reading(build: &Build, ends: bool, from_group: bool, commits: bool) -> Reading {
+    match (ends, from_group) {
+        (true, false) => Reading::Repeatable,
+        (true, true) if commits && build.job.settings.checkpoint_every.is_some() => Reading::Committed,
+        _ => Reading::Once,
+    }
+}
+
+fn read(source: Endpoint, block: Block, plugin: Block, reading: Reading) -> Result<Flow> {
     let (mut schema, mut format) = (Schema::read(block, plugin)?, format(block)?);
     if let Some(topic) =
         block.text("topic")?.filter(|_| block.node("schema.table").is_none() && block.node("plugin_name").is_none())
@@ -135,7 +145,7 @@ fn read(source: Endpoint, block: Block, plugin: Block, is_repeatable: bool) -> R
     }
     let (declared, source) = (schema.columns.clone(), text::with_dates(source.with("format", format), block)?);
     let mut flow = Flow::new(source.clone(), schema, Vec::new());
-    flow.reading = if is_repeatable { Reading::Repeatable } else { Reading::Once };
+    flow.reading = reading;
     flow.is_found_by_label = true;
     if format == "csv" {
         let columns = text::listed(declared.iter().map(|column| text::heading(&column.name, &column.ty)));

@@ -50,7 +50,9 @@ pub fn fill_variables(request: &Request) -> Result<(String, Vec<String>)> {
     let variable = Regex::new(r"\$\{([\w.]+)\}|\$((?-u:\w)+)").expect("the pattern is valid");
     let text = variable.replace_all(text, |found: &Captures| {
         let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        let line = text[..found.get_match().start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
+        let before = &text[..found.get_match().start()];
+        let line = before[before.floor_char_boundary(before.len().saturating_sub(200))..].rsplit('\n').next();
+        let line = line.unwrap_or_default().to_lowercase();
         let may_be_secret = ["password", "accesskey", "token"].iter().any(|word| line.contains(word));
         if !values.contains_key(name) && found.get(1).is_some() && name.parse::<u32>().is_err() && !may_be_secret {
             notes.insert(format!("`${{{name}}}` is not set, so it stays as it is written"));

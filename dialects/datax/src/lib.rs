@@ -34,13 +34,14 @@ impl Dialect for DataX {
     }
 
     fn recognises(&self, file: &JobFile) -> bool {
-        let has_key = |key: &str| {
-            let pattern = format!(r#"[{{,\s]["']?{key}["']?\s*:"#);
+        let has_key = |key: &str, start: &str| {
+            let pattern = format!(r#"[{{,\s]["']?{key}["']?\s*:\s*{start}"#);
             regex::Regex::new(&pattern).is_ok_and(|pattern| pattern.is_match(file.text()))
         };
         let mut lines = file.text().lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("//"));
         lines.next().is_some_and(|line| line.starts_with('{'))
-            && (has_key("job") && has_key("content") || has_key("steps") && has_key("stepType"))
+            && (has_key("job", r"\{") && has_key("content", r"\[")
+                || has_key("steps", r"\[") && has_key("stepType", ""))
     }
 
     fn command(&self) -> clap::Command {

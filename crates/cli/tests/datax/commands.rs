@@ -101,6 +101,23 @@ fn a_converted_job_does_the_same() {
 }
 
 #[test]
+fn a_native_job_with_the_same_words_stays_native() {
+    let site = Site::new();
+    site.write("in.csv", "a,b\n1,2\n");
+    let job = json!({"source": "in.csv", "target": "-", "tables": [{"properties": {"job": "a", "content": "b"}}]});
+    assert_eq!(site.run(&job, 0).stdout, "job,content\n1,2\n");
+}
+
+#[test]
+fn dataworks_knows_yesterday() {
+    let site = Site::new();
+    let column = json!([{"type": "date", "value": "${bizdate}"}, {"type": "string", "value": "${other}"}]);
+    let job = dataworks(("stream", json!({"sliceRecordCount": 1, "column": column})), printed());
+    assert!(site.run(&job, 0).counts(1, 0).rows()[0].ends_with(" 00:00:00|${other}"));
+    assert_eq!(site.call(&["run", "job.json", "-Dbizdate=20240301", "-Dother=x"], 0).rows(), ["2024-03-01 00:00:00|x"]);
+}
+
+#[test]
 fn random_values_keep_to_their_ranges() {
     let types = [("long", "3,5"), ("double", "1,2"), ("string", "2,3"), ("bool", "0,1"), ("date", "0,999")];
     let columns = types.map(|(ty, range)| json!({"type": ty, "random": range}));

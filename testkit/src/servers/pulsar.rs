@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{Recipe, Server, free_port, jars};
 use crate::protobuf::{bytes, number};
+use crate::streams::{Producer, Topics};
 
 const VERSION: &str = "3.0.7";
 
@@ -60,25 +61,34 @@ impl Recipe for Pulsar {
     }
 }
 
-impl Server<Pulsar> {
-    /// The endpoint of topics, which options can follow.
-    pub fn url(&self, topics: &str) -> String {
+impl Topics for Server<Pulsar> {
+    fn name(&self) -> String {
+        self.recipe.name()
+    }
+
+    fn url(&self, topics: &str) -> String {
         format!("pulsar://127.0.0.1:{}/{topics}", self.port())
     }
 
+    fn create(&self, topic: &str, partitions: u32) {
+        self.admin("PUT", &format!("persistent/public/default/{topic}/partitions"), &partitions.to_string());
+    }
+
+    fn producer(&self, topic: &str, partition: u32) -> Producer {
+        let mut producer = self.raw_producer(&format!("{topic}-partition-{partition}")).unwrap();
+        Box::new(move |values| values.chunks(1000).for_each(|batch| producer.send(batch).unwrap()))
+    }
+
+    fn restart(&mut self) {
+        Server::restart(self);
+    }
+}
+
+impl Server<Pulsar> {
     /// Calls the admin API at a path under `/admin/v2/`.
     #[track_caller]
     pub fn admin(&self, method: &str, path: &str, body: &str) -> Value {
         self.recipe.admin(method, path, body).unwrap()
-    }
-
-    /// Creates a topic of `public/default`, which has no partitions if `partitions` is 0.
-    #[track_caller]
-    pub fn create(&self, topic: &str, partitions: u32) {
-        match partitions {
-            0 => self.admin("PUT", &format!("persistent/public/default/{topic}"), ""),
-            _ => self.admin("PUT", &format!("persistent/public/default/{topic}/partitions"), &partitions.to_string()),
-        };
     }
 
     /// Runs `servers/pulsar/Vendor.java`, and gives what it printed.
@@ -95,7 +105,7 @@ impl Server<Pulsar> {
     }
 
     /// A producer on a topic without partitions, or on one such as `NAME-partition-0`.
-    pub fn producer(&self, topic: &str) -> Result<PulsarProducer> {
+    pub fn raw_producer(&self, topic: &str) -> Result<PulsarProducer> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port()))?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Duration::from_secs(60)))?;
@@ -115,16 +125,11 @@ pub struct PulsarProducer {
 }
 
 impl PulsarProducer {
-    /// Writes keys and values as one batch, and waits until the broker has it.
-    pub fn send<'a>(&mut self, messages: impl IntoIterator<Item = (Option<&'a str>, &'a [u8])>) -> Result<()> {
-        let (mut payload, mut count) = (Vec::new(), 0);
-        for (key, value) in messages {
-            let key = key.map(|key| bytes(2, key)).unwrap_or_default();
-            payload.extend(sized(&[key, number(3, value.len() as u64)].concat()));
-            payload.extend(value);
-            count += 1;
-        }
-        self.send_entry(count, &[], &payload)
+    /// Writes values as one batch, and waits until the broker has it.
+    pub fn send(&mut self, values: &[impl AsRef<[u8]>]) -> Result<()> {
+        let message = |value: &[u8]| [&sized(&number(3, value.len() as u64)), value].concat();
+        let payload: Vec<_> = values.iter().map(|value| message(value.as_ref())).collect();
+        self.send_entry(values.len() as u64, &[], &payload.concat())
     }
 
     /// Writes any payload as a batch of `count`, with more fields of metadata.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use graphferry_testkit::hugegraph::Rest;
-use graphferry_testkit::servers::{HugeGraph, Kafka, Server};
+use graphferry_testkit::servers::{HugeGraph, Kafka, Pulsar, Server};
 use graphferry_testkit::streams::Topics;
 use serde_json::{Map, Value, json};
 
@@ -26,11 +26,13 @@ const FIRST_PROBE: u64 = 1 << 40;
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Broker {
     Kafka,
+    Pulsar,
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
     match bench.options.broker {
         Broker::Kafka => run_on(bench, &Server::launch(Kafka::default().variable("KAFKA_JAVA_OPTS", ""))?),
+        Broker::Pulsar => run_on(bench, &Server::launch(Pulsar::with([]))?),
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use graphferry_connector::{Address, Context};
 use graphferry_model::Result;
 use graphferry_pulsar::Pulsar;
+use graphferry_testkit::streams::Topics;
 use graphferry_topics::{Broker as _, Consumer, Messages, Offset, Partition, Places, Share};
 use serde_json::Value;
 

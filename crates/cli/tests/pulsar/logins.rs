@@ -6,6 +6,7 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use graphferry_testkit::proxy::tls::Tls;
 use graphferry_testkit::servers::free_port;
+use graphferry_testkit::streams::Topics;
 
 use crate::{Broker, Folder, broker, produce};
 

@@ -11,10 +11,12 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use graphferry_testkit::servers::{Pulsar, Server, free_port};
+use graphferry_testkit::servers::{HugeGraph, Pulsar, Server, free_port};
+use graphferry_testkit::streams;
 use serde_json::Value;
 use tempfile::TempDir;
 
+const BINARY: &str = env!("CARGO_BIN_EXE_graphferry");
 const PATIENCE: Duration = Duration::from_secs(90);
 const TOPICS: &str = "persistent/public/default";
 
@@ -43,7 +45,7 @@ fn broker() -> Option<&'static Broker> {
 /// Writes one batch of rows with these ids.
 fn produce(server: &Server<Pulsar>, topic: &str, ids: Range<i64>) {
     let rows: Vec<_> = ids.map(|id| format!(r#"{{"id":{id}}}"#)).collect();
-    server.producer(topic).unwrap().send(rows.iter().map(|row| (None, row.as_bytes()))).unwrap();
+    server.raw_producer(topic).unwrap().send(&rows).unwrap();
 }
 
 #[track_caller]
@@ -72,7 +74,7 @@ impl Folder {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_graphferry"));
+        let mut command = Command::new(BINARY);
         command.args(arguments).current_dir(&self.0).env_clear().stdin(Stdio::null());
         command
     }
@@ -146,4 +148,12 @@ impl Drop for Following {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
+}
+
+#[test]
+fn a_graph_ends_as_the_model_through_kills_rebalances_and_restarts() {
+    let Some((mut pulsar, mut graph)) = Server::for_test(Pulsar::with([])).zip(HugeGraph::v1_7().shared()) else {
+        return;
+    };
+    streams::model(BINARY, &mut pulsar, &mut graph);
 }

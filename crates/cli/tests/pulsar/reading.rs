@@ -3,6 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use graphferry_testkit::protobuf::number;
+use graphferry_testkit::streams::Topics;
 use serde_json::{Value, json};
 
 use crate::{Broker, Folder, TOPICS, broker, produce, until};
@@ -95,8 +96,8 @@ fn starts_and_stops_hold_across_ledgers() {
 #[test]
 fn bad_messages_are_rejected_with_their_place_and_reach_the_dead_letters() {
     let Some(Broker { server, .. }) = broker() else { return };
-    let (folder, mut producer) = (Folder::new(), server.producer("mixed").unwrap());
-    producer.send([(None, &br#"{"id":1}"#[..]), (None, b"{\"id\":\xff"), (None, br#"{"id":2}"#)]).unwrap();
+    let (folder, mut producer) = (Folder::new(), server.raw_producer("mixed").unwrap());
+    producer.send(&[&br#"{"id":1}"#[..], b"{\"id\":\xff", br#"{"id":2}"#]).unwrap();
     let zstd = [number(8, 3), number(9, 100)].concat();
     producer.send_entry(2, &zstd, b"not zstd").unwrap();
     produce(server, "mixed", 3..4);

@@ -84,6 +84,10 @@ EVOLVED = {
     "acid": ("orc", "0 AS operation, 1L AS originalTransaction, 0 AS bucket, 0L AS rowId, struct(4L AS id) AS row"),
     "places": ("orc", "3L AS _col0, 'three' AS _col1"),
 }
+REGISTRY = {
+    "company": "id bigint, name string, capital bigint",
+    "investment": "investor bigint, company bigint, share bigint",
+}
 CODECS = ["Gzip", "BZip2", "Default", "Snappy", "Lz4"]
 
 QUERIES = [
@@ -173,6 +177,14 @@ def main(port: str, scratch: str, hdfs: str | None = None) -> None:
         spark.sql(statement)
     for name in ["orc", "parquet"]:
         spark.sql(f"CREATE TABLE old_{name} {STORAGES[name]} AS SELECT day FROM old_text")
+
+    # The tables of examples/companies, whose files its test writes.
+    days = " ".join(f"PARTITION (day='{datetime.date.today() - datetime.timedelta(age)}')" for age in range(9))
+    spark.sql(f"CREATE DATABASE registry LOCATION '{Path(scratch).parent}/warehouse/registry.db'")
+    for name, columns in REGISTRY.items():
+        layout = "PARTITIONED BY (day date) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','"
+        spark.sql(f"CREATE TABLE registry.{name} ({columns}) {layout}")
+        spark.sql(f"ALTER TABLE registry.{name} ADD {days}")
 
     # Spark lets only tests run Hive's own statements.
     spark._jvm.System.setProperty("spark.testing", "true")

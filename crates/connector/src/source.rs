@@ -100,6 +100,8 @@ pub struct Stream {
     pub has_ended: bool,
     /// Other processes read some of its partitions.
     pub is_shared: bool,
+    /// Its store holds a position that this reader has reached.
+    pub is_acknowledged: bool,
     /// Tables that it has not met yet can appear, so its only table is not meant for every label.
     pub has_more_tables: bool,
     /// How many messages it has yet to read, if it knows.

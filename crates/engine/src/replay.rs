@@ -136,6 +136,7 @@ fn job_of_run(path: &Path, run: &str, Held { mut flows, edges }: Held, host: &Ho
         rejects: None,
         dead_letters: None,
         max_rejects: None,
+        snapshot_time: None,
         ..original.settings
     };
     Ok(Job { phases, settings, ..original })

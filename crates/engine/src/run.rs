@@ -16,6 +16,7 @@ use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
 use crate::plan::{Plan, Planned, check_target, foresee, plan};
+use crate::snapshot::{self, Snapshot};
 use crate::state::{Checkpoint, DeadLetters, Ledger, RunDir, Stage};
 use crate::{Activity, Host, Report, preview, replay};
 
@@ -29,6 +30,8 @@ pub struct Run {
     pub job: Job,
     dir: RunDir,
     resumed: bool,
+    /// The phase that a new run starts with.
+    first_phase: usize,
 }
 
 /// A run under way.
@@ -46,7 +49,12 @@ struct Execution<'a> {
 impl Run {
     /// A new run.
     pub fn new(job: Job, host: &Host) -> Self {
-        Self { job, dir: RunDir::new(&host.state_dir), resumed: false }
+        Self { job, dir: RunDir::new(&host.state_dir), resumed: false, first_phase: 0 }
+    }
+
+    /// A new run that follows the stream of a job with a `snapshot_time`, whose snapshot is loaded already.
+    pub fn follow(job: Job, host: &Host) -> Self {
+        Self { first_phase: job.phases.len().saturating_sub(1), ..Self::new(job, host) }
     }
 
     /// The run of this name, or else the latest one that is unfinished, or else the latest. One that
@@ -63,7 +71,7 @@ impl Run {
                 })?
             }
         };
-        Ok(Self { job: dir.job()?, dir, resumed: true })
+        Ok(Self { job: dir.job()?, dir, resumed: true, first_phase: 0 })
     }
 
     /// A new run that loads the rows of a rejects file as the job that rejected them would.
@@ -83,7 +91,9 @@ impl Run {
 
     fn execute_on(mut self, host: &Host, excerpts: Option<&Excerpts>) -> Report {
         replay::apply_mode(&mut self.job);
-        let ledger = Ledger::new(host, &self.dir, &self.job, Checkpoint::default());
+        snapshot::pin_time(&mut self.job);
+        let start = Checkpoint { phase: self.first_phase, ..Checkpoint::default() };
+        let ledger = Ledger::new(host, &self.dir, &self.job, start);
         let mut execution =
             Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), excerpts, wrote: false };
         let mut lock = None;
@@ -159,7 +169,7 @@ impl<'a> Execution<'a> {
     }
 
     fn start(&mut self, lock: &mut Option<fs::File>) -> Result<()> {
-        let Run { job, dir, resumed } = self.run;
+        let Run { job, dir, resumed, first_phase } = self.run;
         let mut first_sink = None;
         if *resumed {
             *lock = Some(dir.lock()?);
@@ -170,7 +180,7 @@ impl<'a> Execution<'a> {
             }
         } else {
             job.phases.first().ok_or_else(|| Error::usage("the job has no phases"))?;
-            let sink = self.env(0).sink();
+            let sink = self.env(*first_phase).sink();
             if sink.as_ref().is_ok_and(|sink| sink.traits().delivery == Delivery::Streamed) && job.phases.len() == 1 {
                 // A query must work in a folder that cannot be written.
                 self.work_dir = std::env::temp_dir().join(format!("graphferry-{}", dir.name));
@@ -183,6 +193,7 @@ impl<'a> Execution<'a> {
             }
             first_sink = Some(sink?);
             match self.excerpts {
+                None if *first_phase > 0 => self.ledger.save()?,
                 None => (1..job.phases.len()).try_for_each(|phase| preview::check(&self.env(phase)))?,
                 Some(Excerpts { left_out, watcher, .. }) => {
                     self.ledger.watcher = Some(*watcher);
@@ -192,12 +203,21 @@ impl<'a> Execution<'a> {
             }
         }
         self.ledger.dead_letters = DeadLetters::open(self.env(0))?;
+        let snapshot = if self.excerpts.is_none() { Snapshot::of(job, self.host)? } else { None };
+        let is_last = |phase: usize| phase + 1 >= job.phases.len();
+        let reloading = snapshot.as_ref().filter(|_| !is_last(self.ledger.checkpoint.phase));
+        let mut pause = reloading.map(|snapshot| snapshot.pause(job, self.host)).transpose()?;
         while self.ledger.checkpoint.phase < job.phases.len() {
             let env = self.env(self.ledger.checkpoint.phase);
             let sink = first_sink.take().map_or_else(|| env.sink(), Ok)?;
-            self.phase(&env, &job.phases[env.phase], sink)?;
+            if let Some(snapshot) = snapshot.as_ref().filter(|_| is_last(env.phase)) {
+                drop(pause.take());
+                self.follow(&env, snapshot, &*sink)?;
+            } else {
+                self.phase(&env, &job.phases[env.phase], sink)?;
+            }
             self.ledger.next_phase();
-            if env.phase + 1 < job.phases.len() {
+            if !is_last(env.phase) {
                 self.ledger.save()?;
             }
         }
@@ -224,6 +244,20 @@ impl<'a> Execution<'a> {
             self.ledger.advance(Stage::After(0));
         }
         self.statements(env, &*sink, "after", &phase.after, Stage::After)
+    }
+
+    /// Follows the stream that comes after a snapshot.
+    fn follow(&mut self, env: &Env, snapshot: &Snapshot, sink: &dyn Sink) -> Result<()> {
+        snapshot.follow(env, |env, phase, rewinds| {
+            if rewinds {
+                self.ledger.checkpoint.streams.clear();
+            }
+            self.statements(env, sink, "before", &phase.before, Stage::Before)?;
+            let (inputs, _) = stream::open(env, phase, sink)?;
+            let mut books = Books::new(&mut self.ledger, &mut self.wrote);
+            books.snapshot = Some(snapshot);
+            stream::follow(env, phase, inputs, sink, books)
+        })
     }
 
     /// Runs the statements that the checkpoint has not passed. One that a crash cuts short runs again.

@@ -117,6 +117,15 @@ impl Server<Kafka> {
         flush(&producer);
     }
 
+    /// Writes values to partition 0, each with its time in milliseconds.
+    pub fn send_timed(&self, topic: &str, messages: &[(i64, String)]) {
+        let producer = self.writer(&[]);
+        for (time, value) in messages {
+            producer.send(BaseRecord::<str, str>::to(topic).partition(0).timestamp(*time).payload(value)).unwrap();
+        }
+        flush(&producer);
+    }
+
     /// Writes values to partition 0 in a transaction, which the function that it gives commits or aborts.
     pub fn transaction(&self, topic: &str, values: &[&str]) -> impl FnOnce(bool) + use<> {
         let producer = self.writer(&[("transactional.id", topic)]);

@@ -71,6 +71,11 @@ impl<T: Target> Case<T> {
         self.spawn(Command::new(&self.binary), arguments.iter().copied()).wait()
     }
 
+    /// As [`Case::command`], without waiting. Spaces part the arguments.
+    pub fn start_command(&self, arguments: &str) -> Running {
+        self.spawn(Command::new(&self.binary), arguments.split_whitespace())
+    }
+
     /// As [`Case::run`], without waiting.
     pub fn start(&self, flags: &str) -> Running {
         self.start_as(Command::new(&self.binary), flags)

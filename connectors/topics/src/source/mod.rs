@@ -173,7 +173,8 @@ impl Source for Topics {
     fn stream(&self) -> Option<Stream> {
         let Status { has_ended, is_shared, lag, .. } = *self.status.lock();
         let (is_endless, has_more_tables) = (self.settings.stop.is_none(), self.has_more_tables);
-        Some(Stream { is_endless, has_ended, is_shared, has_more_tables, lag })
+        let is_acknowledged = self.status.lock().acknowledged.is_some();
+        Some(Stream { is_endless, has_ended, is_shared, is_acknowledged, has_more_tables, lag })
     }
 
     fn follow(&mut self, reader: Option<&str>) {

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use graphferry_engine::{SyncOptions, Syncer};
+use graphferry_engine::{Run, SyncOptions, Syncer, stop_when};
 use graphferry_job::Job;
 use graphferry_model::Result;
 
@@ -33,8 +33,13 @@ impl Session<'_> {
         loop {
             let began = Instant::now();
             let exit = self.sync_once(&mut syncer, &job, report_file.as_ref());
+            let follows = job.settings.snapshot_time.is_some();
             // A job that is wrong from the start stays so. Any later fault can pass by the next round.
-            let Some(every) = every.filter(|_| !(is_first && matches!(exit, Exit::Usage))) else { return Ok(exit) };
+            let Some(every) = every.filter(|_| !(is_first && matches!(exit, Exit::Usage))) else {
+                drop(syncer);
+                return Ok(if follows && !matches!(exit, Exit::Usage) { self.follow(&job, None, exit) } else { exit });
+            };
+            let exit = if follows { self.follow(&job, began.checked_add(every), exit) } else { exit };
             if !self.wait_for_round(began, every) {
                 return Ok(exit);
             }
@@ -60,6 +65,25 @@ impl Session<'_> {
                 Exit::after(&error)
             })
         })
+    }
+
+    /// Follows the job's stream until the `end` or for ever, unless another process does. A round that has failed is
+    /// followed too, since it can have written older values.
+    fn follow(&self, job: &Job, end: Option<Instant>, round: Exit) -> Exit {
+        if self.host.stop.load(Ordering::Relaxed) {
+            return round;
+        }
+        let is_due = || end.is_some_and(|end| Instant::now() >= end);
+        let (mut report, _) = stop_when(&self.host, is_due, |host| Run::follow(job.clone(), host).execute(host));
+        report.error = report.error.map(|error| self.locate(error));
+        match self
+            .terminal
+            .between_runs(|| self.conclude(&report, report.counts.read > 0 && !self.terminal.quiet, true))
+        {
+            Exit::Success => round,
+            Exit::Usage => Exit::Failed,
+            exit => exit,
+        }
     }
 
     /// Waits until the round after the one that `began` is due, and says so, unless the user asks to stop.

@@ -12,6 +12,7 @@ mod maxcompute;
 mod nebula;
 mod nebula_copy;
 mod neo4j;
+mod pipeline;
 mod stored_schema;
 mod stores;
 mod unique_index;

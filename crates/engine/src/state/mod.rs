@@ -91,28 +91,28 @@ impl RunDir {
 
     /// Stores the job, without its secrets.
     pub fn save_job(&self, job: &Job) -> Result<()> {
-        self.write(RUN, &job.redacted())
+        Folder(&self.path).write(RUN, &job.redacted())
     }
 
     /// The stored job.
     pub fn job(&self) -> Result<Job> {
-        self.read(RUN)?.ok_or_else(|| self.damaged(RUN, "it is missing"))
+        Folder(&self.path).read(RUN)?.ok_or_else(|| Folder(&self.path).damaged(RUN, "it is missing"))
     }
 
     /// Stores the plan of a phase.
     pub fn save_plan(&self, phase: usize, plan: &Plan) -> Result<()> {
-        self.write(&format!("plan-{phase}.json"), plan)
+        Folder(&self.path).write(&format!("plan-{phase}.json"), plan)
     }
 
     /// The stored plan of a phase.
     pub fn plan(&self, phase: usize) -> Result<Plan> {
         let name = format!("plan-{phase}.json");
-        self.read(&name)?.ok_or_else(|| self.damaged(&name, "it is missing"))
+        Folder(&self.path).read(&name)?.ok_or_else(|| Folder(&self.path).damaged(&name, "it is missing"))
     }
 
     /// The latest checkpoint, which is the start if none was saved.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        Ok(self.read(CHECKPOINT)?.unwrap_or_default())
+        Ok(Folder(&self.path).read(CHECKPOINT)?.unwrap_or_default())
     }
 
     /// Whether the run has reached its end.
@@ -121,13 +121,11 @@ impl RunDir {
     }
 
     fn save_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
-        self.write(CHECKPOINT, checkpoint)?;
+        Folder(&self.path).write(CHECKPOINT, checkpoint)?;
         // Without this a power cut can bring back the checkpoint before, which only matters if this
         // one announces a write that must not be repeated.
         if checkpoint.window.as_ref().is_some_and(|window| !window.in_flight.is_empty()) {
-            File::open(&self.path)
-                .and_then(|dir| dir.sync_all())
-                .map_err(|cause| Error::io("write", &self.path, cause))?;
+            Folder(&self.path).sync()?;
         }
         Ok(())
     }
@@ -139,18 +137,30 @@ impl RunDir {
             let _ = fs::remove_dir(parent);
         }
     }
+}
 
-    fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        let path = self.path.join(name);
+/// A folder of JSON files that carry the version of their format.
+pub struct Folder<'a>(pub &'a Path);
+
+impl Folder<'_> {
+    /// Makes the latest replacement survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        File::open(self.0).and_then(|dir| dir.sync_all()).map_err(|cause| Error::io("write", self.0, cause))
+    }
+
+    /// Replaces a file all at once.
+    pub fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
+        let path = self.0.join(name);
         let write = || {
-            fs::create_dir_all(&self.path)?;
+            fs::create_dir_all(self.0)?;
             replace_file(&path, &serde_json::to_vec(&Versioned { format: FORMAT, content })?)
         };
         write().map_err(|cause| Error::io("write", &path, cause))
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = self.path.join(name);
+    /// A file, if it exists.
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.0.join(name);
         let bytes = match fs::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(|cause| Error::io("read", &path, cause))?,
@@ -162,7 +172,7 @@ impl RunDir {
     }
 
     fn damaged(&self, name: &str, cause: impl std::fmt::Display) -> Error {
-        Error::usage(format!("cannot read {}: {cause}", self.path.join(name).display()))
+        Error::usage(format!("cannot read {}: {cause}", self.0.join(name).display()))
             .help("run the job again from its start")
     }
 }

@@ -25,6 +25,7 @@ use self::state::State;
 use crate::compare::{self, Purpose, Scope, by_target};
 use crate::env::Env;
 use crate::rows::Reject;
+use crate::snapshot::Snapshot;
 use crate::{Host, Report, Status};
 
 /// How to sync.
@@ -130,11 +131,13 @@ impl Syncer {
             let purpose = Purpose::Sync { is_first: state.manifest.last_round.is_none(), keys: keys.collect() };
             Scope::open(job, host, phases, &state.work_dir(), purpose)
         };
+        let snapshot = Snapshot::of(job, host)?;
         let scopes = self.targets.iter().map(open).collect::<Result<Vec<_>>>()?;
         let now = scopes[0].env.now();
         let found =
             scopes.iter().zip(&self.targets).map(|(scope, (_, state))| Round::find(scope, state, &self.options, now));
         let (rounds, writes): (Vec<_>, Vec<_>) = found.collect::<Result<_>>()?;
+        let _pause = snapshot.map(|snapshot| snapshot.pause(job, host)).transpose()?;
         for (round, (_, state)) in rounds.iter().zip(&mut self.targets) {
             state.save(round.announced.clone())?;
         }

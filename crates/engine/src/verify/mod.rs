@@ -27,6 +27,7 @@ use self::target::Held;
 use crate::census::SHOWN_REJECTS;
 use crate::compare::{self, Purpose, Reading, Scope, by_target};
 use crate::rows::Name;
+use crate::snapshot::Snapshot;
 use crate::{Host, Report};
 
 /// How many differences of a label a verdict spells out.
@@ -199,7 +200,14 @@ pub fn verify(job: &Job, host: &Host, options: &VerifyOptions) -> Result<Verdict
     verdict.equal = !has_rejects && verdict.tables.iter().all(|table| table.differences() == 0);
 
     if writes.iter().any(|writes| writes.deletes.is_some() || writes.upserts.is_some()) {
-        let report = compare::write(job, host, &host.state_dir.join("repair"), writes, Vec::new(), &|_, _, _| Ok(()));
+        let snapshot = Snapshot::of(job, host)?;
+        let pause = snapshot.as_ref().map(|snapshot| snapshot.pause(job, host)).transpose()?;
+        let mut report =
+            compare::write(job, host, &host.state_dir.join("repair"), writes, Vec::new(), &|_, _, _| Ok(()));
+        if let Some(Err(error)) = snapshot.zip(pause).map(|(snapshot, pause)| snapshot.end_pause(pause, job, host)) {
+            report.status = crate::Status::Failed;
+            report.error.get_or_insert(Error { kind: graphferry_model::ErrorKind::Failed, ..error });
+        }
         let is_complete = report.error.is_none() && report.counts.rejected + report.counts.unknown == 0;
         verdict.repaired = is_complete && !keeps_extras && !has_rejects;
         verdict.repair = Some(report);

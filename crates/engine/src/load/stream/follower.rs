@@ -205,7 +205,9 @@ impl<'a> Follower<'a> {
         cursors.iter().try_for_each(|(&input, cursor)| {
             let input = &self.inputs.all[input];
             self.env.retry(|| input.source.acknowledge(&input.catalog.splits[0], cursor))
-        })
+        })?;
+        let streams: Vec<_> = self.inputs.all.iter().filter_map(|input| input.source.stream()).collect();
+        books.snapshot.map_or(Ok(()), |snapshot| snapshot.acknowledged(&streams))
     }
 }
 

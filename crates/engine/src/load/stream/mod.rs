@@ -23,6 +23,7 @@ use crate::env::{Backoff, Env, FOREVER};
 use crate::flow::{Flows, Target, bind};
 use crate::input::{Inputs, fixed_label};
 use crate::plan::Plan;
+use crate::snapshot::Snapshot;
 use crate::state::{Ledger, Stage};
 
 const ONLY_REPEATABLE: &str = "after a crash a stream gives some rows again, so use `upsert`, `skip`, `update` or \
@@ -113,12 +114,14 @@ pub struct Books<'a, 'l> {
     /// The target may have been changed.
     wrote: &'a mut bool,
     noted: HashSet<String>,
+    /// The snapshot that it comes after.
+    pub snapshot: Option<&'a Snapshot>,
 }
 
 impl<'a, 'l> Books<'a, 'l> {
     /// The books of a run.
     pub fn new(ledger: &'a mut Ledger<'l>, wrote: &'a mut bool) -> Self {
-        Self { ledger, wrote, noted: HashSet::new() }
+        Self { ledger, wrote, noted: HashSet::new(), snapshot: None }
     }
 
     /// Tells the user what has not been told yet.

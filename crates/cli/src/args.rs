@@ -16,8 +16,13 @@ Endpoints:
   data.csv, 'data/*.parquet', folder/   CSV, TSV, JSON, Parquet or ORC files; options follow as ?name=value
   -                                     standard input or output, as in '-?format=csv'
   NAME.graph                            a graph bundle: Parquet files and a manifest
-  nebula://user@host:9669/SPACE         NebulaGraph; nebula+s:// for TLS
-  hugegraph://user@host:8080/GRAPH      HugeGraph, as a target; hugegraph+s:// for TLS
+  s3://BUCKET/PATH                      remote files or a bundle; also oss, gs, hdfs, sftp, ftp and https
+  nebula://user@host:9669/SPACE         NebulaGraph; +s after any server's scheme means TLS
+  hugegraph://user@host:8080/GRAPH      HugeGraph
+  neo4j://user@host:7687                Neo4j
+  gremlin://host:8182                   a Gremlin server; also gdb, janusgraph, neptune and cosmos
+  postgres://user@host/DATABASE         tables; also mysql, sqlite, clickhouse, hive, maxcompute and bigtable
+  kafka://broker/TOPIC                  a stream; also pulsar
 
 Examples:
   graphferry copy 'data/*.csv' routes.graph

@@ -96,7 +96,8 @@ impl Snapshot {
         if self.try_lock("follower")?.is_none() {
             return Ok(());
         }
-        self.replay(job, host, &[&from(time_of(job)?)[..], &[("stop", "latest".to_owned())]].concat())
+        self.replay(job, host, &[&from(time_of(job)?)[..], &[("stop", "latest".to_owned())]].concat())?;
+        self.forget_rewind()
     }
 
     /// Writes a stretch of the stream, in a run that `resume` does not find.
@@ -157,6 +158,10 @@ impl Snapshot {
             let error = Error::failed("another process reads part of the stream, and cannot be paused or rewound");
             return Err(error.help("run every process of this job with the same `--state-dir`"));
         }
+        self.forget_rewind()
+    }
+
+    fn forget_rewind(&self) -> Result<()> {
         let path = self.path.join(REWIND);
         if path.exists() { fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause)) } else { Ok(()) }
     }

@@ -102,7 +102,7 @@ fn settle(case: &Case<Space>, kafka: &Server<Kafka>, registry: &Registry) {
     let is_at_end = |(topic, sent)| kafka.position(GROUP, topic, 0) == Some(sent);
     let started = Instant::now();
     while !(is_rewound() && TOPICS.into_iter().zip(registry.sent).all(is_at_end)) {
-        assert!(started.elapsed().as_secs() < 180, "it hangs:\n{}", fs::read_to_string(case.path("output")).unwrap());
+        assert!(started.elapsed().as_secs() < 120, "it hangs:\n{}", fs::read_to_string(case.path("output")).unwrap());
         std::thread::sleep(Duration::from_millis(200));
     }
     let mut found = case.target.read();

@@ -6,7 +6,7 @@ use graphferry_dialect::{Block, sql};
 use graphferry_job::{Columns, End, Label, Mapping, Properties};
 use graphferry_model::{IdRule, Mode, Place, Result, Role, Type};
 
-use crate::source::{Reading, Sources};
+use crate::source::{Reading, Sources, kind};
 use crate::{at, is_on};
 
 const MAX_FIELDS: usize = 2000;
@@ -35,11 +35,14 @@ struct Scope<'a> {
     joined: BTreeMap<&'a str, String>,
     /// Those of the source that it has named.
     used: Vec<&'a str>,
+    /// Spark keeps the spaces around the names in a CSV header, and we do not.
+    trims_names: bool,
 }
 
 impl<'a> Scope<'a> {
     fn column(&mut self, name: &'a str) -> String {
         self.joined.get(name).cloned().unwrap_or_else(|| {
+            let name = if self.trims_names { name.trim() } else { name };
             self.used.extend((!self.used.contains(&name)).then_some(name));
             sql::name(name)
         })
@@ -86,7 +89,7 @@ impl Entry {
         let is_sst = entry.need("type.sink", |entry, key| entry.word(key, &["client", "sst"]))? == "sst";
         let (mode, option) = mode(entry, role, is_sst)?;
         let ids: &[&str] = if role == Role::Edges { &["source", "target"] } else { &["vertex"] };
-        let mut scope = Scope::default();
+        let mut scope = Scope { trims_names: kind(entry)? == "csv", ..Scope::default() };
         for key in ids {
             entry.block(&format!("{key}.udf"))?.map(|udf| scope.join(udf)).transpose()?;
         }

@@ -57,7 +57,7 @@ impl Sources<'_> {
         let (key, mapping) = match kind {
             "csv" => {
                 let source = self.files(entry, "csv")?.with("delimiter", entry.text("separator")?.unwrap_or(","));
-                let source = source.with("header", is_on(entry, "header")?).with("names", "spark");
+                let source = source.with("header", is_on(entry, "header")?).with("spark", true);
                 ("path", from(source.with("quote_escape", '\\').with("short_rows", true).with("multiline", false)))
             }
             "json" => {
@@ -129,7 +129,7 @@ pub fn all_files(place: Endpoint, format: &str) -> Endpoint {
     place.with("format", format).with("exact", true).with("label", "rows")
 }
 
-fn kind(entry: Block) -> Result<&'static str> {
+pub fn kind(entry: Block) -> Result<&'static str> {
     let given = entry.need("type.source", Block::text)?.trim().to_lowercase();
     let help = "export the data as CSV, JSON, Parquet or ORC, and load that";
     match given.as_str() {

@@ -74,6 +74,8 @@ fn each_source_becomes_an_endpoint() {
     ] {
         assert_eq!(source(&translate(&tag(keys), "").unwrap()), expected);
     }
+    let pattern = r#"type.source: pulsar, service: h, options.topicsPattern: "persistent://a/b/c.*""#;
+    assert!(source(&translate(&tag(pattern), "").unwrap()).contains(" namespace=a/b pattern=c.* "));
     let pulsar = r#"type.source: pulsar, service: "pulsar+ssl://h", options { topics: "a, persistent://b/c/d"
                     startingOffsets: earliest, pulsar.client.authParams: "token:x" }"#;
     let pulsar = source(&translate(&tag(pulsar), "").unwrap());
@@ -83,7 +85,7 @@ fn each_source_becomes_an_endpoint() {
 #[test]
 fn what_cannot_be_honoured_is_refused_at_its_line() {
     for (keys, expected) in [
-        (&*format!("fields: [{}]", "a,".repeat(2001)), "more than 2000 names"),
+        (&*format!("{CSV}, fields: [{}]", "a,".repeat(2001)), "more than 2000 names"),
         ("type.source: hbase", "no connector for hbase"),
         ("type.source: cvs", "unknown value of `type.source`"),
         ("type.source: mine, configResolver: a.B", "plug-in class"),
@@ -92,10 +94,10 @@ fn what_cannot_be_honoured_is_refused_at_its_line() {
         ("type.source: kafka, service: h, topic: a, kerberos: true", "Kerberos"),
         ("type.source: kafka, service: h, topic: a, securityProtocol: SASL_SSL", "login is missing"),
         ("type { source: kafka, sink: sst }, service: h, topic: a", "never ends"),
-        ("type.sink: sst, writeMode: delete", "only insert"),
-        ("vertex { field: id, policy: uuid }", "no `uuid`"),
-        ("nebula.fields: [a b, c]", "has 2 names, and `fields` has 1"),
-        ("fields: [a, b], nebula.fields: [c, c]", "listed twice"),
+        ("type.source: csv, type.sink: sst, writeMode: delete", "only insert"),
+        ("type.source: csv, vertex { field: id, policy: uuid }", "no `uuid`"),
+        ("type.source: csv, nebula.fields: [a b, c]", "has 2 names, and `fields` has 1"),
+        ("type.source: csv, fields: [a, b], nebula.fields: [c, c]", "listed twice"),
         (&format!("{CSV}, filter: \"a >\""), "invalid SQL"),
         (&format!("{CSV}, batch: 0"), "out of range"),
     ] {

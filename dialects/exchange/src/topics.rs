@@ -107,7 +107,14 @@ fn pulsar(sources: &mut Sources, entry: Block) -> Result<(Endpoint, String)> {
     for (name, value) in options {
         let word = value.trim().to_lowercase();
         match name.as_str() {
-            "topicspattern" => endpoint = endpoint.with("pattern", value.trim_start_matches("persistent://")),
+            "topicspattern" => {
+                endpoint = match value.trim_start_matches("persistent://").splitn(3, '/').collect::<Vec<_>>()[..] {
+                    [tenant, namespace, pattern] => {
+                        endpoint.with("namespace", format!("{tenant}/{namespace}")).with("pattern", pattern)
+                    }
+                    _ => endpoint.with("pattern", &value),
+                }
+            }
             "startingoffsets" if matches!(word.as_str(), "earliest" | "latest") => start = word,
             "startingtime" => start = value,
             "startingoffsets" => {

@@ -44,8 +44,8 @@ pub struct Settings {
     pub columns: Option<String>,
     /// `columns` ended in `...`.
     pub may_be_wider: bool,
-    /// Columns with no name, or with a repeated one, are named as Spark names them.
-    pub spark_names: bool,
+    /// Columns are named as Spark names them, and lines of white space are left out.
+    pub spark: bool,
     pub types: Option<String>,
     pub required: Option<String>,
     pub short_rows: bool,
@@ -131,11 +131,7 @@ impl Settings {
             optional_header,
             may_be_wider: first_columns.is_some(),
             columns: first_columns.or(columns),
-            spark_names: match options.take::<String>("names")?.as_deref() {
-                None => false,
-                Some("spark") if exact => true,
-                Some(_) => return Err(Error::usage("option `names` can only be `spark`, with `exact=true`")),
-            },
+            spark: options.take("spark")?.unwrap_or(false),
             types: options.take("types")?,
             required: options.take("required")?,
             short_rows: short_rows.unwrap_or(pads_with_empty),
@@ -168,6 +164,9 @@ impl Settings {
             job_folder: PathBuf::new(),
         };
         options.finish()?;
+        if settings.spark && !exact {
+            return Err(Error::usage("option `spark` needs `exact=true`"));
+        }
         if let Some(DateFormat::Java(_, home)) = &mut settings.date_format {
             *home = settings.time_zone.unwrap_or_default();
         }

@@ -3,6 +3,7 @@
 mod commands;
 mod corpus;
 mod sources;
+mod topics;
 mod values;
 
 use std::fs;

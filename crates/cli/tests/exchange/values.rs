@@ -18,6 +18,7 @@ fn cells_are_read_as_spark_reads_them_and_stay_text() {
         "f|x|1|more",
         "|x|1",
         r#"g|"open|1"#,
+        " \t",
         "h||2",
     ];
     site.write("t.txt", &rows.join("\n"));
@@ -38,12 +39,12 @@ fn cells_are_read_as_spark_reads_them_and_stay_text() {
 #[test]
 fn ids_are_joined_prefixed_and_hashed() {
     let site = Site::new("INT64", "CREATE TAG t(k string); CREATE TAG u(); CREATE EDGE e(r string)");
-    site.write("in.csv", "id,ID,x,rank\na\"),b,1,7\nc,,2,-1\n");
+    site.write("in.csv", "id,ID,x, rank\na\"),b,1,7\nc,,2,-1\n");
     let joined =
         r#"{ field: k, policy: hash, prefix: "p'${", udf { separator: "-", oldColNames: [id0, ID1], newColName: k } }"#;
     let tags =
         [csv("t", "in.csv", &format!("fields: [k], vertex: {joined}")), csv("u", "in.csv", "fields: [], vertex: x")];
-    let edge = |keys: &str| csv("e", "in.csv", &format!("fields: [rank], nebula.fields: [r], target: x, {keys}"));
+    let edge = |keys: &str| csv("e", "in.csv", &format!("fields: [\" rank\"], nebula.fields: [r], target: x, {keys}"));
     let edges =
         [edge(&format!("source: {joined}, ranking: rank, filter: \"x = 1\"")), edge("source: x, filter: \"x > 1\"")];
     site.job(&format!("tags: [{}]\nedges: [{}]", tags.join(","), edges.join(",")));

@@ -36,14 +36,14 @@ pub fn head(text: &Text, settings: &Settings) -> Result<Option<Head>> {
         || settings.optional_header && given_names(settings).is_some_and(is_header);
     let width = match (has_header, settings.short_rows) {
         (true, _) => top.cells.len(),
-        (false, _) if settings.spark_names => usual_width(&rows).max(top.cells.len()),
+        (false, _) if settings.spark => usual_width(&rows).max(top.cells.len()),
         (false, true) => rows.iter().map(|row| row.cells.len()).max().unwrap_or(0),
         (false, false) => usual_width(&rows),
     };
     let mut names = match given_names(settings) {
         Some(names) => names,
-        None if settings.spark_names && !has_header => spark_names(&vec![String::new(); width]),
-        None if settings.spark_names && top.is_text => spark_names(&top.cells),
+        None if settings.spark && !has_header => spark_names(&vec![String::new(); width]),
+        None if settings.spark && top.is_text => spark_names(&top.cells),
         None if !has_header => (1..=width).map(|number| format!("column_{number}")).collect(),
         None if top.is_text => top.cells.clone(),
         None => return Err(Error::usage(NOT_TEXT).at(&*text.input.name, top.line, None)),

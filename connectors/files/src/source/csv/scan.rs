@@ -133,6 +133,7 @@ impl Splitter<'_> {
     pub fn is_comment(&self, line: &[u8]) -> bool {
         self.settings.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
             || self.settings.skips(line)
+            || self.settings.spark && line.trim_ascii().is_empty()
     }
 
     #[inline]

@@ -58,7 +58,7 @@ fn a_limit_counts_good_and_bad_records() {
 
 #[test]
 fn names_and_escapes_can_be_sparks() {
-    let names = |options: &str| read(&format!("a.csv?exact=true&names=spark{options}"), "id,,ID\n1,2,3\n").columns();
+    let names = |options: &str| read(&format!("a.csv?exact=true&spark=true{options}"), "id,,ID\n1,2,3\n").columns();
     assert_eq!(names(""), "id0:string _c1:string ID2:string");
     assert_eq!(names("&header=false"), "_c0:string _c1:string _c2:string");
     let content = read(r"a.csv?exact=true&columns=a,b&quote_escape=\", r#"C:\new\,"a\"b\\c\n,""d""""#);

@@ -18,6 +18,7 @@ pub mod standin;
 pub mod streams;
 #[cfg(feature = "suite")]
 pub mod suite;
+pub mod tls;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

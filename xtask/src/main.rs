@@ -21,6 +21,9 @@ enum Task {
     /// The bare scan of the NebulaGraph benchmark.
     #[command(hide = true)]
     Scan { metad: String, space: String },
+    /// Serves the stand-in for NebulaGraph, outside the benchmark's process for the same reason as `prepare`.
+    #[command(hide = true)]
+    StandIn,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -29,5 +32,6 @@ fn main() -> anyhow::Result<()> {
         Task::Prepare { folder } => bench::bare::prepare(&folder),
         Task::Send { folder, port } => bench::bare::send(&folder, port),
         Task::Scan { metad, space } => bench::nebula::scan(&metad, &space),
+        Task::StandIn => bench::nebula::stand_in::serve(),
     }
 }

@@ -8,16 +8,11 @@ use clap::{Arg, ArgMatches, value_parser};
 use graphferry_dialect::{Dialect, JOB};
 use graphferry_job::JobFile;
 
-#[rustfmt::skip]
 const DIALECTS: &[&dyn Dialect] = &[
     &graphferry_importer::Importer,
-
     &graphferry_exchange::Exchange,
-
     &graphferry_loader::Loader,
-
     &graphferry_seatunnel::SeaTunnel,
-
     &graphferry_datax::DataX,
 ];
 

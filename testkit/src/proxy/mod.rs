@@ -14,7 +14,6 @@ pub mod grpc;
 pub(crate) mod http;
 pub mod sql;
 mod thrift;
-pub mod tls;
 mod websocket;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -25,7 +24,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub use tls::Tls;
+pub use crate::tls::{self, Tls};
 
 /// Reads one whole request or reply of a protocol in which the two take turns.
 pub type Framing = fn(&mut dyn BufRead) -> io::Result<Vec<u8>>;

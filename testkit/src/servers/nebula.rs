@@ -8,7 +8,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::nebula::{Edge, Login, Reader, Refusal, Vertex, patiently};
-#[cfg(feature = "suite")]
 use crate::standin;
 
 /// A real server must beat this often; see `docs/testing.md`.
@@ -19,7 +18,6 @@ struct Cluster {
     user: String,
     password: String,
     heartbeat: Duration,
-    #[cfg(feature = "suite")]
     stand_in: Option<standin::Nebula>,
 }
 
@@ -36,7 +34,6 @@ fn variable(suffix: &str) -> Option<String> {
 
 impl Nebula {
     /// A space that does not exist yet.
-    #[cfg(feature = "suite")]
     pub fn lease() -> Self {
         Self::real().unwrap_or_else(|| Self::on_stand_in(Default::default()))
     }
@@ -46,19 +43,16 @@ impl Nebula {
         let graphd = variable("")?;
         let login = variable("_LOGIN").unwrap_or("root:nebula".to_owned());
         let (user, password) = login.split_once(':').expect("GRAPHFERRY_TEST_NEBULA_LOGIN is user:password");
+        Some(Self::at(graphd, (user, password)))
+    }
+
+    /// As [`Nebula::lease`], on a server in another process.
+    pub fn at(graphd: String, (user, password): (&str, &str)) -> Self {
         let (user, password) = (user.to_owned(), password.to_owned());
-        Some(Self::on(Arc::new(Cluster {
-            graphd,
-            user,
-            password,
-            heartbeat: HEARTBEAT,
-            #[cfg(feature = "suite")]
-            stand_in: None,
-        })))
+        Self::on(Arc::new(Cluster { graphd, user, password, heartbeat: HEARTBEAT, stand_in: None }))
     }
 
     /// As [`Nebula::lease`], on a stand-in of its own whatever the environment says.
-    #[cfg(feature = "suite")]
     pub fn on_stand_in(config: standin::nebula::Config) -> Self {
         let heartbeat = config.heartbeat;
         let server = standin::Nebula::start(config).unwrap_or_else(|cause| panic!("{cause:#}"));
@@ -67,7 +61,6 @@ impl Nebula {
     }
 
     /// The server, unless it is a real one.
-    #[cfg(feature = "suite")]
     pub fn stand_in(&self) -> Option<&standin::Nebula> {
         self.cluster.stand_in.as_ref()
     }
@@ -110,7 +103,6 @@ impl Nebula {
 
     /// The data path of each storaged, with commas between them, if those are known.
     pub fn data_dirs(&self) -> Option<String> {
-        #[cfg(feature = "suite")]
         if let Some(server) = self.stand_in() {
             return Some(
                 server.data_dirs().iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(","),

@@ -2,9 +2,7 @@
 
 #[cfg(feature = "suite")]
 pub mod maxcompute;
-#[cfg(feature = "suite")]
 pub mod nebula;
 pub mod thrift;
 
-#[cfg(feature = "suite")]
 pub use nebula::Nebula;

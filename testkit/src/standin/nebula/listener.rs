@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use super::cluster::{Daemon, Shared};
 use super::{graphd, metad, storaged};
 use crate::fields;
-use crate::proxy::tls::Tls;
+use crate::tls::Tls;
 use crate::standin::thrift::{Message, Thrift};
 
 /// What a daemon does about a call.

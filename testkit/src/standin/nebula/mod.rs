@@ -28,7 +28,7 @@ use cluster::{Cluster, Daemon, Host, Shared};
 use listener::Listener;
 use tempfile::TempDir;
 
-use crate::proxy::tls::Tls;
+use crate::tls::Tls;
 use crate::servers::free_port;
 
 /// The shape of a cluster.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::float;
-use crate::proxy::tls::Tls;
+use crate::tls::Tls;
 use crate::proxy::{Proxy, sql};
 use crate::servers::{MariaDb, Postgres, Recipe, Server, ask};
 use crate::suite::element::text;

@@ -12,16 +12,11 @@ use super::measure::{Cost, Series, print_medians};
 
 type Run = fn(&Bench) -> Result<()>;
 
-#[rustfmt::skip]
 const TOOLS: &[(&str, Run)] = &[
     ("nebula-importer", nebula::importer),
-
     ("nebula-exchange", nebula::exchange),
-
     ("hugegraph-loader", loader::run),
-
     ("seatunnel", seatunnel::run),
-
     ("datax", datax::run),
 ];
 

@@ -1,4 +1,4 @@
-//! CSV files into NebulaGraph, by the jobs of its own tools.
+//! CSV files into NebulaGraph, by the jobs of its own tools. Without a real server, the stand-in serves.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,6 +11,7 @@ use super::{Side, compare};
 use crate::bench::Bench;
 use crate::bench::data::Table;
 use crate::bench::measure::measure_with_servers;
+use crate::bench::nebula::stand_in::StandIn;
 use crate::bench::nebula::{EDGES, VERTICES, generate, importer, native_job, server};
 
 pub fn importer(bench: &Bench) -> Result<()> {
@@ -44,15 +45,17 @@ pub fn exchange(bench: &Bench) -> Result<()> {
 
 /// `foreign` writes the tool's job for a space, and gives the command that runs it by a link to our binary.
 fn run(bench: &Bench, tool: &str, foreign: impl Fn(&Path, &Nebula) -> Result<Command>) -> Result<()> {
-    let Some(nebula) = Nebula::real() else {
-        println!("Skipping {tool}: GRAPHFERRY_TEST_NEBULA does not name a graphd");
-        return Ok(());
+    let (stand_in, nebula) = match Nebula::real() {
+        Some(nebula) => (None, nebula),
+        None => StandIn::start().map(|(process, nebula)| (Some(process), nebula))?,
     };
+    let daemons = stand_in.as_ref().map_or_else(|| server::daemons(&nebula), StandIn::daemons);
     let (edges, ids) = (bench.options.edges.unwrap_or(1_000_000), bench.options.ids);
-    let (expected, daemons) = (generate(bench, edges / 4, edges)?, server::daemons(&nebula));
+    let expected = generate(bench, edges / 4, edges)?;
     let link = bench.folder.join(tool);
     std::os::unix::fs::symlink(bench.binary, &link)?;
-    let title = format!("{} vertices and {edges} edges into NebulaGraph", edges / 4);
+    let target = if stand_in.is_some() { "the stand-in for NebulaGraph" } else { "NebulaGraph" };
+    let title = format!("{} vertices and {edges} edges into {target}", edges / 4);
     compare(bench, tool, &title, edges / 4 + edges, |side| {
         let space = nebula.another();
         server::create_schema(&space, ids, false);

@@ -2,6 +2,7 @@
 
 pub(super) mod importer;
 pub(super) mod server;
+pub mod stand_in;
 
 use std::process::Command;
 

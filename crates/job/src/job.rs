@@ -1,5 +1,6 @@
 //! Jobs and their phases.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use graphferry_model::{Error, Result, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Columns, Endpoint, Mapping, Settings};
+use crate::{Columns, Endpoint, Mapping, Settings, secrets};
 
 /// Everything that a run needs to know. Its JSON form is stored with the run's state.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,27 @@ impl Job {
     pub fn redacted(&self) -> Self {
         let mut job = self.clone();
         job.endpoints_mut().for_each(|endpoint| *endpoint = endpoint.redacted());
+        job
+    }
+
+    /// As [`Job::redacted`], for a job that will be run by itself. Secrets that differ get different variables, so
+    /// that none is sent to another server than its own.
+    pub fn redacted_apart(&self) -> Self {
+        let (mut job, mut seen) = (self.clone(), HashMap::<String, Vec<String>>::new());
+        for endpoint in job.endpoints_mut() {
+            let written = std::mem::replace(endpoint, endpoint.redacted());
+            for ((name, secret), shown) in written.options.into_iter().zip(endpoint.options.values_mut()) {
+                if *shown == secret {
+                    continue;
+                }
+                let known = seen.entry(name.clone()).or_default();
+                let index = known.iter().position(|other| *other == secret).unwrap_or(known.len());
+                known.extend((index == known.len()).then_some(secret));
+                if index > 0 {
+                    *shown = secrets::stand_in(&format!("{name}_{}", index + 1));
+                }
+            }
+        }
         job
     }
 

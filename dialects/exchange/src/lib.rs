@@ -53,6 +53,10 @@ impl Dialect for Exchange {
         let (root, includes) = hocon::parse(request.file, Flavour::Standard, &variable)?;
         includes.locate(job::translate(&Document::new(root), request))
     }
+
+    fn usage_code(&self) -> u8 {
+        255
+    }
 }
 
 /// The key that a part of a line starts with.

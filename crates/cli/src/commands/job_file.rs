@@ -64,6 +64,11 @@ impl Session<'_> {
             (Ok(mut job), _) if self.foreign.is_some() => {
                 run.job.restore_secrets(&job.endpoints_mut().map(std::mem::take).collect::<Vec<_>>());
             }
+            (Err(error), Some(file)) if dialects::choose(variables.dialect.as_deref(), file).is_some() => {
+                let cause = self.locate(error);
+                self.host.monitor.note(&format!("no secret is read from the job file: {cause}"));
+                self.host.monitor.note("if the job needs the tool's flags, repeat them after `--`");
+            }
             (_, Some(file)) => file.restore_secrets(&mut run.job, &variables.defines()),
             (_, None) => {}
         }
@@ -86,11 +91,9 @@ impl Session<'_> {
         for note in self.foreign.iter().flat_map(Foreign::notes) {
             self.host.monitor.note(&note);
         }
-        let redacted = job.redacted();
+        let redacted = job.redacted_apart();
         if redacted != job {
-            self.host
-                .monitor
-                .note("passwords and keys are left out; set GRAPHFERRY_PASSWORD, or add them as ${VARIABLES}");
+            self.host.monitor.note("passwords and keys are left out; set the variables GRAPHFERRY_… in their place");
         }
         terminal::print(&redacted.to_yaml()?)?;
         Ok(Exit::Success)

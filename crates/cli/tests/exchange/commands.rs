@@ -62,6 +62,44 @@ fn the_tools_own_error_files_are_reloaded() {
 }
 
 #[test]
+fn a_run_is_resumed_reported_and_verified() {
+    let site = site("1,1\n2,two\n3,3\n");
+    site.job(&format!("tags: [{}]", csv("t", "in.csv", "vertex: id, fields: [n], batch: ${BATCH}")));
+    let stopped = site.run("run job.conf -D BATCH=2 --max-rejects 0", 1).says(&[" resume "]);
+    assert!(!stopped.stdout.contains("job finished"));
+    let resume = |more: &str| {
+        let mut command = site.command(&format!("resume --max-rejects 1 --report report.json {more}"));
+        command.env_remove("GRAPHFERRY_PASSWORD");
+        Outcome::of(command)
+    };
+    resume("").says(&["no secret is read from the job file", "`BATCH` is not set", "no password"]);
+    assert_eq!(resume("-D BATCH=2").says(&["recordsSuccess:2 ", "recordsFailure:1 "]).code, 0);
+    let report = std::fs::read(site.folder.path().join("report.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&report).unwrap()["written"], 2);
+    assert_eq!(site.vertices("t"), json!([[1, {"n": 1}], [3, {"n": 3}]]));
+
+    site.write("in.csv", "id,n\n1,1\n2,2\n3,3\n");
+    site.job(&format!("tags: [{}]", csv("t", "in.csv", "vertex: id, fields: [n]")));
+    site.run("verify job.conf", 3);
+    site.run("verify job.conf --repair", 0);
+    site.run("verify job.conf", 0);
+    site.run("nebula-exchange --no-such-flag", 255);
+}
+
+#[test]
+fn a_converted_job_keeps_each_password_to_its_server() {
+    let site = site("");
+    let entry = |password: &str| {
+        let keys = format!("host: 127.0.0.1, port: 1, database: d, table: t, user: u, password: {password}");
+        format!("{{ name: t, type {{ source: mysql, sink: client }}, vertex: id, fields: [], {keys} }}")
+    };
+    site.job(&format!("nebula.pswd: c, tags: [{}]", ["a", "b", "a"].map(entry).join(",")));
+    let converted = site.run("convert job.conf", 0).stdout;
+    let variables = converted.split("${GRAPHFERRY_").skip(1).filter_map(|rest| rest.split('}').next());
+    assert_eq!(variables.collect::<Vec<_>>(), ["PASSWORD_3", "PASSWORD", "PASSWORD_2", "PASSWORD"]);
+}
+
+#[test]
 fn no_password_is_shown() {
     let site = site("");
     site.job(&format!("nebula.pswd: sesame\ntags: [{}]", csv("t", "in.csv", "vertex: id, fields: []")));

@@ -34,6 +34,8 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("from_unixtime", 2, "format_time(to_timestamp_seconds($1), $2)"),
     ("from_utc_timestamp", 2, "to_zone($1, $2)"),
     ("if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
+    ("isnotnull", 1, "($1 IS NOT NULL)"),
+    ("isnull", 1, "($1 IS NULL)"),
     ("log", 1, "ln($1)"),
     ("month", 1, "date_part('month', CAST($1 AS date))"),
     // Without braces, `$1_x` would be a group of that name.
@@ -84,6 +86,7 @@ pub fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
         match token {
             Token::SingleQuotedString(text) => *text = unescape(text, '\''),
             Token::DoubleQuotedString(text) => *token = Token::SingleQuotedString(unescape(text, '"')),
+            Token::ExclamationMark => *token = Token::make_keyword("NOT"),
             Token::Word(word) => word.value = word.value.replace("``", "`"),
             _ => {}
         }

@@ -171,6 +171,7 @@ mod tests {
             ("`a b` == 9007199254740993", "9007199254740992", "false"),
             ("`a b` / 2 = 3.5 and `a b` % 2 = 1 and `a b` + 1 > 7", "7", "true"),
             ("1 / `a b` > 0", "0", "null"),
+            ("!(`a b` > 7) and `a b` != 8 and isnotnull(`a b`) and not isnull(`a b`)", "7", "true"),
             ("`a b` = true", "TRUE", "true"),
             (r#"`a b` = "x\\'' or 1=1""#, r"x\'' or 1=1", "true"),
             (r"`a b` not rlike '^\\d+$'", "12", "false"),

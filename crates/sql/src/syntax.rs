@@ -28,12 +28,17 @@ pub fn expression(sql: &str) -> Result<Expr> {
 }
 
 pub fn hive_expression(sql: &str) -> Result<Expr> {
-    parse(sql, hive::tokens, |parser| parser.parse_expr())
+    parse(sql, hive::tokens, |parser| parser.parse_expr()).map_err(for_hive)
 }
 
 /// Refuses every statement but a query.
 pub fn query(sql: &str, is_hive: bool) -> Result<Box<Query>> {
-    query_in(sql, if is_hive { hive::tokens } else { OURS })
+    if is_hive { query_in(sql, hive::tokens).map_err(for_hive) } else { query_in(sql, OURS) }
+}
+
+/// In Hive's SQL, a name in double quotes would be text.
+fn for_hive(error: Error) -> Error {
+    Error { help: error.help.map(|help| help.replace(r#""double quotes""#, "`backticks`")), ..error }
 }
 
 pub fn query_in(sql: &str, spelling: Spelling) -> Result<Box<Query>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use graphferry_dialect::Block;
 use graphferry_dialect::stores::{self, Store};
 use graphferry_job::{Endpoint, Mapping};
-use graphferry_model::{Error, Result, Type};
+use graphferry_model::{Error, Result};
 
 use crate::spark::Spark;
 use crate::{at, is_on, topics};
@@ -57,14 +57,10 @@ impl Sources<'_> {
         let (key, mapping) = match kind {
             "csv" => {
                 let source = self.files(entry, "csv")?.with("delimiter", entry.text("separator")?.unwrap_or(","));
-                let source = source.with("header", is_on(entry, "header")?).with("spark", true);
+                let source = source.with("header", is_on(entry, "header")?);
                 ("path", from(source.with("quote_escape", '\\').with("short_rows", true).with("multiline", false)))
             }
-            "json" => {
-                // Otherwise text that looks like a date would be stored in another spelling.
-                let types = columns.iter().map(|name| ((*name).to_owned(), Type::Text)).collect();
-                ("path", Mapping { types, ..from(self.files(entry, "jsonl")?) })
-            }
+            "json" => ("path", from(self.files(entry, "jsonl")?)),
             "parquet" | "orc" => ("path", from(self.files(entry, kind)?)),
             "hive" => {
                 let query = Some(text("exec")?.to_owned());
@@ -124,9 +120,9 @@ fn database(entry: Block, source: Endpoint) -> Result<Mapping> {
     Ok(Mapping { source: Some(source), table, query, ..Mapping::default() })
 }
 
-/// Every file at a place, as one table.
+/// The files that Spark would read at a place, as one table.
 pub fn all_files(place: Endpoint, format: &str) -> Endpoint {
-    place.with("format", format).with("exact", true).with("label", "rows")
+    place.with("format", format).with("exact", true).with("spark", true).with("label", "rows")
 }
 
 pub fn kind(entry: Block) -> Result<&'static str> {

@@ -51,7 +51,10 @@ fn knows_its_files_even_when_broken() {
 #[test]
 fn each_source_becomes_an_endpoint() {
     for (keys, expected) in [
-        ("type.source: ORC, path: \"hdfs://nn:9000/a\"", "hdfs://nn:9000/a exact=true format=orc label=rows"),
+        (
+            "type.source: ORC, path: \"hdfs://nn:9000/a\"",
+            "hdfs://nn:9000/a exact=true format=orc label=rows spark=true",
+        ),
         ("type.source: mysql, host: h, port: 1, database: d, table: t, user: u", "mysql://h:1/d password= user=u"),
         (
             r#"type.source: jdbc, url: "jdbc:postgresql://h/d", table: t, partitionColumn: n, numPartitions: 4"#,
@@ -69,7 +72,7 @@ fn each_source_becomes_an_endpoint() {
         ),
         (
             "type.source: kafka, service: h, topic: a",
-            "kafka://h/a columns=id:string,a:string group=graphferry-db-9669-shop-t label=t rewind=false start=latest",
+            "kafka://h/a columns=id:string,a:string,... group=graphferry-db-9669-shop-t label=t rewind=false start=latest",
         ),
     ] {
         assert_eq!(source(&translate(&tag(keys), "").unwrap()), expected);

@@ -32,8 +32,9 @@ pub fn source(sources: &mut Sources, entry: Block, kind: &str, label: &str, colu
     let twins = sources.groups.iter().filter(|other| **other == name).count();
     let group = if twins == 0 { name.clone() } else { format!("{name}-{}", twins + 1) };
     sources.groups.push(name);
-    let columns: Vec<_> = columns.iter().map(|name| format!("{name}:string")).collect();
-    let endpoint = endpoint.with("label", label).with("columns", columns.join(",")).with("group", group);
+    // Other keys are left out, so that no value of theirs can reject a message.
+    let columns: String = columns.iter().map(|name| format!("{name}:string,")).collect();
+    let endpoint = endpoint.with("label", label).with("columns", columns + "...").with("group", group);
     Ok(endpoint.with("start", start).with("rewind", rewinds))
 }
 

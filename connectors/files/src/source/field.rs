@@ -61,6 +61,7 @@ impl Field {
                 Guess::default()
             }
             Some(ty) => Guess::declared(ty, settings),
+            None if settings.spark && form == Form::Json => Guess::as_spark(),
             None if !settings.infer && form != Form::Json => Guess::default(),
             None if [column::ID, column::FROM, column::TO, column::KEY].contains(&name) => Guess::id(),
             None if column::is_reserved(name) => Guess::default(),

@@ -60,6 +60,8 @@ pub struct Guess {
     declared: Readings,
     /// The declared type holds whole numbers.
     whole: bool,
+    /// JSON values of several kinds are text, and not JSON.
+    mixes_as_text: bool,
     seen: Seen,
     /// The last value that ruled out every reading, or else the first that needs a local spelling.
     telling: Option<String>,
@@ -96,6 +98,11 @@ impl Guess {
     /// For ids, which are whole numbers or text.
     pub fn id() -> Self {
         Self { readings: LONG, ..Self::default() }
+    }
+
+    /// For JSON as Spark reads it, in which a string is never a date.
+    pub fn as_spark() -> Self {
+        Self { readings: BOOL | LONG | DOUBLE, mixes_as_text: true, ..Self::default() }
     }
 
     /// For a declared type, of which only the spelling is open.
@@ -217,6 +224,7 @@ impl Guess {
             _ if self.seen & DELIMITED != 0 => {}
             JSON_ARRAY => return verdict(self.list_type(), Spelling::Plain),
             0 | JSON_STRING | JSON_NUMBER | JSON_BOOL => {}
+            _ if self.mixes_as_text => return text(None),
             kinds => {
                 let why = (kinds != JSON_OBJECT).then(|| "is json because its values are of several kinds".to_owned());
                 return Verdict { remark: why.map(Remark::Type), ..verdict(Type::Json, Spelling::Plain) };

@@ -40,6 +40,11 @@ fn is_hidden(name: &str, folder: bool) -> bool {
     marker || name.starts_with('.') || name.starts_with("~$") || (folder && name.ends_with(".graph"))
 }
 
+/// What Spark leaves out besides. Below what a path or pattern names, it enters only partitions.
+fn is_hidden_from_spark(name: &str, folder: bool, is_matched: bool) -> bool {
+    (name.starts_with('_') || folder && !is_matched) && !name.contains('=') || name.ends_with("._COPYING_")
+}
+
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -89,7 +94,9 @@ impl Lister<'_> {
         let walk = |steps: &[glob::Pattern]| {
             self.store.walk(&absolute, |path, folder| {
                 let name = file_name(path);
-                !is_hidden(&name, folder) && self.settings.wants(&name, folder) && fits(steps, path, folder)
+                let is_hidden = is_hidden(&name, folder)
+                    || self.settings.spark && is_hidden_from_spark(&name, folder, path.iter().count() <= steps.len());
+                !is_hidden && self.settings.wants(&name, folder) && fits(steps, path, folder)
             })
         };
         let entry = self.entry(path)?;
@@ -104,7 +111,11 @@ impl Lister<'_> {
             Entry::Folder => objects = walk(&[])?,
             Entry::Missing if is_pattern(path) => {
                 let pattern = path.strip_prefix(&root).unwrap_or(path);
-                let steps: Result<Vec<_>, _> = pattern.iter().map(|step| step.to_string_lossy().parse()).collect();
+                let steps = pattern.iter().map(|step| match &*step.to_string_lossy() {
+                    "**" if self.settings.spark => "*".parse(),
+                    step => step.parse(),
+                });
+                let steps: Result<Vec<_>, _> = steps.collect();
                 objects = walk(&steps.map_err(|cause: glob::PatternError| {
                     Error::usage(format!("`{}` is not a valid pattern: {}", pattern.display(), cause.msg))
                 })?)?;

@@ -107,7 +107,7 @@ impl Files {
             catalog.notes.extend(empty_rows(group, own));
             let first = catalog.tables.len();
             unite::unite(group, own, &mut names, catalog);
-            if catalog.tables.len() == first && settings.may_be_empty {
+            if catalog.tables.len() == first && (settings.may_be_empty || settings.spark) {
                 catalog.tables.push(Table { rows: Some(0), ..Table::new(&group.name, Role::Rows, Vec::new()) });
             } else if catalog.tables.len() == first {
                 catalog.notes.push(format!(

@@ -44,7 +44,7 @@ pub struct Settings {
     pub columns: Option<String>,
     /// `columns` ended in `...`.
     pub may_be_wider: bool,
-    /// Columns are named as Spark names them, and lines of white space are left out.
+    /// Files are chosen, columns named and JSON typed as Spark does it.
     pub spark: bool,
     pub types: Option<String>,
     pub required: Option<String>,

@@ -207,7 +207,8 @@ impl Records<'_> {
     /// that a stray word among numbers is a bad row.
     pub fn teach(&self, layout: &mut Layout, are_in_use: bool) {
         let settings = &self.syntax.settings;
-        for (cell, key) in self.keys.iter().enumerate().skip(layout.fields.len()) {
+        let keys = if settings.may_be_wider { &[][..] } else { &self.keys };
+        for (cell, key) in keys.iter().enumerate().skip(layout.fields.len()) {
             layout.fields.push(Field::new(key, cell, Form::Json, None, settings));
         }
         for field in layout.fields.iter_mut().filter(|field| field.declared.is_none()) {

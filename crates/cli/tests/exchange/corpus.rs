@@ -1,34 +1,41 @@
 //! The tool's own jobs. None comes with data, so rows are made up for the columns that each names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use graphferry_dialect::hocon::{self, Flavour};
+use graphferry_dialect::json::print;
 use graphferry_dialect::{Block, Document};
 use graphferry_job::JobFile;
 use graphferry_testkit::corpus::Corpus;
-use graphferry_testkit::servers::Nebula;
+use graphferry_testkit::servers::{Kafka, Nebula, Server};
+use graphferry_testkit::streams::Topics;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use crate::Site;
+use crate::topics::Following;
+use crate::{Outcome, Site};
 
 /// By the end of their path, with what they are refused for.
-const REFUSED: [(&str, &str); 8] = [
+const REFUSED: [(&str, &str); 4] = [
     ("bigquery_datasource.conf", "no connector for `jdbc:bigquery`"),
     ("/jdbc.conf", "no connector for `jdbc:oracle`"),
     ("/hbase.conf", "no connector for hbase"),
     ("custom_csv_application.conf", "plug-in class"),
-    // These show every source at once.
-    ("main/resources/application.conf", "no connector for hbase"),
-    ("common/src/test/resources/application.conf", "no connector for hbase"),
-    ("2.4/src/test/resources/application.conf", "no connector for hbase"),
-    // Its key was taken out of the corpus.
-    ("application_encrypt_password.conf", "not an RSA key"),
 ];
 
-/// Their queries and addresses are placeholders that no server would take. `sources` runs jobs of these kinds.
-const ONLY_CONVERTED: [&str; 4] = ["hive_datasource.conf", "/hive.conf", "/neo4j.conf", "/kafka.conf"];
+/// They show every source at once, and are refused for the first that we lack. The corpus lacks the key of the second.
+const CATALOGUES: [(&str, &str); 2] =
+    [("/application.conf", "no connector for hbase"), ("application_encrypt_password.conf", "not an RSA key")];
+
+/// All that their entries are refused for. The tool fails on the last two as well.
+const REFUSED_ENTRIES: [&str; 4] =
+    ["no connector for hbase", "no connector for oracle", "`newColName` takes a single value", "`nebula.fields` has 1"];
+
+/// Their queries are placeholders that no server would take, and do not give the columns that the jobs name.
+const ONLY_CONVERTED: [&str; 3] = ["hive_datasource.conf", "/hive.conf", "/neo4j.conf"];
+
+const STREAM: &str = "/kafka.conf";
 
 /// They run on the files of every type that lie beside them.
 const TYPED: &str = "process_application.conf";
@@ -41,21 +48,84 @@ fn every_job_runs_or_is_listed() {
     let Some(corpus) = Corpus::copy("nebula-exchange", folder.path()) else { return };
     let jobs: Vec<_> = corpus.files(&[".conf"]).into_iter().filter(|job| !job.starts_with('.')).collect();
     let idle = Site { nebula: Nebula::lease(), folder: TempDir::new().unwrap() };
-    let mut ran = 0;
+    let (mut ran, mut converted, mut refused, mut entries) = (0, 0, 0, BTreeSet::new());
     for job in &jobs {
-        // `convert` opens no store.
-        let convert =
-            format!("convert {} -- --conf spark.hadoop.hive.metastore.uris=localhost", corpus.path(job).display());
-        if let Some((_, reason)) = REFUSED.iter().find(|(end, _)| job.ends_with(end)) {
-            idle.run(&convert, 2).says(&[reason, &format!("{job}:")]);
+        let path = corpus.path(job);
+        let listed = |list: &[(&str, &'static str)]| list.iter().find(|(end, _)| job.ends_with(end)).map(|it| it.1);
+        if let Some(reason) = listed(&REFUSED).or(listed(&CATALOGUES)) {
+            idle.run(&convert(&path), 2).says(&[reason, &format!("{job}:")]);
+            entries.extend(listed(&CATALOGUES).into_iter().flat_map(|_| lone_entries(&path)));
+            refused += 1;
         } else if ONLY_CONVERTED.iter().any(|end| job.ends_with(end)) {
-            idle.run(&convert, 0).says(&["label: tag-name-1", "label: edge-name-1"]);
+            idle.run(&convert(&path), 0).says(&["label: tag-name-1", "label: edge-name-1"]);
+            converted += 1;
+        } else if job.ends_with(STREAM) {
+            follow(&path);
+            ran += 1;
         } else {
             [false, true].into_iter().for_each(|converted| run(&corpus, job, converted));
             ran += 1;
         }
     }
-    assert_eq!((jobs.len(), ran), (25, 12));
+    assert_eq!((ran, converted, refused), (13, 4, 8));
+
+    for entry in entries {
+        idle.job(&entry);
+        let Outcome { code, all, .. } = Outcome::of(idle.command(&convert("job.conf".as_ref())));
+        assert!(code == 0 || REFUSED_ENTRIES.iter().any(|reason| all.contains(reason)), "{all}");
+    }
+}
+
+/// It opens no store.
+fn convert(job: &Path) -> String {
+    format!("convert {} -- --conf spark.hadoop.hive.metastore.uris=localhost", job.display())
+}
+
+/// For each entry of a job, the keys of a job that has no other.
+fn lone_entries(job: &Path) -> Vec<String> {
+    let document = Document::new(hocon::parse(&JobFile::read(job).unwrap(), Flavour::Standard, &|_| None).unwrap().0);
+    let entries = |key| document.root().unwrap().items(key).iter().map(move |entry| (key, print(entry)));
+    let all = ["tags", "edges"].into_iter().flat_map(entries);
+    all.map(|(key, entry)| format!("nebula.path.remote: sst, {key}: [{entry}]")).collect()
+}
+
+/// Writes a job that is this text, but for the test's own login and addresses. Gives the arguments that run it.
+fn adopt(site: &Site, text: &str, converted: bool) -> &'static str {
+    site.write("original.conf", text);
+    site.job("");
+    let ours = std::fs::read_to_string(site.folder.path().join("job.conf")).unwrap();
+    // Later keys win.
+    site.write("job.conf", &format!("include required(\"original.conf\")\n{ours}nebula.error.output: errors"));
+    if !converted {
+        return "nebula-exchange -c job.conf";
+    }
+    site.write("job.yaml", &site.run("convert job.conf", 0).stdout);
+    "run job.yaml"
+}
+
+/// Runs the job that reads Kafka, as it is and converted.
+fn follow(job: &Path) {
+    let Some(broker) = Server::for_test(Kafka::default()) else { return };
+    broker.create("topic-name", 1);
+    let address = format!("127.0.0.1:{}", broker.port());
+    let text = std::fs::read_to_string(job).unwrap().replace("kafka.service.address", &address);
+    let names = [0, 1, 2].map(|number| format!("nebula-field-{number}"));
+    let columns = names.each_ref().map(|name| format!("`{name}` int")).join(",");
+    let values = |first: i64| names.iter().cloned().zip((first..).map(Value::from)).collect::<Map<_, _>>();
+    let message: Map<_, _> = (0..6).map(|number| (format!("kafka-field-{number}"), json!(number))).collect();
+    for converted in [false, true] {
+        let site =
+            Site::new("INT64", &format!("CREATE TAG `tag-name-1`({columns}); CREATE EDGE `edge-name-1`({columns})"));
+        site.write("message.jsonl", &json!(message).to_string());
+        // The job starts at the topic's end, whenever that is.
+        Following::start(&site, adopt(&site, &text, converted)).until(|| {
+            site.run(&format!("copy message.jsonl {}", broker.url("topic-name")), 0);
+            let has_edge = |reversed| !site.nebula.edge_copies("edge-name-1", reversed).is_empty();
+            !site.nebula.vertices("tag-name-1").is_empty() && has_edge(false) && has_edge(true)
+        });
+        assert_eq!(site.vertices("tag-name-1"), json!([[0, values(0)]]));
+        assert_eq!(site.edges("edge-name-1"), json!([[0, 1, 0, values(3)]]));
+    }
 }
 
 /// Runs a job, or what `convert` makes of it, in a space of its own.
@@ -68,23 +138,14 @@ fn run(corpus: &Corpus, job: &str, converted: bool) {
     let mut text = places.iter().fold(original, |text, place| text.replace(place, &here));
     // The tool fails on this slip of app_sf1000 too.
     text = text.replace(",c3,", ",_c3,");
-    site.write("original.conf", &text);
-    // Later keys win, so the login and both lists of addresses are the test's.
-    site.job("");
-    let ours = std::fs::read_to_string(site.folder.path().join("job.conf")).unwrap();
-    site.write("job.conf", &format!("include required(\"original.conf\")\n{ours}nebula.error.output: errors"));
+    let arguments = adopt(&site, &text, converted);
 
     let file = JobFile::new(job, &text);
     let document = Document::new(hocon::parse(&file, Flavour::Standard, &|_| None).unwrap().0);
     let entries: Vec<_> =
         ["tags", "edges"].iter().flat_map(|key| document.root().unwrap().blocks(key).unwrap()).collect();
     let expected = if job.ends_with(TYPED) { typed(&site, &corpus.path(job)) } else { made_up(&site, &entries) };
-    if converted {
-        site.write("job.yaml", &site.run("convert job.conf", 0).stdout);
-        site.run("run job.yaml", 0);
-    } else {
-        site.run("nebula-exchange -c job.conf", 0).says(&["exchange job finished"]);
-    }
+    site.run(arguments, 0);
     if entries[0].text("type.sink").unwrap() == Some("sst") {
         let remote = document.root().unwrap().need("nebula.path.remote", Block::text).unwrap();
         if !site.ingest(&site.folder.path().join(&remote[1..])) {
@@ -95,6 +156,9 @@ fn run(corpus: &Corpus, job: &str, converted: bool) {
         let mut stored = if is_edge { site.edges(&label) } else { site.vertices(&label) }.as_array().unwrap().clone();
         [&mut stored, &mut rows].into_iter().for_each(|rows| rows.sort_by_key(Value::to_string));
         assert_eq!(stored, rows, "{label} of {job}");
+    }
+    if !converted {
+        site.run("verify job.conf", 0);
     }
 }
 

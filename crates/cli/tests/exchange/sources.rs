@@ -5,7 +5,7 @@ use graphferry_testkit::standin::maxcompute::{Datum, MaxCompute};
 use graphferry_testkit::suite::targets::{Database, Vendor};
 use serde_json::json;
 
-use crate::Site;
+use crate::{Site, csv};
 
 fn site() -> Site {
     Site::new("FIXED_STRING(8)", "CREATE TAG t(name string, n int)")
@@ -44,6 +44,54 @@ fn text_in_json_keeps_its_spelling() {
     site.write("in.json", r#"{"id": "007", "name": "2024-03-01 10:00:00.0"}"#);
     site.load("tags: [{ name: t, type { source: json, sink: client }, path: in.json, vertex: id, fields: [name] }]", 0);
     assert_eq!(site.vertices("t"), json!([["007", {"name": "2024-03-01 10:00:00.0", "n": null}]]));
+}
+
+#[test]
+fn numbers_in_json_are_compared_as_numbers() {
+    let site = site();
+    site.write(
+        "in.json",
+        "{\"id\": 9, \"n\": 10, \"name\": 1}\n{\"id\": 20, \"n\": 3}\n{\"id\": 1, \"n\": 2, \"name\": \"a\"}",
+    );
+    let keys = r#"path: in.json, vertex: id, fields: [name, n], filter: "id < n""#;
+    site.load(&format!("tags: [{{ name: t, type {{ source: json, sink: client }}, {keys} }}]"), 0);
+    assert_eq!(site.vertices("t"), json!([["1", {"name": "a", "n": 2}], ["9", {"name": "1", "n": 10}]]));
+}
+
+#[test]
+fn values_of_json_take_the_types_of_the_schema() {
+    let site = Site::new("INT64", "CREATE TAG t(f float, at timestamp, items string, block string, n int, d double)");
+    let row = r#""f": 0.1, "at": 60, "items": [1,2], "block": {"a":"b"}, "n": "5", "d": 2"#;
+    site.write("in.json", &format!("{{\"id\": 1, {row}}}"));
+    let keys = "path: in.json, vertex: id, fields: [f, at, items, block, n, d]";
+    site.load(&format!("tags: [{{ name: t, type {{ source: json, sink: client }}, {keys} }}]"), 0);
+    site.nebula.run(r#"INSERT VERTEX t(f, at, items, block, n, d) VALUES 2:(0.1, 60, "[1,2]", '{"a":"b"}', 5, 2.0)"#);
+    let stored = site.vertices("t");
+    assert_eq!(stored[0][1], stored[1][1]);
+}
+
+#[test]
+fn only_the_files_that_spark_would_read_are_read() {
+    let site = site();
+    for (id, file) in ["a/n=1/x", "a/n=1/old/x", "a/n=1/_x.csv", "a/n=1/x._COPYING_", "a/old/x"].iter().enumerate() {
+        site.write(&format!("in/{file}"), &format!("id\n{id}\n"));
+    }
+    for path in ["in/a", "in/*", "in/**"] {
+        site.load(&format!("tags: [{}]", csv("t", path, "vertex: id, fields: [n]")), 0);
+        assert_eq!(site.vertices("t"), json!([["0", {"name": null, "n": 1}]]), "{path}");
+    }
+    site.load(&format!("tags: [{}]", csv("t", "in", "vertex: id, fields: []")), 1).says(&["holds no data files"]);
+}
+
+#[test]
+fn an_export_with_no_rows_loads_nothing() {
+    let site = site();
+    site.write("none/part-0", "");
+    site.write("in.csv", "id\n1\n");
+    let [none, json, some] = [("none", ""), ("none", "type.source: json"), ("in.csv", "")]
+        .map(|(path, keys)| csv("t", path, &format!("vertex: id, fields: [], {keys}")));
+    site.load(&format!("tags: [{none}, {json}]"), 0).says(&["recordsSuccess:0 "]);
+    site.load(&format!("tags: [{none}, {some}]"), 0).says(&["recordsSuccess:1 "]);
 }
 
 #[test]

@@ -10,7 +10,22 @@ use serde_json::json;
 use crate::{Site, csv};
 
 /// A run that ends when it is dropped.
-struct Following(Child);
+pub struct Following(Child);
+
+impl Following {
+    pub fn start(site: &Site, arguments: &str) -> Self {
+        Self(site.command(arguments).spawn().unwrap())
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, mut has_come: impl FnMut() -> bool) {
+        let began = Instant::now();
+        while !has_come() {
+            assert!(self.0.try_wait().unwrap().is_none() && began.elapsed() < Duration::from_secs(120), "no rows come");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+}
 
 impl Drop for Following {
     fn drop(&mut self) {
@@ -32,16 +47,11 @@ fn follow(url: &str, keys: &str) {
     };
 
     send(r#"{"a": 1, "b": " z ", "n": "5", "at": 60, "other": [1]}"#);
-    let mut run = Following(site.command("nebula-exchange -c job.conf").spawn().unwrap());
-    let mut await_rows = |count: usize| {
-        let began = Instant::now();
-        while (site.nebula.vertices("t").len(), site.nebula.edge_copies("e", true).len()) != (count + 1, count) {
-            assert!(run.0.try_wait().unwrap().is_none() && began.elapsed() < Duration::from_secs(120), "no rows come");
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    };
+    let mut run = Following::start(&site, "nebula-exchange -c job.conf");
+    let counts = || (site.nebula.vertices("t").len(), site.nebula.edge_copies("e", true).len());
+    let mut await_rows = |count: usize| run.until(|| counts() == (count + 1, count));
     await_rows(1);
-    send(r#"{"a": "007", "b": 1, "n": 6}"#);
+    send(r#"{"a": "007", "b": 1, "n": 6, "other": "of another type"}"#);
     await_rows(2);
     assert_eq!(site.vertices("t"), json!([["007", {"n": 6}], ["1", {"n": 5}], ["z", {"n": 0}]]));
     assert_eq!(site.edges("e"), json!([["007", "1", 6, {"at": null}], ["1", "z", 5, {"at": 60}]]));

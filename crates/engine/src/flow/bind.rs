@@ -75,12 +75,14 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
     for Candidate { request, role, mut mapping } in select(inputs, candidates, &settings.labels)? {
         let table = inputs.table(request);
         let path = request.listed.as_ref().map(|(_, path)| path.as_str());
-        let role = match role {
-            Some(role) => role,
-            None if mapping.query.is_none() && table.columns.is_empty() && table.rows == Some(0) => continue,
-            None => return Err(blame(path, relations::no_role(table, &inputs.all[request.input].catalog.tables), "")),
-        };
         let mode = mapping.mode.or(settings.mode).unwrap_or_default();
+        let is_void = mapping.query.is_none() && table.columns.is_empty() && table.rows == Some(0);
+        let role = match role {
+            // Skipping it would leave a label as it is that should be emptied.
+            Some(role) if !is_void || mode == Mode::Replace => role,
+            _ if is_void => continue,
+            _ => return Err(blame(path, relations::no_role(table, &inputs.all[request.input].catalog.tables), "")),
+        };
         let is_stream = inputs.all[request.input].source.stream().is_some();
         let conformer = Conformer::bind(&mut mapping, role, table, is_stream, target.typed_labels(mode), path)?;
         let (names_label, names_properties) = (mapping.label.is_some(), mapping.properties.is_some());

@@ -10,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use super::cluster::{Daemon, Shared};
 use super::{graphd, metad, storaged};
 use crate::fields;
-use crate::tls::Tls;
 use crate::standin::thrift::{Message, Thrift};
+use crate::tls::Tls;
 
 /// What a daemon does about a call.
 pub enum Outcome {

@@ -28,8 +28,8 @@ use cluster::{Cluster, Daemon, Host, Shared};
 use listener::Listener;
 use tempfile::TempDir;
 
-use crate::tls::Tls;
 use crate::servers::free_port;
+use crate::tls::Tls;
 
 /// The shape of a cluster.
 #[derive(Debug, Clone)]

@@ -9,11 +9,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::float;
-use crate::tls::Tls;
 use crate::proxy::{Proxy, sql};
 use crate::servers::{MariaDb, Postgres, Recipe, Server, ask};
 use crate::suite::element::text;
 use crate::suite::{Element, Readable, Remote, Target};
+use crate::tls::Tls;
 
 /// In PEM form: an authority, and the shared servers' certificate and key.
 static TLS: LazyLock<(String, String)> = LazyLock::new(|| {

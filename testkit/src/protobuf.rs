@@ -20,3 +20,8 @@ pub fn number(field: u64, number: u64) -> Vec<u8> {
 pub fn bytes(field: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [&varint(field << 3 | 2), &varint(bytes.as_ref().len() as u64), bytes.as_ref()].concat()
 }
+
+/// Bytes in a frame of gRPC, whose `kind` is 0 for a message.
+pub fn frame(kind: u8, bytes: &[u8]) -> Vec<u8> {
+    [&[kind][..], &(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}

@@ -15,6 +15,7 @@ use http::{HeaderMap, Request, Response};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Fault, Relay};
+use crate::protobuf::frame;
 
 /// The status of success.
 pub const OK: u8 = 0;
@@ -34,10 +35,6 @@ pub fn message(bytes: &[u8]) -> Vec<u8> {
 /// The end of a reply.
 pub fn status(code: u8, words: &str) -> Vec<u8> {
     frame(STATUS, &[&[code], words.as_bytes()].concat())
-}
-
-fn frame(kind: u8, bytes: &[u8]) -> Vec<u8> {
-    [&[kind][..], &(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
 pub(super) fn serve(relay: &Relay, client: TcpStream) -> Result<()> {

@@ -7,8 +7,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use graphferry_testkit::bigtable::Emulator;
-use graphferry_testkit::protobuf::{bytes, number};
-use graphferry_testkit::proxy::grpc;
+use graphferry_testkit::protobuf::{bytes, frame, number};
 use graphferry_testkit::servers::{Bigtable, Server};
 use serde_json::json;
 
@@ -115,7 +114,7 @@ fn curl(
     let (count, cores) = (requests.len(), std::thread::available_parallelism()?);
     for (fields, index) in requests.into_iter().zip(1..) {
         let request = [bytes(1, format!("projects/shop/instances/main/tables/{}", ROWS.name)), fields].concat();
-        std::fs::write(bench.folder.join(format!("request-{index}")), grpc::message(&request))?;
+        std::fs::write(bench.folder.join(format!("request-{index}")), frame(0, &request))?;
         bench.remove(&format!("answer-{index}"))?;
     }
     let script = format!(

@@ -142,17 +142,9 @@ fn hugegraph(bench: &Bench, duckdb: &DuckDb, edges: u64) -> Result<()> {
         let to_folders = TO_PARQUET.replace("out", "\"out/${table_name}\"");
         let (command, files, ends) = match side {
             Side::Native => {
-                let labels = EDGES.iter().flat_map(|table| ["--label", table.name]);
-                let arguments: Vec<_> = ["copy", &server.url(), "out/?format=parquet"]
-                    .into_iter()
-                    .chain(labels)
-                    .map(str::to_owned)
-                    .collect();
-                (
-                    bench.graphferry(&arguments.iter().map(String::as_str).collect::<Vec<_>>()),
-                    "out/edges/@.parquet",
-                    ["~from", "~to"],
-                )
+                let mut copy = bench.graphferry(&["copy", &server.url(), "out/?format=parquet"]);
+                copy.args(EDGES.iter().flat_map(|table| ["--label", table.name]));
+                (copy, "out/edges/@.parquet", ["~from", "~to"])
             }
             Side::Foreign => {
                 let source = format!("HugeGraph {{ {place}, label_type = EDGE }}");

@@ -1,6 +1,6 @@
 //! Python with a package from the user's cache.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -12,10 +12,14 @@ pub const NEBULA3: &str = "nebula3-python==3.8.3";
 /// TinkerPop's own client.
 pub const GREMLINPYTHON: &str = "gremlinpython==3.7.3";
 
-/// An interpreter that can import one package and what that needs.
+/// Spark, with its jars.
+pub const PYSPARK: &str = "pyspark==4.3.0";
+
+/// An interpreter that can import some packages and what those need.
 pub struct Python {
     interpreter: PathBuf,
-    packages: PathBuf,
+    /// As `PYTHONPATH` has them.
+    packages: OsString,
 }
 
 impl Python {
@@ -34,18 +38,25 @@ impl Python {
         if !packages.exists() {
             std::fs::create_dir_all(&cache)?;
             let staged = tempfile::tempdir_in(&cache)?;
-            let install = ["-m", "pip", "install"].into_iter().chain(package.split(' ')).chain(["--target"]);
+            let install =
+                ["-m", "pip", "install", "--no-compile"].into_iter().chain(package.split(' ')).chain(["--target"]);
             output(Command::new(interpreter).args(install).arg(staged.path()))?;
             // Another test may have been sooner.
             std::fs::rename(&staged, &packages).or_else(|cause| if packages.exists() { Ok(()) } else { Err(cause) })?;
         }
-        Ok(Self { interpreter: interpreter.into(), packages })
+        Ok(Self { interpreter: interpreter.into(), packages: packages.into() })
     }
 
     /// As [`Python::with`], for a test. `None` means that the test has been reported as skipped;
     /// where `CI` is set, that is a failure.
     pub fn for_test(package: &str) -> Option<Self> {
         crate::installed(package, Self::with(package))
+    }
+
+    /// One that can also import what `other` can.
+    pub fn and(mut self, other: &Self) -> Self {
+        self.packages.extend([OsStr::new(":"), other.packages.as_os_str()]);
+        self
     }
 
     /// The command that starts it.

@@ -246,7 +246,7 @@ pub struct SyncFlags {
 /// What a job file is read with.
 #[derive(Args, Default)]
 pub struct Variables {
-    /// Give ${NAME} in the job file a value
+    /// Give ${NAME} in the job file a value; NAME alone takes it from the environment
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = define)]
     defines: Vec<(String, String)>,
     /// The tool that the job file was written for [default: detected]
@@ -264,7 +264,10 @@ impl Variables {
 }
 
 fn define(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => std::env::var(text).map(|value| (text.to_owned(), value)).or(Err("write NAME=VALUE")),
+    }
 }
 
 #[derive(Args, Default)]

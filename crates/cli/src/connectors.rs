@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::io::IsTerminal;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use graphferry_connector::{Address, Context, Sink, Source};
@@ -70,15 +72,38 @@ fn connector(address: &mut Address) -> Result<&'static Connector> {
     Ok(&BUNDLE)
 }
 
+/// Whether it is our standard input or output, under any name.
+fn is_standard_stream(address: &Address, context: &Context) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_ours = |file| ["/dev/stdin", "/dev/stdout"].iter().any(|ours| identity(Path::new(ours)) == Some(file));
+    match address.scheme.as_str() {
+        "" => address.path == "-" || identity(&context.base_dir.join(&address.path)).is_some_and(is_ours),
+        scheme => scheme == "console",
+    }
+}
+
 /// Opens endpoints, with secrets from the environment or the keyboard.
 pub struct Opener<'a> {
     terminal: &'a Terminal,
+    /// Standard input and output carry a worker's frames.
+    is_worker: bool,
     answers: Mutex<HashMap<String, String>>,
 }
 
 impl<'a> Opener<'a> {
-    pub fn new(terminal: &'a Terminal) -> Self {
-        Self { terminal, answers: Mutex::default() }
+    pub fn new(terminal: &'a Terminal, is_worker: bool) -> Self {
+        Self { terminal, is_worker, answers: Mutex::default() }
+    }
+
+    fn locate(&self, endpoint: &Endpoint, context: &Context) -> Result<Address> {
+        let address = Resolver(self).locate(endpoint, &context.base_dir)?;
+        if self.is_worker && is_standard_stream(&address, context) {
+            return Err(Error::usage(format!(
+                "`{endpoint}` needs standard input or output, which a worker uses itself"
+            ))
+            .help("exchange rows with the caller through `pipe:`"));
+        }
+        Ok(address)
     }
 
     fn log_in(&self, address: Address, context: &Context) -> Result<Address> {
@@ -90,20 +115,20 @@ impl<'a> Opener<'a> {
 
 impl Connectors for Opener<'_> {
     fn source(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
-        let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
+        let mut address = self.locate(endpoint, context)?;
         let open = connector(&mut address)?.source;
         open(self.log_in(address, context)?, context)
     }
 
     fn read_back(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
-        let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
+        let mut address = self.locate(endpoint, context)?;
         address.options.mark_checked();
         let open = connector(&mut address)?.source;
         open(self.log_in(address, context)?, context)
     }
 
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>> {
-        let mut address = Resolver(self).locate(endpoint, &context.base_dir)?;
+        let mut address = self.locate(endpoint, context)?;
         let open = connector(&mut address)?.sink;
         let prints = address.scheme == "console" || address.scheme.is_empty() && address.path == "-";
         if prints && std::io::stdout().is_terminal() {

@@ -85,7 +85,7 @@ fn run(cli: args::Cli) -> Exit {
         terminal::log::turn_on();
     }
     let terminal = Terminal::new(cli.quiet);
-    let opener = Opener::new(&terminal);
+    let opener = Opener::new(&terminal, matches!(cli.command, args::Command::Worker));
     let outcome = watch_signals(&stop).and_then(|signalled| {
         if let Some(address) = &cli.metrics {
             terminal.note(&format!("serving /metrics and /health at {}", terminal.metrics.serve(address)?));

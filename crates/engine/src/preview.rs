@@ -58,13 +58,7 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
                 let notes = vec![format!(
                     "this phase can be planned only once those before it have run; as things are: {error}"
                 )];
-                Ok(PhasePlan {
-                    target: phase.target.to_string(),
-                    tables: Vec::new(),
-                    rejected: 0,
-                    first_rejects: Vec::new(),
-                    notes,
-                })
+                Ok(PhasePlan { target: phase.target.to_string(), notes, ..PhasePlan::default() })
             }
             planned => planned,
         }

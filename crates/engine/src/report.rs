@@ -117,7 +117,7 @@ fn error_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Res
 }
 
 /// What one phase would do.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct PhasePlan {
     /// The target, without secrets.
     pub target: String,
@@ -129,6 +129,10 @@ pub struct PhasePlan {
     pub first_rejects: Vec<String>,
     /// What was inferred, and what would be created, converted or emptied.
     pub notes: Vec<String>,
+    /// The target keeps the rows that it holds, as files do not.
+    pub keeps_rows: bool,
+    /// Several processes can each write some of the rows, at once and again after a failure.
+    pub divisible: bool,
 }
 
 /// What a phase would write to one table or label.

@@ -30,6 +30,7 @@ pub enum Request {
     Read(ReadSplit),
     Table { name: String, description: Option<Box<Table>> },
     Run(RunJob),
+    Plan(RunJob),
     Rows { table: Option<String> },
     Flush,
     End,

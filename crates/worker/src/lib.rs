@@ -9,6 +9,7 @@ mod reading;
 mod running;
 
 use std::io::{Read, Write};
+use std::mem::take;
 
 use graphferry_engine::Host;
 use graphferry_job::hide_secrets;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 use self::frames::{Input, Output, Request};
 use self::reading::Reading;
+use self::running::with_job;
 
 /// Goes up with each change that an older caller could not follow.
 const VERSION: u32 = 1;
@@ -40,7 +42,8 @@ fn answer(host: &Host, input: &Input, output: &Output) -> Result<()> {
             Request::Splits(what) => reading.splits(host, what, output)?,
             Request::Read(read) => reading.read(host, read, output)?,
             Request::Table { name, description } => tables.push(pipe::declare(name, description, &payload)?),
-            Request::Run(run) => running::run(host, run, std::mem::take(&mut tables), input, output)?,
+            Request::Run(job) => with_job(host, job, take(&mut tables), input, output, running::run)?,
+            Request::Plan(job) => with_job(host, job, take(&mut tables), input, output, running::plan)?,
             Request::Rows { .. } | Request::Flush | Request::End => {
                 return Err(Error::usage("`rows`, `flush` and `end` are for a job that reads `pipe:`, and none runs"));
             }

@@ -1,4 +1,4 @@
-//! `run`.
+//! `run` and `plan`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use graphferry_engine::{Host, Run};
-use graphferry_job::{JobFile, hide_secrets};
+use graphferry_job::{Job, JobFile, hide_secrets};
 use graphferry_model::{Error, Place, Result, Table};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -15,7 +15,15 @@ use serde_json::{Value, json};
 use crate::frames::{Input, Output, RunJob, TICK};
 use crate::pipe::Pipe;
 
-pub fn run(host: &Host, request: RunJob, tables: Vec<Table>, input: &Input, output: &Output) -> Result<()> {
+/// Does something with the job of a request, on a host that knows `pipe:`.
+pub fn with_job(
+    host: &Host,
+    request: RunJob,
+    tables: Vec<Table>,
+    input: &Input,
+    output: &Output,
+    action: fn(Job, &Host, &Rejects, &Locate) -> Result<()>,
+) -> Result<()> {
     let text = request.job.as_str().map_or_else(|| request.job.to_string(), str::to_owned);
     let file = JobFile::new("job", text);
     let mut job = file.job(&request.defines, &|name| std::env::var(name).ok())?;
@@ -27,19 +35,34 @@ pub fn run(host: &Host, request: RunJob, tables: Vec<Table>, input: &Input, outp
     }
     let scratch = tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;
     let rejects = Rejects { path: scratch.path().join("rejects.jsonl"), sent: Arc::default(), output: output.clone() };
-    let has_own_rejects = job.settings.rejects.is_some();
-    job.settings.rejects.get_or_insert_with(|| rejects.path.clone());
-
     let (input, spool) = (input.clone(), scratch.path().join("input"));
     let pipe = Pipe::new(host.connectors, tables, request.follow, input, rejects.clone(), spool);
     let host = Host { connectors: &pipe, state_dir: scratch.path().join("state"), ..host.clone() };
-    let mut report = Run::new(job, &host).execute(&host);
+    let is_text = request.job.is_string();
+    let locate = move |error: Error| {
+        let error = Error { message: hide_secrets(&error.message), ..error };
+        if is_text { file.locate(error) } else { error }
+    };
+    action(job, &host, &rejects, &locate)
+}
+
+/// Makes an error fit to be shown.
+pub type Locate = dyn Fn(Error) -> Error;
+
+pub fn plan(job: Job, host: &Host, rejects: &Rejects, locate: &Locate) -> Result<()> {
+    let phases = graphferry_engine::plan(&job, host).map_err(locate)?;
+    rejects.output.send(&json!({ "type": "done", "phases": phases }))
+}
+
+pub fn run(mut job: Job, host: &Host, rejects: &Rejects, locate: &Locate) -> Result<()> {
+    let (output, has_own_rejects) = (&rejects.output, job.settings.rejects.is_some());
+    job.settings.rejects.get_or_insert_with(|| rejects.path.clone());
+    let mut report = Run::new(job, host).execute(host);
     rejects.send()?;
 
     report.resumable = false;
     report.rejects_file = report.rejects_file.filter(|_| has_own_rejects);
-    let locate = |error: Error| if request.job.is_string() { file.locate(error) } else { error };
-    report.error = report.error.map(|error| locate(Error { message: hide_secrets(&error.message), ..error }));
+    report.error = report.error.map(locate);
     output.send(&json!({ "type": "report", "report": report }))?;
     report.error.map_or_else(|| output.send(&json!({ "type": "done" })), Err)
 }

@@ -9,9 +9,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Hdfs, Recipe, Server};
-use crate::python::Python;
-
-const SPARK: &str = "pyspark==4.3.0";
+use crate::python::{PYSPARK, Python};
 
 /// A metastore of some version.
 pub struct HiveMetastore {
@@ -58,7 +56,7 @@ impl Warehouse {
         static SHARED: OnceLock<Result<Warehouse, String>> = OnceLock::new();
         let metastore = HiveMetastore { version: "4.0.0", copy_of: None };
         crate::installed(&metastore.name(), metastore.install().and_then(|()| Hdfs::default().install()))?;
-        let spark = Python::for_test(SPARK)?;
+        let spark = Python::for_test(PYSPARK)?;
         let filled = SHARED.get_or_init(|| Self::fill(metastore, &spark).map_err(|cause| format!("{cause:#}")));
         Some(filled.as_ref().unwrap_or_else(|cause| panic!("{cause}")))
     }

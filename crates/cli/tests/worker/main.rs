@@ -1,5 +1,7 @@
 //! The worker interface, as a caller sees it.
 
+mod python;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -195,12 +197,19 @@ fn a_flush_is_answered_once_the_target_holds_the_rows() {
 #[test]
 fn a_bad_request_ends_the_worker_with_a_message_and_no_secret() {
     let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("a.csv"), "id\n1\n").unwrap();
+    let copy_to = |target| json!({ "type": "run", "job": { "source": "a.csv", "target": target } });
     for (request, expected) in [
         (json!({ "type": "dance" }), "unknown variant `dance`"),
         (json!({ "type": "splits", "source": "a.csv", "lable": "a" }), "unknown field `lable`"),
         (json!({ "type": "rows", "bytes": 1u64 << 40 }), "over 256 MiB"),
         (json!({ "type": "end" }), "none runs"),
         (json!({ "type": "splits", "source": "nebla://root:hunter2@127.0.0.1/a" }), "unknown scheme `nebla`"),
+        (json!({ "type": "splits", "source": "-?format=csv" }), "a worker uses itself"),
+        (json!({ "type": "splits", "source": "/dev/stdin?format=csv" }), "a worker uses itself"),
+        (copy_to("-"), "a worker uses itself"),
+        (copy_to("/dev/stdout"), "a worker uses itself"),
+        (copy_to("console:"), "a worker uses itself"),
     ] {
         let mut worker = Worker::start(dir.path());
         let error = worker.ask(request).last().to_string();

@@ -1,5 +1,6 @@
 //! Works out what a phase writes, and checks that with its target.
 
+mod dividing;
 mod label;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use graphferry_job::{Mapping, Phase};
 use graphferry_model::{Error, ErrorKind, Link, Mode, Place, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
+use self::dividing::is_divisible;
 use self::label::{Label, check_widening, describe_label};
 use crate::census::{Census, empty_pieces};
 use crate::env::Env;
@@ -216,8 +218,15 @@ pub fn plan<'a>(
     }
     tables.iter_mut().zip(&loads).for_each(|(planned, load)| planned.table = load.table.clone());
 
-    let target = env.job.phases[env.phase].target.to_string();
-    let summary = PhasePlan { target, tables, rejected: census.rejected, first_rejects: census.first_rejects, notes };
+    let summary = PhasePlan {
+        target: env.job.phases[env.phase].target.to_string(),
+        keeps_rows: traits.graph || traits.delivery == Delivery::Direct,
+        divisible: tables.iter().all(|table| table.exists) && is_divisible(env, flows, sink, &loads, &methods),
+        tables,
+        rejected: census.rejected,
+        first_rejects: census.first_rejects,
+        notes,
+    };
     let inputs = inputs
         .all
         .iter()

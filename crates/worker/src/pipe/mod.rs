@@ -12,7 +12,7 @@ use graphferry_connector::{Catalog, Chunk, Context, Selection, Sink, Source};
 use graphferry_engine::Connectors;
 use graphferry_job::Endpoint;
 use graphferry_model::{
-    Column, Error, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, column, text,
+    Column, Error, IdRule, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, column, text,
 };
 use parking_lot::Mutex;
 
@@ -92,6 +92,10 @@ pub fn declare(name: String, description: Option<Box<Table>>, payload: &[u8]) ->
         [false, false, true] => Role::Vertices,
         _ => Role::Rows,
     };
+    if table.role != Role::Rows {
+        // They may have been read from the target, with their prefixes.
+        table.ids = IdRule::Global;
+    }
     Ok(table)
 }
 

@@ -2,8 +2,10 @@
 
 use std::time::UNIX_EPOCH;
 
+use graphferry_testkit::servers::HugeGraph;
 use graphferry_testkit::streams::Topics;
 use graphferry_testkit::suite::Running;
+use serde_json::json;
 
 use crate::{Place, assert_says};
 
@@ -110,4 +112,27 @@ fn nothing_is_committed_that_the_target_lacks_and_a_plan_commits_nothing() {
     assert_ne!(place.copy("kept?group=kept&stop=latest", "sqlite:broken.db").code, Some(0));
     assert_eq!(place.kafka.position("kept", "kept", 0).unwrap_or(0), 0);
     place.copy("kept?group=kept&stop=latest", "sqlite:out.db").finished(3, 0, 0);
+}
+
+#[test]
+fn a_backlog_of_edges_stands_back_for_its_vertices() {
+    let Some((place, graph)) = Place::new().zip(HugeGraph::v1_7().shared()) else { return };
+    let text = "x".repeat(2000);
+    let edges: Vec<_> = (1..4000).map(|id| format!(r#"{{"from":0,"to":{id},"text":"{text}"}}"#)).collect();
+    place.topic("early", &[&edges.iter().map(String::as_str).collect::<Vec<_>>()]);
+    place.topic("late", &[&[r#"{"id":0}"#]]);
+    let job = json!({
+        "target": graph.url(),
+        "vertices": [{"label": "late", "source": place.kafka.url("late")}],
+        "edges": [{"label": "early", "source": place.kafka.url("early?group=early")}],
+    });
+    place.write("job.yaml", &job.to_string());
+    // The edges are more than can wait in this memory.
+    let mut run = place.start(&["run", "job.yaml", "--memory", "64MiB", "--wait-for-ends", "10min"]);
+    await_position(&place, &mut run, ("early", "early", 0), 0);
+    let vertices: Vec<_> = (1..4000).map(|id| format!(r#"{{"id":{id}}}"#)).collect();
+    place.kafka.producer("late", 0)(&vertices);
+    await_position(&place, &mut run, ("early", "early", 0), 3999);
+    run.terminate().exits(0);
+    assert_eq!(graph.rest().edges().len(), 3999);
 }

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 
 use graphferry_testkit::servers::{HugeGraph, Kafka, Server};
 use graphferry_testkit::streams::{self, Topics};
+use graphferry_testkit::suite::targets::Space;
 use graphferry_testkit::suite::{Outcome, Running};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -99,4 +100,12 @@ fn a_graph_ends_as_the_model_through_kills_rebalances_and_restarts() {
         return;
     };
     streams::model(BINARY, &mut kafka, &mut graph);
+}
+
+#[test]
+fn so_does_a_space_of_nebulagraph() {
+    let Some((mut kafka, mut space)) = Server::for_test(Kafka::default()).zip(Space::written_by("direct")) else {
+        return;
+    };
+    streams::model(BINARY, &mut kafka, &mut space);
 }

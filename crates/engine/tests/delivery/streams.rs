@@ -50,6 +50,9 @@ struct World {
     is_endless: bool,
     /// The target fails for good at this write.
     fail_at: Option<usize>,
+    fails_deletes: bool,
+    /// Each event is a lot of its own.
+    is_slow: bool,
     state: Arc<Mutex<State>>,
     stop: Arc<AtomicBool>,
     loads: Vec<Load>,
@@ -130,6 +133,7 @@ impl Source for World {
             }
             // Lots of one event, and of several.
             std::thread::sleep(Duration::from_millis(if next.is_multiple_of(3) || changes.is_empty() { 3 } else { 0 }));
+            std::thread::sleep(Duration::from_millis(if self.is_slow { 40 } else { 0 }));
             let origins = Origins { name: "topic".into(), unit: Unit::Line, positions: Positions::From(next as u64) };
             next += changes.len();
             let chunks = vec![Chunk { table: 0, rows: self.rows(changes).1, origins, bad: Vec::new() }];
@@ -184,7 +188,7 @@ impl Sink for World {
         let first = column("~from").or(column("~id")).unwrap();
         let mut state = self.state.lock();
         state.writes += 1;
-        if self.fail_at.is_some_and(|write| state.writes >= write) {
+        if self.fail_at.is_some_and(|write| state.writes >= write) || self.fails_deletes && batch.op == Op::Delete {
             return Err(Error::failed("the store has gone").into());
         }
         for row in 0..first.len() {
@@ -291,4 +295,13 @@ fn the_rejects_of_several_runs_share_a_file_and_are_replayed_in_order() {
     let report = Run::replay(&dir.path().join("rejects.jsonl"), &host).unwrap().execute(&host);
     assert_eq!((report.status, report.counts.written), (Status::Succeeded, 2), "{:?}", report.error);
     assert_eq!(world.state.lock().graph[&(1, Some(2))], 11);
+}
+
+#[test]
+fn an_edge_that_waits_is_not_acknowledged_when_a_later_write_fails() {
+    // The delete makes the engine take the waiting edge up again, and then fails.
+    let changes = vec![((1, None), Some(0)), ((1, Some(2)), Some(10)), ((3, None), Some(0)), ((3, None), None)];
+    let world = World { is_slow: true, fails_deletes: true, ..World::new(changes, 1) };
+    assert_eq!(world.run(&tempfile::tempdir().unwrap()).status, Status::Failed);
+    assert!(world.state.lock().committed <= 1);
 }

@@ -122,6 +122,11 @@ impl Guess {
         self.seen & VALUE != 0
     }
 
+    /// Whether some value was a JSON string.
+    pub fn has_strings(&self) -> bool {
+        self.seen & JSON_STRING != 0
+    }
+
     /// Whether every value so far is a plain whole number.
     pub fn is_long(&self) -> bool {
         self.readings & LONG != 0

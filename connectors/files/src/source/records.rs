@@ -190,6 +190,14 @@ impl Layout {
         self.fields.iter().map(column).collect()
     }
 
+    /// Makes text of the columns that have JSON strings among other kinds of value. As `json`, one odd record would put
+    /// the strings of all others in quotes.
+    pub fn keep_strings(&mut self) {
+        let is_mixed =
+            |field: &&mut Field| field.ty == Type::Json && field.declared.is_none() && field.guess.has_strings();
+        self.fields.iter_mut().filter(is_mixed).for_each(|field| field.ty = Type::Text);
+    }
+
     fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }

@@ -30,6 +30,8 @@ pub struct Decoder {
     parts_labels: bool,
     /// Where the first malformed message is, and why.
     first_fault: Option<String>,
+    /// Its types come from a sample, which differs at each start.
+    pub is_followed: bool,
 }
 
 /// The records of one table in a lot.
@@ -78,7 +80,7 @@ impl Decoder {
     pub fn new(settings: Arc<Settings>, has_ledgers: bool) -> Self {
         let metadata = settings.metadata.iter().map(|item| item.column(has_ledgers)).collect();
         let (tables, topics) = Default::default();
-        Self { settings, metadata, tables, topics, parts_labels: false, first_fault: None }
+        Self { settings, metadata, tables, topics, parts_labels: false, first_fault: None, is_followed: false }
     }
 
     /// Takes note of the topics that are read, and of the tables that the job asks for.
@@ -192,6 +194,9 @@ impl Decoder {
         let Known { layout, is_in_use, .. } = &mut self.tables.all[table];
         let records = group.scan(settings, layout);
         records.teach(layout, *is_in_use);
+        if self.is_followed {
+            layout.keep_strings();
+        }
         if let Some((record, reason)) = records.malformed().next() {
             self.note_fault(lot, group.records[record].message, reason);
         }

@@ -180,6 +180,7 @@ impl Source for Topics {
     fn follow(&mut self, reader: Option<&str>) {
         let own = reader.map(|reader| format!("graphferry-{:016x}", xxh3_64(reader.as_bytes())));
         (self.is_followed, self.group) = (true, self.group.take().or(own));
+        self.decoder.get_mut().is_followed = true;
     }
 
     fn acknowledge(&self, _: &Split, cursor: &Cursor) -> Result<()> {

@@ -65,6 +65,16 @@ fn a_malformed_message_is_rejected_with_its_place() {
 }
 
 #[test]
+fn an_odd_value_in_the_sample_changes_no_other_row() {
+    let Some(place) = Place::new() else { return };
+    place.topic("odd", &[&[r#"{"id":1,"name":"Ann"}"#]]);
+    place.copy("odd?stop=latest", "sqlite:out.db").finished(1, 0, 0);
+    place.add("odd", 0, &[r#"{"id":2,"name":5}"#, r#"{"id":3,"name":[6]}"#, r#"{"id":4,"name":"Bob"}"#]);
+    place.copy("odd?stop=latest", "sqlite:out.db").finished(3, 0, 0);
+    assert_eq!(place.query("sqlite:out.db", "select name from odd order by id"), ["Ann", "5", "[6]", "Bob"]);
+}
+
+#[test]
 fn delimited_text_is_read_as_a_file_is() {
     let Some(place) = Place::new() else { return };
     place.topic("text", &[&["007|\"a|b\nc\"|1,5|31/01/2026\n", "8|NULL||", "9|short", "10|x|many|", "1|a||\n2|b||"]]);

@@ -1,6 +1,7 @@
 //! A stream under every fault, against a model that applies one change after another.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -209,14 +210,18 @@ fn await_model(target: &impl Remote, expected: &[Element], members: &mut [Member
     let started = Instant::now();
     loop {
         std::thread::sleep(Duration::from_millis(200));
-        let wrong = differences(&target.read(), expected);
-        let are_alive = members.iter_mut().all(|member| member.run.runs_until(|| true));
-        if wrong.is_empty() && are_alive {
+        // A reader panics at half a change, such as one copy of an edge. The last reading must find none.
+        let wrong = catch_unwind(AssertUnwindSafe(|| differences(&target.read(), expected)));
+        let wrong = wrong.unwrap_or_else(|_| vec!["the graph cannot be read".to_owned()]);
+        let are_well = members
+            .iter_mut()
+            .all(|member| member.run.runs_until(|| true) && !member.run.output().contains(" rejected"));
+        if wrong.is_empty() && are_well {
             return;
         }
         let outputs = || members.iter().map(|member| member.run.output()).collect::<Vec<_>>().join("\n---\n");
         assert!(
-            are_alive && started.elapsed() < PATIENCE,
+            are_well && started.elapsed() < PATIENCE,
             "after {fault:?}:\n{}\n{}",
             wrong[..wrong.len().min(20)].join("\n"),
             outputs()

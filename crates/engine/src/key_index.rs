@@ -149,6 +149,16 @@ impl<const N: usize> KeyIndex<N> {
         }
     }
 
+    /// Removes the keys of one of `parts` parts, which are about equal and together hold all.
+    pub fn clear_part(&mut self, part: usize, parts: usize) {
+        for shard in self.shards.iter_mut().skip(part).step_by(parts) {
+            self.len -= std::mem::take(&mut shard.len) as u64;
+            if let Slots::Memory(slots) = std::mem::replace(&mut shard.slots, Slots::Memory(Vec::new())) {
+                self.memory -= slots.len() * Slot::<N>::BYTES;
+            }
+        }
+    }
+
     /// Sets the value of a key.
     pub fn set(&mut self, hash: Hash, value: [u32; N]) -> Result<()> {
         self.update(hash, |_| value).map(drop)
@@ -273,6 +283,12 @@ mod tests {
             assert_eq!(index.get_all(&keys).unwrap(), expected);
             assert!(index.memory() <= budget);
             assert_eq!(index.file.is_some(), budget != usize::MAX);
+
+            index.clear_part(0, 2);
+            let kept = index.get_all(&keys).unwrap().iter().flatten().count();
+            assert!((model.len() * 2 / 5..model.len() * 3 / 5).contains(&kept));
+            index.clear_part(1, 2);
+            assert!(index.is_empty() && index.memory() == 0);
         }
     }
 }

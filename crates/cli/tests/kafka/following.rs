@@ -2,7 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
-use graphferry_testkit::servers::HugeGraph;
+use graphferry_testkit::servers::{HugeGraph, Nebula};
 use graphferry_testkit::streams::Topics;
 use graphferry_testkit::suite::Running;
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::{Place, assert_says};
 const ROWS: [&str; 3] = [r#"{"id":1}"#, r#"{"id":2}"#, r#"{"id":3}"#];
 
 #[track_caller]
-fn await_position(place: &Place, run: &mut Running, (group, topic, partition): (&str, &str, i32), offset: i64) {
+pub fn await_position(place: &Place, run: &mut Running, (group, topic, partition): (&str, &str, i32), offset: i64) {
     let has_come = run.runs_until(|| place.kafka.position(group, topic, partition) == Some(offset));
     assert!(has_come, "{}", run.output());
 }
@@ -135,4 +135,18 @@ fn a_backlog_of_edges_stands_back_for_its_vertices() {
     await_position(&place, &mut run, ("early", "early", 0), 3999);
     run.terminate().exits(0);
     assert_eq!(graph.rest().edges().len(), 3999);
+}
+
+#[test]
+fn a_stream_outlives_its_login_at_the_target() {
+    let Some(place) = Place::new() else { return };
+    let nebula = Nebula::on_stand_in(Default::default());
+    place.topic("logins", &[&ROWS[..1]]);
+    let mut run = place.start(&["copy", &place.kafka.url("logins?group=logins"), &nebula.url("write=ngql")]);
+    await_position(&place, &mut run, ("logins", "logins", 0), 1);
+    nebula.stand_in().unwrap().expire_sessions();
+    place.add("logins", 0, &ROWS[1..]);
+    await_position(&place, &mut run, ("logins", "logins", 0), 3);
+    run.terminate().finished(3, 0, 0);
+    assert_eq!(nebula.vertices("logins").len(), 3);
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod following;
+mod graphs;
 mod reading;
 mod writing;
 
@@ -52,8 +53,12 @@ impl Place {
 
     fn start(&self, arguments: &[&str]) -> Running {
         let _ = std::fs::remove_file(self.folder.path().join("rejects.jsonl"));
+        self.start_plainly(&[arguments, &["--rejects", "rejects.jsonl", "--checkpoint-every", "100ms"]].concat())
+    }
+
+    fn start_plainly(&self, arguments: &[&str]) -> Running {
         let mut command = Command::new(BINARY);
-        command.args(arguments).args(["--rejects", "rejects.jsonl", "--checkpoint-every", "100ms"]);
+        command.args(arguments);
         Running::start(command, self.folder.path())
     }
 

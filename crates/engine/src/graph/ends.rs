@@ -93,11 +93,14 @@ impl Graph<'_> {
     /// Finds each end, as of the time when the run's vertices are written. Never [`Located::Unasked`].
     pub(super) fn locate(&self, sink: &dyn Sink, ends: &Ends) -> Result<Vec<Located>> {
         let mut located = self.search(ends)?;
-        if !self.traits.rewrites() && located.contains(&Located::Unasked) {
+        // Where a vertex can have several labels, knowing one of them rules out no other.
+        let is_open =
+            |end: &Located| *end == Located::Unasked || self.traits.multi_label && matches!(end, Located::Elsewhere(_));
+        if !self.traits.rewrites() && located.iter().any(is_open) {
             let labels = self.rules.vertex_labels().clone();
             let any_occupied = labels.values().any(|label| label.occupied);
             let worth_asking = |row: &usize| {
-                located[*row] == Located::Unasked
+                is_open(&located[*row])
                     && ends.named[*row].map_or(any_occupied, |label| labels[label as usize].occupied)
             };
             let questions = (0..located.len()).filter(worth_asking).map(|row| (row, ends.named[row]));

@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use graphferry_connector::Sink;
 use graphferry_job::Dangling;
-use graphferry_model::{Link, Result, column};
+use graphferry_model::{Link, Result, Role, column};
 
 use super::Graph;
 use super::survey::name;
 use super::vertices::{Located, Vertices, scoped};
 use crate::hash::{self, Hash};
 use crate::key_index::KeyIndex;
+use crate::load::map_in_lanes;
 use crate::rows::{Name, Piece, SetAside};
 
 /// The vertices that a lot deletes: the sequence number of the last such row, by id, and by id and label.
@@ -38,6 +39,11 @@ impl Graph<'_> {
         *self.vertices.write() = Vertices::cache(self.env);
     }
 
+    /// The same for one of `parts` parts of the vertices.
+    pub fn forget_part(&self, part: usize, parts: usize) {
+        self.vertices.write().forget_part(self.env, part, parts);
+    }
+
     /// Only the target knows what is left of these, since a vertex can have other labels.
     pub fn forget(&self, deleted: &Deleted) -> Result<()> {
         let mut vertices = self.vertices.write();
@@ -45,11 +51,11 @@ impl Graph<'_> {
     }
 
     /// Indexes vertices that are about to be written.
-    pub fn admit(&self, sink: &dyn Sink, piece: &Piece) -> Result<()> {
-        if self.trusts_ends() {
-            return Ok(());
-        }
-        name(self, sink, piece.clone(), &mut SetAside::default())?.index(self).map(drop)
+    pub fn admit(&self, sink: &dyn Sink, pieces: &[Piece]) -> Result<()> {
+        let is_indexed = |piece: &&Piece| piece.name.role == Role::Vertices && !self.trusts_ends();
+        let vertices: Vec<&Piece> = pieces.iter().filter(is_indexed).collect();
+        let name = |&piece: &&Piece| name(self, sink, piece.clone(), &mut SetAside::default());
+        map_in_lanes(self.env.threads(), &vertices, name)?.iter().try_for_each(|named| named.index(self).map(drop))
     }
 
     /// The vertices that some pieces of them delete.
@@ -90,8 +96,12 @@ impl Graph<'_> {
         self.dangling == Dangling::Reject
     }
 
-    /// For each row, whether it writes an edge that has a missing end.
-    pub fn lack_ends(&self, sink: &dyn Sink, edges: &Piece) -> Result<Vec<bool>> {
+    /// For each row of each piece, whether it writes an edge that has a missing end.
+    pub fn lack_ends(&self, sink: &dyn Sink, pieces: &[&Piece]) -> Result<Vec<Vec<bool>>> {
+        map_in_lanes(self.env.threads(), pieces, |edges| self.rows_lack_ends(sink, edges))
+    }
+
+    fn rows_lack_ends(&self, sink: &dyn Sink, edges: &Piece) -> Result<Vec<bool>> {
         let (deletes, mut lacks) = (self.deletes(edges), vec![false; edges.len()]);
         for side in 0..2 {
             let ends = self.ends(edges, side)?;

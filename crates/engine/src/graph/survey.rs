@@ -11,6 +11,7 @@ use super::ends::Ends;
 use super::repeats::Records;
 use super::rules::{LabelId, Rules, VertexLabel};
 use super::sample::{SAMPLE_SIZE, Sample};
+use super::vertices::Located;
 use crate::census::{Census, empty_pieces};
 use crate::env::Env;
 use crate::flow::{Flow, Flows};
@@ -399,7 +400,14 @@ pub fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAsi
     let can_overwrite = creates && !graph.traits.rewrites() && (!graph.traits.multi_label || graph.own_ids);
     if can_overwrite && graph.rules.vertex_labels().values().any(can_clash) {
         let labels = graph.rules.vertex_labels().clone();
-        for (row, found) in graph.ask(sink, &ends, (0..piece.len()).map(|row| (row, None)))? {
+        let mut rows: Vec<usize> = (0..piece.len()).collect();
+        if graph.streams && !graph.traits.multi_label {
+            // Most of a stream's vertices have come before.
+            let known =
+                graph.search(&Ends::new(ends.ids.clone(), ends.ty.clone(), vec![Some(label_id); rows.len()]))?;
+            rows.retain(|&row| known[row] != Located::Found(label_id));
+        }
+        for (row, found) in graph.ask(sink, &ends, rows.into_iter().map(|row| (row, None)))? {
             let holder = found
                 .and_then(|found| labels.get_index_of(found.label.as_str()))
                 .filter(|&holder| can_clash(&labels[holder]));

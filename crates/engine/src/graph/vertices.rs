@@ -63,6 +63,7 @@ pub struct Vertices {
     standings: KeyIndex<1>,
     assigned: KeyIndex<2>,
     any_deleted: bool,
+    any_doubted: bool,
     /// A vertex that was missing can appear at any time.
     is_cache: bool,
     /// Some global id is claimed by two labels.
@@ -84,6 +85,7 @@ impl Vertices {
             standings,
             assigned: KeyIndex::new(env.memory() / 10, &env.dir),
             any_deleted: false,
+            any_doubted: false,
             is_cache: false,
             any_shared: false,
         }
@@ -100,6 +102,18 @@ impl Vertices {
             self.labels.set(key, [ABSENT])?;
         }
         self.set_standing(key, Standing::Recreated)
+    }
+
+    /// Drops one of the `parts` parts of a cache.
+    pub fn forget_part(&mut self, env: &Env, part: usize, parts: usize) {
+        self.labels.clear_part(part, parts);
+        self.assigned.clear_part(part, parts);
+        // A doubt must not go before the label that it is about, which can be in any part.
+        if !self.any_doubted {
+            self.standings.clear_part(part, parts);
+        } else if part == 0 {
+            *self = Self::cache(env);
+        }
     }
 
     /// The bytes held in memory.
@@ -213,6 +227,7 @@ impl Vertices {
     /// Sets the standing of the vertex with this [`scoped`] key.
     pub fn set_standing(&mut self, key: Hash, standing: Standing) -> Result<()> {
         self.any_deleted |= standing == Standing::Deleted;
+        self.any_doubted |= standing == Standing::Doubted;
         self.standings.set(key, [standing as u32])
     }
 

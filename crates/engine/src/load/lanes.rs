@@ -34,3 +34,16 @@ pub fn in_lanes<U>(
     });
     failure.into_inner()
 }
+
+/// Does `work` on each item, on up to `lanes` threads, and gives the results in the items' order.
+pub fn map_in_lanes<U: Sync, T: Send>(
+    lanes: usize,
+    items: &[U],
+    work: impl Fn(&U) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut results: Vec<Option<T>> = items.iter().map(|_| None).collect();
+    in_lanes(lanes, items.iter().zip(&mut results).map(Ok), |(item, result)| {
+        work(item).map(|done| *result = Some(done))
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}

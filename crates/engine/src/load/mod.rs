@@ -23,7 +23,7 @@ use graphferry_model::{Error, ErrorKind, Mode, Result, Role, column};
 use parking_lot::Mutex;
 
 use self::flow_control::{Limiter, Pacer};
-pub use self::lanes::in_lanes;
+pub use self::lanes::{in_lanes, map_in_lanes};
 use self::window::{Ready, Window};
 use crate::env::Env;
 use crate::flow::{Flow, Flows};

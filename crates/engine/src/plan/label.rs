@@ -27,6 +27,8 @@ pub struct Label<'a> {
     pub before: Option<&'a Table>,
     /// The load replaces the stored label, and so must keep what that has.
     pub rewritten: bool,
+    /// The survey saw only the first rows of a stream.
+    pub is_stream: bool,
 }
 
 /// Fills in the columns and rules of a graph's label.
@@ -194,7 +196,7 @@ fn describe_edges(table: &mut Table, label: &Label, notes: &mut Vec<String>) {
         }
         _ => {}
     }
-    if seen.dangling > 0 {
+    if seen.dangling > 0 && !label.is_stream {
         let (edges, verb) = if seen.dangling == 1 { ("edge", "names") } else { ("edges", "name") };
         notes.push(format!(
             "{}{} {edges} of `{name}` {verb} a vertex that is neither in the input nor at the target",

@@ -146,7 +146,7 @@ pub fn plan<'a>(
                 }
                 describe_label(
                     &mut load,
-                    &Label { graph, flows, feeding: &feeding, seen, before, rewritten },
+                    &Label { graph, flows, feeding: &feeding, seen, before, rewritten, is_stream },
                     &mut notes,
                 )?;
                 notes.extend(left_behind(&load.table, sink).filter(|_| !rewritten && load.mode != Mode::Delete));

@@ -372,6 +372,12 @@ impl<'a> Ledger<'a> {
         if self.budget.is_some() { self.check_budget(0) } else { Ok(()) }
     }
 
+    /// The same for a stream, whose number of rows nothing could tell before.
+    pub fn close_stream_budget(&mut self, is_last_phase: bool) -> Result<()> {
+        self.expected.1 = is_last_phase;
+        self.close_budget()
+    }
+
     /// Fails if the rejects are over the budget, or hopeless, even if `pending` more rows arrive.
     fn check_budget(&self, pending: u64) -> Result<()> {
         let total = self.account.total();

@@ -298,6 +298,16 @@ fn the_rejects_of_several_runs_share_a_file_and_are_replayed_in_order() {
 }
 
 #[test]
+fn a_share_of_rejects_is_judged_when_the_stream_ends() {
+    // Each of the three mappings reads both changes.
+    for (budget, status) in [("17%", Status::Succeeded), ("16%", Status::Failed)] {
+        let world = World::new(vec![((1, None), Some(0)), ((1, Some(2)), Some(10))], 1);
+        let report = world.run_with(&tempfile::tempdir().unwrap(), &format!("max_rejects: {budget}"));
+        assert_eq!((report.status, report.counts.rejected), (status, 1), "{:?}", report.error);
+    }
+}
+
+#[test]
 fn an_edge_that_waits_is_not_acknowledged_when_a_later_write_fails() {
     // The delete makes the engine take the waiting edge up again, and then fails.
     let changes = vec![((1, None), Some(0)), ((1, Some(2)), Some(10)), ((3, None), Some(0)), ((3, None), None)];

@@ -7,6 +7,7 @@ use graphferry_connector::Cursor;
 use graphferry_model::{ErrorKind, Result, Role};
 
 use super::Books;
+use super::expiry::Expiry;
 use super::inbox::{Inbox, Lot, Mark};
 use super::target::Target;
 use super::waiting::{Arrived, Waiting};
@@ -18,8 +19,6 @@ use crate::rows::{Piece, SetAside};
 
 /// How long an edge waits for its vertices, by default. A broker takes 45 s to hand on the partitions of a dead reader.
 const WAIT_FOR_ENDS: Duration = Duration::from_secs(90);
-/// How long it is taken for granted that nobody else has deleted a vertex.
-const TRUST: Duration = Duration::from_secs(30);
 /// How long it is taken for granted, while edges wait, that no other process has added a label.
 const SCHEMA_TRUST: Duration = Duration::from_secs(5);
 
@@ -47,7 +46,7 @@ pub struct Follower<'a> {
     /// What the streams were last told. The checkpoint can be ahead of that after a crash.
     told: BTreeMap<usize, Cursor>,
     acknowledged: Instant,
-    trusted_since: Instant,
+    expiry: Expiry,
 }
 
 impl<'a> Follower<'a> {
@@ -64,7 +63,7 @@ impl<'a> Follower<'a> {
             unwritten: 0,
             told,
             acknowledged: now,
-            trusted_since: now,
+            expiry: Expiry::new(now),
         };
         let cursors = books.ledger.checkpoint.streams.clone();
         let end = Inbox::open(inputs, flows, &cursors, follower.lot_bytes(), |inbox| follower.follow(inbox, books));
@@ -159,10 +158,10 @@ impl<'a> Follower<'a> {
             target.reopen(books)?;
         }
         let Some(graph) = &target.graph else { return target.write(pieces, aside, books) };
-        if is_shared || self.trusted_since.elapsed() > TRUST || graph.memory() > self.env.memory() / 16 {
+        if is_shared || graph.memory() > self.env.memory() / 16 {
             graph.forget_all();
-            self.trusted_since = Instant::now();
         }
+        self.expiry.due(Instant::now()).for_each(|part| graph.forget_part(part, Expiry::PARTS));
 
         let (vertices, edges): (Vec<_>, Vec<_>) =
             pieces.into_iter().partition(|piece| piece.name.role == Role::Vertices);
@@ -214,7 +213,7 @@ impl<'a> Follower<'a> {
 /// Leaves out the edges that lack an end. They are about to be removed anyway, so they count as written.
 fn without_loose(target: &Target, edges: Piece, aside: &mut SetAside) -> Result<Option<Piece>> {
     let Some(graph) = target.graph.as_ref().filter(|graph| graph.needs_ends()) else { return Ok(Some(edges)) };
-    let loose = graph.lack_ends(&*target.sink, &edges)?;
+    let loose = graph.lack_ends(&*target.sink, &[&edges])?.concat();
     let [whole, loose] = edges.part(&loose)?;
     aside.done.extend(loose.map(|piece| (piece.name.clone(), piece.len() as u64)));
     Ok(whole)

@@ -3,6 +3,7 @@
 //! The `inbox` gathers what arrives while the lot before it is written. The `follower` puts a lot in order:
 //! vertices, then edges, of which some may be `waiting` for their ends. The `target` writes them as any window.
 
+mod expiry;
 mod follower;
 mod inbox;
 mod lag;
@@ -85,8 +86,9 @@ pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> 
 
 /// Nothing can tell beforehand whether a pair of ends will come again.
 fn let_last_rows_win(flows: &mut Flows) {
-    for flow in flows.all.iter_mut().filter(|flow| flow.role == Role::Edges) {
-        flow.key.get_or_insert(EdgeKey::LastWins);
+    for flow in flows.all.iter_mut().filter(|flow| flow.role == Role::Edges && flow.key.is_none()) {
+        // The table is stored, so a replay of its rejects goes by the same rule.
+        (flow.key, flow.table.key) = (Some(EdgeKey::LastWins), Some(EdgeKey::LastWins));
     }
 }
 
@@ -177,6 +179,7 @@ pub fn follow(env: &Env, phase: &Phase, mut inputs: Inputs, sink: &dyn Sink, mut
         Err(error) if is_endless && error.kind == ErrorKind::Interrupted => {}
         outcome => outcome?,
     }
+    books.ledger.close_stream_budget(env.phase + 1 == env.job.phases.len())?;
     books.ledger.advance(Stage::After(0));
     Ok(())
 }

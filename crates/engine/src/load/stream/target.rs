@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::Array;
 use graphferry_connector::{Load, Sink, Start};
-use graphferry_model::{Error, ErrorKind, Link, Result, Role, column};
-use parking_lot::Mutex;
+use graphferry_model::{Error, ErrorKind, Link, Result, Role, Type, column};
 
 use super::turns::in_turns;
 use super::{Books, ONLY_REPEATABLE};
@@ -19,7 +18,7 @@ use crate::graph::Graph;
 use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::flow_control::{Limiter, Pacer};
-use crate::load::lanes::in_lanes;
+use crate::load::lanes::map_in_lanes;
 use crate::load::window::Window;
 use crate::plan::{Plan, Planned, plan};
 use crate::read::Position;
@@ -30,6 +29,8 @@ use crate::rows::{Name, Piece, SetAside};
 enum Novelty {
     Label,
     Column(String),
+    /// Ids that are text, where it has numbers.
+    TextIds,
     Link(Link),
     /// Another label of the same vertices.
     Sharer(String),
@@ -128,8 +129,7 @@ impl<'a> Target<'a> {
 
     /// For each piece, what it becomes.
     fn identify(&self, graph: &Graph, pieces: &[Piece]) -> Result<(Vec<Vec<Piece>>, SetAside)> {
-        let mut vertices = pieces.iter().filter(|piece| piece.name.role == Role::Vertices);
-        vertices.try_for_each(|piece| graph.admit(&*self.sink, piece))?;
+        graph.admit(&*self.sink, pieces)?;
         in_parallel(self.env, pieces, |piece, aside| {
             let mut identified = graph.identify(&*self.sink, piece.clone(), aside)?;
             identified.retain(|piece| piece.len() > 0);
@@ -162,6 +162,13 @@ impl<'a> Target<'a> {
                 if is_lacking && values.null_count() < values.len() && !column::is_reserved(field.name()) {
                     shows |= is_new(name, Novelty::Column(field.name().clone()));
                 }
+                // Without rows to go by, the plan cannot tell that ends get a prefix.
+                let planned = load.and_then(|load| load.table.column(field.name())).map(|column| &column.ty);
+                if column::IDS.contains(&field.name().as_str())
+                    && (Type::of_field(field), planned) == (Type::Text, Some(&Type::Int64))
+                {
+                    shows |= is_new(name, Novelty::TextIds);
+                }
             }
             if let Some(load) = load.filter(|_| name.role == Role::Vertices && self.sink.has_own_ids()) {
                 let sharers = graph.sharers(&name.label).into_iter().filter(|other| !load.shares.contains(other));
@@ -182,17 +189,12 @@ fn in_parallel<T: Send>(
     pieces: &[Piece],
     work: impl Fn(&Piece, &mut SetAside) -> Result<T> + Sync,
 ) -> Result<(Vec<T>, SetAside)> {
-    let done = Mutex::new(Vec::new());
-    in_lanes(env.threads(), pieces.iter().enumerate().map(Ok), |(index, piece)| {
+    let with_aside = |piece: &Piece| {
         let mut aside = SetAside::default();
-        let result = work(piece, &mut aside)?;
-        done.lock().push((index, result, aside));
-        Ok(())
-    })?;
-    let mut done = done.into_inner();
-    done.sort_by_key(|(index, ..)| *index);
+        Ok((work(piece, &mut aside)?, aside))
+    };
     let (mut results, mut all_aside) = (Vec::new(), SetAside::default());
-    for (_, result, aside) in done {
+    for (result, aside) in map_in_lanes(env.threads(), pieces, with_aside)? {
         results.push(result);
         all_aside.append(aside);
     }

@@ -68,8 +68,8 @@ impl Waiting {
     ) -> Result<Vec<Piece>> {
         let (started, was_empty) = (Instant::now(), self.edges.is_empty());
         let mut ready = Vec::new();
-        for (piece, since) in edges {
-            let mut waits = graph.lack_ends(sink, &piece)?;
+        let lacking = graph.lack_ends(sink, &edges.iter().map(|(piece, _)| piece).collect::<Vec<_>>())?;
+        for ((piece, since), mut waits) in edges.into_iter().zip(lacking) {
             if cutoff.is_some_and(|cutoff| since <= cutoff) {
                 waits.fill(false);
             }

@@ -6,7 +6,7 @@ use graphferry_testkit::protobuf::number;
 use graphferry_testkit::streams::Topics;
 use serde_json::{Value, json};
 
-use crate::{Broker, Folder, TOPICS, broker, produce, until};
+use crate::{Broker, Folder, PATIENCE, TOPICS, broker, produce, until};
 
 #[test]
 fn pulsars_own_client_reads_what_we_write_and_we_read_all_that_it_can_write() {
@@ -139,13 +139,16 @@ fn a_pattern_finds_new_topics_and_partitions_and_outlives_an_unload() {
     produce(server, "grow-a-partition-1", 5..10);
     produce(server, "grow-b", 10..15);
     following.expect(5..15);
-    let stats = || server.admin("GET", &format!("{TOPICS}/grow-b/stats"), "");
-    until("all is acknowledged", || stats()["subscriptions"]["g"]["msgBacklog"] == 0);
     server.admin("PUT", &format!("{TOPICS}/grow-b/unload"), "");
     produce(server, "grow-b", 15..20);
-    following.expect(15..20);
+    // The unload can swallow a commit, whose rows then come again.
+    let ids = std::iter::from_fn(|| following.ids.recv_timeout(PATIENCE).ok());
+    assert!(ids.filter(|id| *id >= 15).take(5).eq(15..20));
+    let backlog =
+        || server.admin("GET", &format!("{TOPICS}/grow-b/stats"), "")["subscriptions"]["g"]["msgBacklog"].take();
+    until("all is acknowledged", || backlog() == 0);
     until("the lag is gone", || following.metric("lag_messages") == Some(0));
-    assert_eq!(following.metric("rows_written_total"), Some(20));
+    assert!(following.metric("rows_written_total") >= Some(20));
     assert!(following.metric("retries_total") > Some(0));
     following.terminate();
     assert_eq!(folder.ids(&server.url("grow-a,public/default/grow-b?group=g&stop=latest&label=rows")), [0; 0]);

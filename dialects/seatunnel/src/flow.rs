@@ -184,18 +184,14 @@ impl Flow {
         let (Type::List(item) | Type::Set(item)) = &list.ty else {
             return Err(Error::usage(format!("`{}` is of type {}, and not an array", list.name, spell(&list.ty))));
         };
-        let sql = match &self.mapping.unfold[..] {
-            [] => list.sql(),
-            [first] => {
-                // Lists unfold side by side. Repeated, and the first sorted, they give every pair.
-                let lengths = [&self.mapping.compute[first], &list.sql()].map(|list| format!("cardinality({list})"));
-                let repeated = |list: &str, times| format!("flatten(array_repeat({list}, CAST({times} AS long)))");
-                let (_, earlier) = self.mapping.compute.shift_remove_entry(first).unwrap_or_default();
-                self.mapping.compute.insert(first.clone(), format!("array_sort({})", repeated(&earlier, &lengths[1])));
-                repeated(&list.sql(), &lengths[0])
-            }
-            _ => return Err(Error::usage("a row can have two lists exploded, but no more")),
-        };
+        // Lists unfold side by side, so each is made as long as all their combinations.
+        let (compute, new) = (&mut self.mapping.compute, list.sql());
+        let first = self.mapping.unfold.first().and_then(|first| compute.get(first));
+        let sql = first.map_or(new.clone(), |first| format!("pair_seconds({first}, {new})"));
+        for name in &self.mapping.unfold {
+            let earlier = compute.shift_remove(name).unwrap_or_default();
+            compute.insert(name.clone(), format!("pair_firsts({earlier}, {new})"));
+        }
         let own = self.add(&list.name, &sql, None)?;
         self.mapping.unfold.push(own.column.clone());
         Ok(self.read(&list.name, &own.column, Type::clone(item)))

@@ -1,7 +1,7 @@
 //! The transforms.
 
 use graphferry_dialect::{Block, sql};
-use graphferry_model::{Error, Result};
+use graphferry_model::{Column, Error, Result};
 use graphferry_sql::zeta::{self, Item};
 use regex::Regex;
 
@@ -120,7 +120,8 @@ fn split(block: Block, flow: &mut Flow) -> Result<()> {
 }
 
 fn query(block: Block, flow: &mut Flow) -> Result<()> {
-    let select = zeta::select(block.need("query", Block::text)?, &flow.names());
+    let columns: Vec<_> = flow.fields.iter().map(|field| Column::new(&field.name, field.ty.clone())).collect();
+    let select = zeta::select(block.need("query", Block::text)?, &columns);
     block.blame("query", select.and_then(|select| apply_select(select, flow)))
 }
 

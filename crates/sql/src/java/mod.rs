@@ -2,9 +2,11 @@
 
 mod nested;
 mod numbers;
+mod pairs;
 mod patterns;
 mod text;
 mod times;
+mod vectors;
 
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use graphferry_model::{Type, cast};
 
-use Takes::{Any, Long, Moment, Number, Regex, Text};
+use Takes::{Any, Long, Moment, Number, Regex, Text, Vector};
 
 /// What an argument must be.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,6 +29,7 @@ enum Takes {
     Long,
     Number,
     Moment,
+    Vector,
 }
 
 /// A name, the arguments, the type of the result for theirs, and the code.
@@ -53,9 +56,16 @@ const DEFINITIONS: &[Definition] = &[
     ("java_unhex", &[Text], |_| DataType::Utf8, text::unhex),
     ("micros_between", &[Moment, Moment], |_| DataType::Int64, times::micros_between),
     ("months_between", &[Moment, Moment], |_| DataType::Int64, times::months_between),
+    ("murmur64", &[Text], |_| DataType::Int64, text::murmur64),
+    ("pair_firsts", &[Any, Any], |given| given[0].clone(), pairs::firsts),
+    ("pair_seconds", &[Any, Any], |given| given[1].clone(), pairs::seconds),
     ("separated_json", &[Text, Text], |_| DataType::Utf8, nested::separated_json),
     ("separated_text", &[Any, Text, Text, Text], |_| DataType::Utf8, nested::separated_text),
     ("soundex", &[Text], |_| DataType::Utf8, text::soundex),
+    ("vector_compare", &[Vector, Vector, Text], |_| DataType::Float64, vectors::compare),
+    ("vector_norm", &[Vector], |_| DataType::Float64, vectors::norm),
+    ("vector_normalize", &[Vector], |_| vectors::data_type(), vectors::normalize),
+    ("vector_reduce", &[Vector, Long, Text], |_| vectors::data_type(), vectors::reduce),
 ];
 
 pub fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
@@ -87,6 +97,8 @@ impl ScalarUDFImpl for Function {
             Number if given.is_numeric() => Some(given.clone()),
             Number => (given.is_null() || given.is_string()).then_some(DataType::Float64),
             Moment => times::in_micros(given),
+            Vector => (given.is_null() || matches!(given, DataType::List(item) if item.data_type().is_numeric()))
+                .then(vectors::data_type),
         });
         match coerced.collect::<Option<_>>().filter(|_| takes.len() == given.len()) {
             Some(types) => Ok(types),

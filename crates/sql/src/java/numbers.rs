@@ -67,14 +67,20 @@ pub fn remainder(call: &Call) -> Result<ArrayRef> {
     })?)
 }
 
-/// The first number of a generator with this seed, by the algorithm that `java.util.Random` specifies.
+/// The first number of a generator with this seed.
 pub fn random(call: &Call) -> Result<ArrayRef> {
+    call.each::<Float64Array, _>(|row| Ok(Some(generator(call.long(0, row))())))
+}
+
+/// Numbers from 0 to 1, by the algorithm that `java.util.Random` specifies.
+pub fn generator(seed: i64) -> impl FnMut() -> f64 {
     const MULTIPLIER: i64 = 0x5_DEEC_E66D;
-    let next = |state: i64| state.wrapping_mul(MULTIPLIER).wrapping_add(11) & ((1 << 48) - 1);
-    call.each::<Float64Array, _>(|row| {
-        let first = next(call.long(0, row) ^ MULTIPLIER);
-        Ok(Some((((first >> 22) << 27) + (next(first) >> 21)) as f64 / (1u64 << 53) as f64))
-    })
+    let mut state = seed ^ MULTIPLIER;
+    let mut bits = move |count: u32| {
+        state = state.wrapping_mul(MULTIPLIER).wrapping_add(11) & ((1 << 48) - 1);
+        state >> (48 - count)
+    };
+    move || ((bits(26) << 27) + bits(27)) as f64 / (1u64 << 53) as f64
 }
 
 fn written(numbers: &ArrayRef) -> StringArray {

@@ -2,7 +2,7 @@
 
 use std::fmt::LowerExp;
 
-use arrow::array::{ArrayRef, AsArray, Int32Array, StringArray};
+use arrow::array::{ArrayRef, AsArray, Int32Array, Int64Array, StringArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cbc::cipher::block_padding::Pkcs7;
@@ -78,6 +78,11 @@ pub fn index(call: &Call) -> Result<ArrayRef> {
         };
         Ok(Some(position.unwrap_or(0)))
     })
+}
+
+/// The low half of MurmurHash3's 128 bits.
+pub fn murmur64(call: &Call) -> Result<ArrayRef> {
+    call.each::<Int64Array, _>(|row| Ok(Some(murmur3::murmur3_x64_128(&mut call.text(0, row).as_bytes(), 0)? as i64)))
 }
 
 pub fn soundex(call: &Call) -> Result<ArrayRef> {

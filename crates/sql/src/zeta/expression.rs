@@ -6,16 +6,16 @@ use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator as Operator, CastKind, DataType, DateTimeField, Expr, FunctionArg, FunctionArgExpr,
     FunctionArguments, Ident, TimezoneInfo, TrimWhereField, Value, VisitMut, VisitorMut,
 };
-use graphferry_model::{Error, Result, suggest};
+use graphferry_model::{Column, Error, Result, suggest};
 
 use super::functions::{call, extract};
-use super::{quote_name, quote_text, verbatim};
+use super::{quote_name, quote_text, typed, verbatim};
 use crate::names::same_but_for_case;
+use crate::syntax;
 
 /// What an expression can name.
 pub struct Scope<'a> {
-    /// Empty if they are not known.
-    pub columns: &'a [&'a str],
+    pub columns: &'a [Column],
     /// The name and the alias of the table.
     pub table: &'a [String],
 }
@@ -33,8 +33,8 @@ impl Scope<'_> {
             parts.remove(0);
         }
         let found = (1..=parts.len()).rev().find_map(|length| Some((self.column(&parts[..length].join("."))?, length)));
-        let (column, length) = found.or(self.columns.is_empty().then_some((parts[0], 1))).ok_or_else(|| Error {
-            help: suggest(parts[0], self.columns),
+        let (column, length) = found.ok_or_else(|| Error {
+            help: suggest(parts[0], self.names()),
             ..Error::usage(format!("unknown column `{}`", parts.join(".")))
         })?;
         Ok(parts[length..]
@@ -43,8 +43,12 @@ impl Scope<'_> {
     }
 
     fn column(&self, name: &str) -> Option<&str> {
-        let exact = self.columns.iter().find(|column| **column == name);
-        exact.or_else(|| self.columns.iter().find(|column| same_but_for_case(column, name))).copied()
+        let exact = self.names().find(|column| *column == name);
+        exact.or_else(|| self.names().find(|column| same_but_for_case(column, name)))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
     }
 
     /// Our SQL for a node whose children are translated. No operator next to it can split it.
@@ -89,7 +93,8 @@ impl Scope<'_> {
             }
             Expr::Function(function) if function.over.is_none() && function.filter.is_none() => {
                 let arguments = arguments(&function.args).ok_or_else(|| unsupported(&function.name))?;
-                call(&function.name.to_string().to_lowercase(), &sql_of(arguments))?
+                let (name, arguments) = (function.name.to_string().to_lowercase(), sql_of(arguments));
+                typed::call(&name, &arguments, self.columns).map_or_else(|| call(&name, &arguments), Ok)?
             }
             Expr::Function(function) => return Err(unsupported(&function.name)),
             Expr::CompoundFieldAccess { access_chain, .. }
@@ -124,7 +129,13 @@ impl VisitorMut for Scope<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.node(expr).map(|sql| *expr = verbatim(sql)).err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        match self.node(expr) {
+            // SQL that repeats an argument multiplies the size each time that it is nested.
+            Ok(sql) if sql.len() > syntax::MAX_BYTES => return ControlFlow::Break(syntax::too_deep()),
+            Ok(sql) => *expr = verbatim(sql),
+            Err(error) => return ControlFlow::Break(error),
+        }
+        ControlFlow::Continue(())
     }
 }
 
@@ -150,6 +161,7 @@ fn cast(value: &str, to: &DataType, is_try: bool) -> Result<String> {
         "byte" => (value.to_owned(), "tinyint"),
         "long" => (value.to_owned(), "bigint"),
         "tinyint" | "smallint" | "int" | "integer" | "bigint" | "float" | "double" => (value.to_owned(), word),
+        "binary" => (format!("java_text({value})"), "bytes"),
         "boolean" | "bytes" => (format!("java_text({value})"), word),
         "decimal" if !size.is_empty() => {
             let scale = size.split_once(',').map_or("0", |(_, scale)| scale);

@@ -2,7 +2,7 @@
 
 use graphferry_model::{Error, Result, suggest};
 
-use crate::syntax;
+use super::typed::listed;
 
 /// The names, the defaults of the last arguments, and our SQL with `$1` for the first argument.
 #[rustfmt::skip]
@@ -21,6 +21,7 @@ const FUNCTIONS: &[(&str, &[&str], &str)] = &[
     ("char_length length", &[], "length($1)::bigint"),
     ("cos", &[], "cos($1::double)"),
     ("cosh", &[], "cosh($1::double)"),
+    ("cosine_distance", &[], "vector_compare($1, $2, 'cosine')"),
     ("cot", &[], "cot($1::double)"),
     ("current_date", &[], "to_zone(now(), 'local')::date"),
     ("current_time", &[], "to_zone(now(), 'local')::time"),
@@ -38,12 +39,14 @@ const FUNCTIONS: &[(&str, &[&str], &str)] = &[
     ("from_unixtime", &["'local'"], "format_time(to_timestamp_seconds($1), $2, $3)"),
     ("hextoraw", &[], "java_unhex($1)"),
     ("hour", &[], "date_part('hour', $1)"),
-    ("ifnull", &[], "coalesce($1, $2)"),
+    ("inner_product", &[], "vector_compare($1, $2, 'product')"),
     ("insert", &[], "CASE WHEN $1 IS NULL THEN $4 WHEN $2 BETWEEN 1 AND length($1) + 1 AND $3 > 0 AND $4 <> '' \
                      THEN concat(left($1, $2 - 1), $4, substr($1, $2 + $3)) ELSE $1 END"),
     ("instr", &["1"], "coalesce(java_index($1, $2, $3), 0::int)"),
+    ("l1_distance", &[], "vector_compare($1, $2, 'l1')"),
+    ("l2_distance", &[], "vector_compare($1, $2, 'l2')"),
     ("left", &[], "left($1, $2)"),
-    ("ln", &[], "ln($1::double)"),
+    ("ln log", &[], "ln($1::double)"),
     ("locate position", &["1"], "coalesce(java_index($2, $1, $3), 0::int)"),
     ("log", &[], "CASE WHEN $1 = 10 THEN log10($2::double) ELSE ln($2::double) / ln($1::double) END"),
     ("log10", &[], "log10($1::double)"),
@@ -54,6 +57,7 @@ const FUNCTIONS: &[(&str, &[&str], &str)] = &[
     ("mod", &[], "java_mod($1, $2)"),
     ("month", &[], "date_part('month', $1)"),
     ("monthname", &[], "format_time($1, 'MMMM')"),
+    ("murmur64", &[], "murmur64(java_text($1))"),
     ("nullif", &[], "nullif($1, $2)"),
     ("octet_length", &[], "octet_length($1)::bigint"),
     ("pi", &[], "pi()"),
@@ -92,13 +96,17 @@ const FUNCTIONS: &[(&str, &[&str], &str)] = &[
     ("trunc truncate", &["0"], "java_round($1, $2, 'down')"),
     ("upper ucase", &[], "upper($1)"),
     ("uuid", &[], "uuid()"),
+    ("vector_dims", &[], "array_length($1)::int"),
+    ("vector_norm", &[], "vector_norm($1)"),
+    ("vector_normalize", &[], "vector_normalize($1)"),
+    ("vector_reduce", &[], "vector_reduce($1, $2, $3)"),
     ("week", &[], "((date_part('doy', $1) - (date_part('dow', $1) + 6) % 7 + 9) / 7 + 1)::int"),
     ("year", &[], "date_part('year', $1)"),
 ];
 
-/// Those that take any number of arguments, or whose SQL depends on a constant.
+/// Those that take any number of arguments, or whose SQL depends on a constant or a type.
 const OTHERS: &str =
-    "array coalesce concat concat_ws dateadd datediff is_date multi_if parsedatetime timestampadd to_date";
+    "array coalesce concat concat_ws dateadd datediff ifnull is_date map multi_if parsedatetime timestampadd to_date";
 
 const MICROS: [(&str, i64); 8] = [
     ("microsecond", 1),
@@ -113,17 +121,8 @@ const MICROS: [(&str, i64); 8] = [
 
 /// Our SQL for a call. The arguments are in our SQL already, and an operator next to one cannot split it.
 pub fn call(name: &str, arguments: &[String]) -> Result<String> {
-    let as_text = |values: &[String]| values.iter().map(|value| format!("java_text({value})")).collect::<Vec<_>>();
     Ok(match (name, arguments) {
-        ("array", _) if arguments.iter().any(|item| constant(item).is_some()) => {
-            format!("[{}]", as_text(arguments).join(", "))
-        }
-        ("array", _) => format!("[{}]", arguments.join(", ")),
-        ("coalesce", [_, ..]) => format!("coalesce({})", arguments.join(", ")),
-        ("concat", [_, ..]) => format!("concat({})", as_text(arguments).join(", ")),
-        ("concat_ws", [separator, values @ ..]) if !values.is_empty() => {
-            format!("concat_ws(coalesce({separator}, ''), {})", as_text(values).join(", "))
-        }
+        ("concat", [_, ..]) => format!("concat({})", listed(arguments, true)),
         ("dateadd" | "timestampadd", [start, count, unit @ ..]) if unit.len() < 2 => {
             match unit_of(name, unit)?.as_str() {
                 "year" => format!("add_months({start}, {count} * 12, 0)"),
@@ -184,7 +183,7 @@ fn from_table(name: &str, arguments: &[String]) -> Result<String> {
         let count = (1..).take_while(|number| template.contains(&format!("${number}"))).count();
         if let Some(missing) = count.checked_sub(arguments.len()).filter(|missing| *missing <= defaults.len()) {
             let defaults = defaults[defaults.len() - missing..].iter().copied();
-            return fill(template, &arguments.iter().map(String::as_str).chain(defaults).collect::<Vec<_>>());
+            return Ok(fill(template, &arguments.iter().map(String::as_str).chain(defaults).collect::<Vec<_>>()));
         }
     }
     let known = FUNCTIONS.iter().map(|(names, ..)| *names).chain([OTHERS]);
@@ -196,7 +195,7 @@ fn from_table(name: &str, arguments: &[String]) -> Result<String> {
     })
 }
 
-fn fill(template: &str, arguments: &[&str]) -> Result<String> {
+fn fill(template: &str, arguments: &[&str]) -> String {
     let mut pieces = template.split('$');
     let mut sql = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -205,8 +204,7 @@ fn fill(template: &str, arguments: &[&str]) -> Result<String> {
             None => sql.extend(["$", piece]),
         }
     }
-    // A template that repeats an argument multiplies the size each time that it is nested.
-    if sql.len() > syntax::MAX_BYTES { Err(syntax::too_deep()) } else { Ok(sql) }
+    sql
 }
 
 /// Moves the flags of a regular expression into it.

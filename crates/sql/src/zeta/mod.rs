@@ -2,6 +2,7 @@
 
 mod expression;
 mod functions;
+mod typed;
 
 use std::mem::take;
 use std::ops::ControlFlow;
@@ -12,9 +13,9 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
-use graphferry_model::{Error, Result};
+use graphferry_model::{Column, Error, Result};
 
-use crate::syntax;
+use crate::{Expression, syntax};
 use expression::Scope;
 
 /// A query, in our SQL.
@@ -51,8 +52,8 @@ pub struct View {
     pub name: String,
 }
 
-/// Translates a query over a table with these `columns`. If none are given, every name is taken for one.
-pub fn select(sql: &str, columns: &[&str]) -> Result<Select> {
+/// Translates a query over a table with these `columns`.
+pub fn select(sql: &str, columns: &[Column]) -> Result<Select> {
     let too_much = || {
         Error::usage("a Sql transform works on one row at a time")
             .help("write SELECT … FROM TABLE WHERE …, without joins, subqueries, DISTINCT, groups, order or limit")
@@ -74,11 +75,19 @@ pub fn select(sql: &str, columns: &[&str]) -> Result<Select> {
         };
         Ok(Item::Column { name, sql: scope.translate(expr)? })
     });
-    Ok(Select {
-        items: items.collect::<Result<_>>()?,
-        condition: condition.map(|condition| scope.translate(condition)).transpose()?,
-        views: views.iter().map(|view| explode(view, &table)).collect::<Result<_>>()?,
-    })
+    let items: Vec<Item> = items.collect::<Result<_>>()?;
+    let explode = |view| explode(view, Scope { columns: &result(&items, columns)?, table: &table });
+    let views = views.iter().map(explode).collect::<Result<_>>()?;
+    Ok(Select { condition: condition.map(|condition| scope.translate(condition)).transpose()?, items, views })
+}
+
+/// The columns that the items give.
+fn result(items: &[Item], input: &[Column]) -> Result<Vec<Column>> {
+    let columns = items.iter().map(|item| match item {
+        Item::All => Ok(input.to_vec()),
+        Item::Column { name, sql } => Ok(vec![Column::new(name, Expression::new(sql, input)?.ty().clone())]),
+    });
+    Ok(columns.collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// Puts expressions in the places of columns. All are in our SQL.
@@ -137,14 +146,14 @@ fn name_of(expr: &Expr) -> String {
     }
 }
 
-fn explode(view: &LateralView, table: &[String]) -> Result<View> {
+fn explode(view: &LateralView, mut scope: Scope) -> Result<View> {
     if let (Expr::Function(call), [name]) = (&view.lateral_view, &view.lateral_col_alias[..])
         && call.name.to_string().eq_ignore_ascii_case("explode")
         && let Some([list]) = expression::arguments(&call.args).as_deref()
     {
-        let list = Scope { columns: &[], table }.translate((*list).clone())?;
+        let list = scope.translate((*list).clone())?;
         let list =
-            if view.outer { format!("CASE WHEN cardinality({list}) > 0 THEN {list} ELSE [NULL] END") } else { list };
+            if view.outer { format!("CASE WHEN array_length({list}) > 0 THEN {list} ELSE [NULL] END") } else { list };
         return Ok(View { list, name: name.value.clone() });
     }
     Err(Error::usage("this LATERAL VIEW cannot be run").help("write LATERAL VIEW [OUTER] EXPLODE(LIST) AS NAME"))

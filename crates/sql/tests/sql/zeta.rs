@@ -13,8 +13,7 @@ fn people() -> Table {
 }
 
 fn translate(sql: &str) -> Result<Select, Error> {
-    let people = people();
-    select(sql, &people.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>())
+    select(sql, &people().columns)
 }
 
 fn run(sql: &str) -> Result<String, Error> {
@@ -68,6 +67,9 @@ fn text_functions() {
         substring(name, 50) => null
         to_char(id) || to_char(at, 'yyyy-MM-dd') || to_char(id > 1) => string 72021-04-08true
         translate(name, 'aon', 'AO') => string AdA ByrOn
+        concat_ws(';', split(name, ' '), array(none), array(1, id), 'z') => string Ada;Byron;1;7;z
+        bit_length(cast('é' as binary)) + octet_length(cast('é' as bytes)) => long 18
+        murmur64('hello world') => long 5998619086395760910
         length(uuid()) => long 36
         des_encrypt('1234567890', name) => string nC7+W6JUF+UBklAzCTwxPg==
         des_decrypt('1234567890', des_encrypt('1234567890', name)) => string Ada Byron
@@ -123,6 +125,7 @@ fn numbers_keep_javas_types() {
         log(10, 1000) + log(2, 8) + ln(1) + log10(100) + sqrt(4) + power(2, 3) + exp(0) => double 19.0
         sin(0) + cos(0) + tan(0) + asin(0) + acos(1) + atan(0) + sinh(0) + cosh(0) + tanh(0) + atan2(0, 1) => double 2.0
         radians(180) = pi() and cot(1) > 0.64 and rand() < 1 => boolean true
+        log(exp(2)) => double 2.0
         rand(42) => double 0.7275636800328681
         trim_scale(cast(money as decimal(8,4))) || trim_scale(100) || trim_scale(2.0) => string 12.341002
         array_max(array(1, id)) + array_min(array(3, 2)) => int 9
@@ -188,12 +191,44 @@ fn casts_conditions_and_names() {
         case when tiny in (117) and name like 'A%n' and id between 1 and 7 then 1 else 0 end => int 1
         none != 'x' => boolean true
         array('a', 2, 3.12) => list<string> ["a","2","3.12"]
+        array(lpad(id, 3, '0'), id) => list<string> ["007","7"]
+        array(id, null) => list<int> [7,null]
+        coalesce(null, lpad(id, 3, '0'), id) => string 007
+        concat(ifnull(none, id > 1), coalesce(none, clock, f)) => string true23:30
+        coalesce(nullif(id, 7), '8') => int 8
         concat(`NAME`, p.id, people.id, a.b) => string Ada Byron77x
         nmae => refused: unknown column `nmae`
         sum(id) => refused: unknown function `sum`
         left(name) => refused: `left` does not take 1 arguments
         "#,
     );
+}
+
+#[test]
+fn vectors() {
+    check(
+        "
+        vector_dims(array(f, 2)) => int 2
+        vector_norm(array(3, 4)) => double 5.0
+        inner_product(array(1, id), array(2, f)) => double 12.5
+        l1_distance(array(1, 1), array(4, -3)) + l2_distance(array(1, 1), array(4, -3)) => double 12.0
+        cosine_distance(array(3, 4), array(-3, -4)) + cosine_distance(array(0), array(1)) => double 3.0
+        l2_distance(array(id), array(1, 2)) => ! one vector has 1 dimensions, and the other 2
+        vector_norm(array(id, null)) => ! a vector cannot hold a null
+        vector_normalize(array(3, 4)) => list<float> [0.6,0.8]
+        vector_normalize(array(0)) => list<float> [0.0]
+        vector_reduce(array(1, 2, id), 2, 'truncate') => list<float> [1.0,2.0]
+        vector_reduce(array(id), 2, 'RANDOM_PROJECTION') => list<float> [7.0]
+        ",
+    );
+    let ones = format!("array({})", ["1"; 200].join(","));
+    // A projection keeps a length roughly; the sparse one times the root of the new size.
+    for (method, length) in [("RANDOM_PROJECTION", "sqrt(200)"), ("SPARSE_RANDOM_PROJECTION", "sqrt(200 * 100)")] {
+        let reduced = format!("vector_reduce({ones}, 100, '{method}')");
+        check(&format!("vector_dims({reduced}) => int 100"));
+        check(&format!("vector_norm({reduced}) / {length} between 0.8 and 1.2 => boolean true"));
+        check(&format!("l1_distance({reduced}, {reduced}) => double 0.0"));
+    }
 }
 
 #[test]

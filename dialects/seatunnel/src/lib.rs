@@ -12,6 +12,7 @@ mod schema;
 mod statistics;
 mod transform;
 mod types;
+mod unsupported;
 mod wiring;
 
 use clap::Command;

@@ -12,6 +12,7 @@ use crate::plugins::{SINKS, SOURCES, fake};
 use crate::statistics::FanOut;
 use crate::transform::{self, TRANSFORMS};
 use crate::types::spell;
+use crate::unsupported;
 
 const INPUT: [&str; 2] = ["plugin_input", "source_table_name"];
 const OUTPUT: [&str; 2] = ["plugin_output", "result_table_name"];
@@ -30,6 +31,7 @@ pub fn connect(build: &mut Build, root: Block) -> Result<FanOut> {
     // A misspelt plugin is found before any server is asked.
     transforms.iter().try_for_each(|block| find(*block, "transform", TRANSFORMS).map(drop))?;
     sinks.iter().try_for_each(|block| find(*block, "sink", SINKS).map(drop))?;
+    sources.iter().chain(&sinks).copied().try_for_each(unsupported::refuse)?;
     let mut outputs = Outputs { all: Vec::new(), is_chain: sources.len() + sinks.len() == 2 && transforms.len() <= 1 };
     for block in sources {
         let (plugin, read) = find(block, "source", SOURCES)?;

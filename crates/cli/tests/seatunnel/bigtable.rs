@@ -102,6 +102,40 @@ fn each_row_key_field_is_decoded_by_its_own_type() {
 }
 
 #[test]
+fn each_row_gives_one_row_with_only_the_declared_cells() {
+    let cells = [
+        Cell::new("a", "cf:tiny", [0xff]),
+        Cell::new("a", "cf:small", 300_i16.to_be_bytes()),
+        Cell::new("a", "cf:float", 0.5_f32.to_be_bytes()),
+        Cell::new("a", "stats:flag", [1]),
+        Cell::new("a", "stats:raw", [0xff, 1]),
+        Cell::new("a", "cf:other", "x"),
+        Cell::new("b", "cf:other", "y"),
+    ];
+    let Some(events) = Events::new(&cells) else { return };
+    let fields = r#""cf:tiny" = TINYINT, "cf:small" = SMALLINT, "cf:float" = FLOAT, "stats:flag" = BOOLEAN, "stats:raw" = BYTES"#;
+    let rows = [
+        json!({"rowkey": "a", "cf:tiny": -1, "cf:small": 300, "cf:float": 0.5, "stats:flag": true, "stats:raw": "/wE="}),
+        json!({"rowkey": "b", "cf:tiny": null, "cf:small": null, "cf:float": null, "stats:flag": null, "stats:raw": null}),
+    ];
+    assert_eq!(events.rows("", &format!("rowkey = STRING, {fields}")), rows);
+}
+
+#[test]
+fn a_streaming_scan_that_failed_is_restored_and_ends() {
+    let Some(events) = Events::six() else { return };
+    let env = "env { job.mode = STREAMING, checkpoint.interval = 1 }\n";
+    events.site.write("job.conf", env.to_owned() + &Events::job("scan_row_limit = 1", "rowkey = STRING") + TO_JSON);
+    events.sample(&["c", "e"], 0);
+    events.proxy.inject("/ReadRows", When::From(3), Fault::Answer(grpc::status(7, "denied")));
+    events.site.graphferry(&["seatunnel", "-c", "job.conf"]).exits(1);
+    assert_eq!(events.site.text("out"), "");
+    events.sample(&["c", "e"], 0);
+    assert_eq!(events.site.graphferry(&["seatunnel", "-c", "job.conf", "-r", "1"]).exits(0).counts(), [3, 3, 0]);
+    assert_eq!(events.site.text("out"), ["a", "c", "e"].map(|key| format!("{{\"rowkey\":\"{key}\"}}\n")).concat());
+}
+
+#[test]
 fn a_row_has_the_latest_cell_between_the_timestamps() {
     let Some(events) = Events::new(&[1, 2, 3].map(|n| Cell::new("a", "cf:v", n.to_string()).at(n * 1000))) else {
         return;

@@ -80,12 +80,27 @@ fn transforms_chain_by_name_in_any_order() {
 }
 
 #[test]
-fn two_lists_explode_into_every_pair() {
-    let query = "select * from t lateral view explode(split(a, ',')) as a lateral view explode(b) as b";
-    let job = fake(r#"a = string, b = "array<int>""#, &[r#"["x,y", [1, 2]]"#])
+fn lists_explode_into_every_combination_in_order() {
+    let views = "lateral view explode(split(a, ',')) as a lateral view explode(b) as b \
+                 lateral view outer explode(c) as c lateral view explode(array(7)) as d";
+    let rows = [r#"["y,x", [2, 1], [p, q]]"#, "[z, [3], []]", "[none, [], [p]]", "[null, [4], [p]]"];
+    let job = fake(r#"a = string, b = "array<int>", c = "array<string>""#, &rows)
+        + &format!("transform {{ Sql {{ query = \"select * from t {views}\" }} }}");
+    let rows = Site::new().rows(&job);
+    let rows = rows.iter().map(|row| ["a", "b", "c", "d"].map(|name| row[name].to_string()).concat().replace('"', ""));
+    assert_eq!(Vec::from_iter(rows).join(" "), "y2p7 y2q7 y1p7 y1q7 x2p7 x2q7 x1p7 x1q7 z3null7");
+}
+
+#[test]
+fn arrays_and_maps_nest() {
+    let query = "select array(map('k', n), map(s, 2)) as a, map(1, array(s, n)) as m from dual";
+    let job = fake("n = int, s = string", &[r#"[1, "007"]"#, "[3, b]"])
         + &format!("transform {{ Sql {{ query = \"{query}\" }} }}");
-    let pairs = [("x", 1), ("x", 2), ("y", 1), ("y", 2)].map(|(a, b)| json!({"a": a, "b": b}));
-    assert_eq!(Site::new().rows(&job), pairs);
+    let rows = [
+        json!({"a": [{"k": 1}, {"007": 2}], "m": {"1": ["007", "1"]}}),
+        json!({"a": [{"k": 3}, {"b": 2}], "m": {"1": ["b", "3"]}}),
+    ];
+    assert_eq!(Site::new().rows(&job), rows);
 }
 
 #[test]
@@ -152,6 +167,11 @@ fn mistakes_are_refused_at_their_line() {
         ("transform { Sql { query = \"select n, n from t\" } }, sink { Console {} }", "two fields named `n`"),
         ("sink { Console { plugin_input = x }, Console {} }", "unknown input `x`"),
         ("sink { LocalFile { path = \"${database_name}\", file_format_type = avro } }", "file_format_type"),
+        ("source { Kafka { debezium_record_table_filter { table_name = a } } }, sink { Console {} }", "not supported"),
+        (
+            "source { LocalFile { tables_configs = [{ file_filter_modified_end = x }] } }, sink { Console {} }",
+            "not supported",
+        ),
         ("source { FakeSource { schema { fields { n = integr } } } }, sink { Console {} }", "unknown type `integr`"),
     ];
     for (rest, words) in cases {

@@ -48,7 +48,7 @@ fn jdbc(url: &str, prefix: &str, sql: impl Fn(&str) -> String) {
     write(&["[5, e]"], &format!("{keyed}, schema_save_mode = RECREATE_SCHEMA")).exits(0);
     assert_eq!(held("items"), "5e");
     write(&ROWS[..2], &format!("{keyed}, data_save_mode = DROP_DATA")).exits(0);
-    write(&ROWS[2..], "query = \"insert into items (id, name) values (?, upper(?))\"").exits(0);
+    write(&ROWS[2..], &format!("{keyed}, query = \"insert into items (id, name) values (?, upper(?))\"")).exits(0);
     assert_eq!(held("items"), "1a2b3C");
 
     let source = |options: &str| format!("source {{ Jdbc {{ {login}, {options} }} }}\n");
@@ -102,14 +102,12 @@ fn files_go_to_s3_and_oss_and_come_back() {
     let s3 =
         format!("bucket = \"s3a://files\", path = /a, fs.s3a.endpoint = {endpoint}, secret_key = graphferry, {keys}");
     (0..2).for_each(|_| round_trip("S3File", &format!("{s3}, data_save_mode = DROP_DATA"), &s3));
+    let oss = format!("bucket = \"oss://files\", path = /b, endpoint = {endpoint}, access_secret = graphferry, {keys}");
+    round_trip("OssFile", &oss, &oss);
     let site = Site::new();
-    let oss = format!("bucket = \"oss://files\", path = /b, endpoint = {endpoint}, access_secret = hidden, {keys}");
-    site.write("job.conf", format!("{}sink {{ OssFile {{ {oss} }} }}", fake(FIELDS, &ROWS)));
+    site.write("job.conf", format!("{}sink {{ OssFile {{ {oss}, access_secret = hidden }} }}", fake(FIELDS, &ROWS)));
     let native = site.graphferry(&["convert", "job.conf"]).exits(0).out;
-    assert!(
-        native.contains("oss://files/b") && native.contains("secret_key") && !native.contains("hidden"),
-        "{native}"
-    );
+    assert!(native.contains("secret_key") && !native.contains("hidden"), "{native}");
 }
 
 #[test]

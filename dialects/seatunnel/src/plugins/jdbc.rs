@@ -81,9 +81,6 @@ fn table(
     database: &Database,
     condition: Option<String>,
 ) -> Result<Flow> {
-    if block.flag("use_regex")? == Some(true) {
-        return block.refuse("use_regex", "tables are not chosen by pattern", "name each in `table_list`");
-    }
     let id = block.text("table_path")?.map(|path| TableId::parse(path, false));
     let (mut source, mut mapping) = (database.endpoint.clone(), Mapping::default());
     let key = block.spelling(&["query", "table_path"]);
@@ -110,7 +107,8 @@ fn table(
 
 pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
     let (mut flow, database) = (flows[index].clone(), Database::new(build, block)?);
-    if block.node("query").is_some() && block.flag("generate_sink_sql")? != Some(true) {
+    // As in SeaTunnel, a statement wins over `generate_sink_sql`.
+    if block.text("query")?.is_some_and(|query| !query.trim().is_empty()) {
         let target = database.endpoint.with("statement", filled(block, "query", &flow)?);
         return Ok(vec![super::rows(target, flow.write(&flow.schema.id, &flow.fields))]);
     }

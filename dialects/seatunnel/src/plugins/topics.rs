@@ -169,10 +169,6 @@ fn read(source: Endpoint, block: Block, plugin: Block, reading: Reading) -> Resu
 }
 
 pub fn kafka_sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
-    if block.node("assign_partitions").is_some() {
-        let help = "use `partition_key_fields`, or `partition`";
-        return block.refuse("assign_partitions", "partitions are not chosen by a message's text", help);
-    }
     let target = kafka(build, block, &filled(block, "topic", &flows[index])?.replace("${", "{"))?;
     write(build, pass_on(target, block, &[("partition", "partition")])?, block, flows[index].clone())
 }

@@ -38,11 +38,11 @@ impl Graph {
         self.server.groovy(&script).iter().map(|line| line.as_str().unwrap().to_owned()).collect()
     }
 
-    fn load(&self, lines: &str, writer: Plugin, code: i32) -> crate::Outcome {
+    pub fn load(&self, lines: &str, writer: Plugin, code: i32) -> crate::Outcome {
         self.site.run(&dataworks(self.site.lines(lines), writer), code)
     }
 
-    fn read(&self, kind: &str, labels: &[&str], columns: &[&str], code: i32) -> crate::Outcome {
+    pub fn read(&self, kind: &str, labels: &[&str], columns: &[&str], code: i32) -> crate::Outcome {
         self.site.run(&dataworks(reader(kind, labels, columns), printed()), code)
     }
 
@@ -68,7 +68,7 @@ fn reader(kind: &str, labels: &[&str], columns: &[&str]) -> Plugin<'static> {
 }
 
 /// Each column is `columnType` and value, then for a property its name and type.
-fn writer(kind: &str, columns: &[&str], more: Value) -> Plugin<'static> {
+pub fn writer(kind: &str, columns: &[&str], more: Value) -> Plugin<'static> {
     let column = |column: &&str| {
         let words = Vec::from_iter(column.split(' '));
         json!({"columnType": words[0], "value": words[1], "name": words.get(2).unwrap_or(&"id"), "type": words.get(3).unwrap_or(&"string")})
@@ -77,8 +77,8 @@ fn writer(kind: &str, columns: &[&str], more: Value) -> Plugin<'static> {
     ("gdb", with(json!({"datasource": "testGDB", "labelType": kind, "label": "l", "column": columns}), more))
 }
 
-const KEY: &str = "primaryKey #{0}";
-const ENDS: [&str; 2] = ["srcPrimaryKey #{1}", "dstPrimaryKey #{2}"];
+pub const KEY: &str = "primaryKey #{0}";
+pub const ENDS: [&str; 2] = ["srcPrimaryKey #{1}", "dstPrimaryKey #{2}"];
 
 #[test]
 fn the_reader_takes_some_labels_or_all() {
@@ -218,8 +218,25 @@ fn each_write_mode_has_its_way_with_a_stored_id() {
             |mode| writer("EDGE", &[KEY, ENDS[0], ENDS[1], "edgeProperty #{3} w"], json!({ "writeMode": mode }));
         graph.load("e|a|b|1\ne|b|a|2\nf|a|nobody|1\n", edges("INSERT"), 3).counts(3, 2);
         graph.load("e|a|b|3\n", edges("MERGE"), 0);
+        graph.load("e|a|b\n", writer("EDGE", &[KEY, ENDS[0], ENDS[1]], json!({"label": "other"})), 3).counts(1, 1);
         assert_eq!(graph.read("EDGE", &["l"], &["primaryKey", "edgeProperty w string"], 0).rows(), ["e|3"]);
     }
+}
+
+#[test]
+fn the_login_reaches_the_server_and_the_error_limit_counts_its_refusals() {
+    let Some(graph) = Graph::on(Gremlin::gdb()) else { return };
+    let (user, password) = graph.server.login().unwrap();
+    let login = json!({"datasource": null, "host": "127.0.0.1", "port": graph.server.port(), "username": user, "password": password});
+    // The second time both records are dirty.
+    for code in [0, 1] {
+        let job = dataworks(graph.site.lines("a\na\n"), writer("VERTEX", &[KEY], login.clone()));
+        graph.site.run(&with(job, json!({"setting": {"errorLimit": {"record": "1"}}})), code);
+    }
+    let reading = with(reader("VERTEX", &[], &["primaryKey"]).1, login);
+    assert_eq!(graph.site.run(&dataworks(("gdb", reading.clone()), printed()), 0).rows(), ["a"]);
+    let wrong = dataworks(("gdb", with(reading, json!({"password": "not-this-one"}))), printed());
+    assert!(!graph.site.run(&wrong, 2).all.contains("not-this-one"));
 }
 
 #[test]
@@ -300,8 +317,16 @@ fn a_wrong_declaration_is_refused_at_its_line() {
         "vertexJsonProperty",
         "keep either",
     );
+    let edges = dataworks(reader("EDGE", &[], &["edgeJsonProperty", "edgeProperty a int"]), printed());
+    site.refuses(&edges, "edgeProperty", "keep either");
+    for missing in ["name", "type", "columnType"] {
+        let column =
+            with(json!({"name": "a", "type": "int", "columnType": "vertexProperty"}), json!({ missing: null }));
+        site.refuses(&reading(&key, json!({"column": [column]})), "{", &format!("`{missing}` is missing"));
+    }
 
-    let cases: [(&str, &[&str], Value, &str, &str); 15] = [
+    let cases: [(&str, &[&str], Value, &str, &str); 16] = [
+        ("VERTEX", &[KEY], json!({"datasource": null}), "parameter", "is missing"),
         ("VERTEX", &[KEY], json!({"datasource": "gone"}), "gone", "connections.yaml"),
         ("VERTEX", &[KEY], json!({"datasource": "db"}), "\"db\"", "no gdb:// connection"),
         ("VERTEX", &[KEY], json!({"label": ""}), "parameter", "`label` is missing"),

@@ -2,21 +2,55 @@
 
 use graphferry_testkit::corpus::Corpus;
 use graphferry_testkit::standin::maxcompute::{Datum, MaxCompute};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::gdb::Graph;
+use crate::gdb::{ENDS, Graph, KEY, writer};
 
 const TWO_LABELS: &str =
     "a = graph.addVertex(T.id, 'a', T.label, 'label1', 'age', 30); b = graph.addVertex(T.id, 'b', T.label, 'label2')
     c = graph.addVertex(T.id, 'c', T.label, 'other'); a.addEdge('label1', b, T.id, 'e', 'name', 'n', 'weight', 0.5d)
     a.addEdge('other', c, T.id, 'f'); 1";
 
+/// DataWorks' page on GDB. `None` means that the test has been reported as skipped.
+fn page() -> Option<String> {
+    let page = std::fs::read_to_string(graphferry_testkit::repository().join("../shared/specs/dataworks-gdb.txt"));
+    page.inspect_err(|_| graphferry_testkit::skip("../shared/specs is not there")).ok()
+}
+
+/// The properties in such JSON, whose order is the server's.
+fn entries(json: &str) -> Vec<String> {
+    let all: Value = serde_json::from_str(json).unwrap();
+    let mut entries = Vec::from_iter(all["properties"].as_array().unwrap().iter().map(Value::to_string));
+    entries.sort();
+    entries
+}
+
+#[test]
+fn the_samples_of_json_properties_are_written_and_read_back() {
+    let Some(page) = page() else { return };
+    let samples = Vec::from_iter(page.split('`').filter(|part| part.starts_with('{') && part.contains("properties")));
+    let [of_vertex, of_edge, written] = samples[..] else { panic!("{samples:?}") };
+    let Some(graph) = Graph::new() else { return };
+    let vertices = writer("VERTEX", &[KEY, "vertexJsonProperty #{1}"], json!({}));
+    graph.load(&format!("a|{of_vertex}\nb|{written}\n"), vertices, 0);
+    // An edge has no sets, so `c` means nothing there.
+    let with_set = r#"{"properties":[{"k":"name","t":"string","v":"x","c":"set"}]}"#;
+    let edges = writer("EDGE", &[KEY, ENDS[0], ENDS[1], "edgeJsonProperty #{3}"], json!({}));
+    graph.load(&format!("e|a|b|{of_edge}\nf|a|b|{with_set}\n"), edges, 0);
+    assert_eq!(
+        graph.all("V"),
+        ["a l name=jack:String name=tom:String sex=male:String", "b l age=20:Integer name=tom:String sex=male:String"]
+    );
+    assert_eq!(graph.all("E"), ["e l a b name=tom:String sex=male:String", "f l a b name=x:String"]);
+    for (kind, column, sample) in [("VERTEX", "vertexJsonProperty", of_vertex), ("EDGE", "edgeJsonProperty", of_edge)] {
+        let read = graph.read(kind, &["l"], &["primaryKey", column], 0);
+        assert_eq!(entries(&read.rows()[0][2..]), entries(sample));
+    }
+}
+
 #[test]
 fn the_samples_of_dataworks_run() {
-    let Ok(page) = std::fs::read_to_string(graphferry_testkit::repository().join("../shared/specs/dataworks-gdb.txt"))
-    else {
-        return graphferry_testkit::skip("../shared/specs is not there");
-    };
+    let Some(page) = page() else { return };
     let samples = Vec::from_iter(
         page.split("\n{\n").skip(1).map(|rest| format!("{{\n{}\n}}", rest.split_once("\n}\n").unwrap().0)),
     );

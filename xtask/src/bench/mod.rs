@@ -34,7 +34,7 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 500k edges for streams, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 1M edges for streams, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
     /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 2 for streams, 21 for startup, 1 for scale].
@@ -59,8 +59,11 @@ pub struct Options {
     #[arg(long, default_value = "kafka")]
     broker: streams::Broker,
     /// How long the steady stream runs, for streams.
-    #[arg(long, value_name = "N", default_value_t = 0.5)]
+    #[arg(long, value_name = "N", default_value_t = 1.5)]
     minutes: f64,
+    /// Run only the steady stream, at this many rows a second, for streams [default: half the rate of the files].
+    #[arg(long, value_name = "N")]
+    steady: Option<u32>,
     /// The peer for nebula.
     #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
     importer: PathBuf,

@@ -1,7 +1,7 @@
 //! Topics into HugeGraph: a backlog beside the same rows in files, then the delay and the memory of a steady stream.
 
 use std::io::BufRead;
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -10,17 +10,20 @@ use clap::ValueEnum;
 use graphferry_testkit::hugegraph::Rest;
 use graphferry_testkit::servers::{HugeGraph, Kafka, Pulsar, Server};
 use graphferry_testkit::streams::Topics;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::Bench;
 use super::data::Table;
-use super::graph::{self, EDGES, ID, Ids, VERTICES};
+use super::graph::{self, EDGES, Ids, VERTICES};
 use super::hugegraph::{checksums, create_schema};
 use super::measure::{Series, measure_with_servers, print_medians};
 
 const PARTITIONS: u32 = 2;
-/// The steady stream is written this often, each time with a new vertex whose arrival is timed.
+/// The steady stream is written this often, each time with a probe: a new vertex, and an edge on it whose arrival is timed.
 const TICK: Duration = Duration::from_millis(50);
+/// The first probes are not timed, since the process has yet to learn which vertices exist.
+const UNTIMED_TICKS: usize = 200;
+const PATIENCE: Duration = Duration::from_secs(120);
 const FIRST_PROBE: u64 = 1 << 40;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -40,14 +43,10 @@ pub fn run(bench: &Bench) -> Result<()> {
 type Messages = (&'static str, Vec<String>);
 
 fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
-    let edges = bench.options.edges.unwrap_or(500_000);
+    let edges = bench.options.edges.unwrap_or(1_000_000);
     let expected = graph::generate(bench.folder, edges / 5, edges, Ids::Number, bench.options.seed)?;
     let all = VERTICES.iter().chain(&EDGES).map(|table| messages(bench, table)).collect::<Result<Vec<_>>>()?;
-    for (topic, values) in &all {
-        broker.create(topic, PARTITIONS);
-        let shares = (0..).zip(values.chunks(values.len().div_ceil(PARTITIONS as usize)));
-        shares.for_each(|(partition, values)| broker.producer(topic, partition)(values));
-    }
+    all.iter().for_each(|(topic, _)| broker.create(topic, PARTITIONS));
     let server = Server::launch(HugeGraph::v1_7().full_jit())?;
     let (rest, pid) = (server.rest(), server.pid().expect("it was just started"));
     graph::write_job(bench.folder, &server.url())?;
@@ -65,6 +64,13 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     };
     eprintln!("Warming the server up");
     load("job.yaml")?;
+    if let Some(rate) = bench.options.steady {
+        return steady(bench, broker, &rest, &all, rate.into());
+    }
+    for (topic, values) in &all {
+        let shares = (0..).zip(values.chunks(values.len().div_ceil(PARTITIONS as usize)));
+        shares.for_each(|(partition, values)| broker.producer(topic, partition)(values));
+    }
     let rows = expected.values().map(|checksum| checksum.rows).sum();
     let (mut backlog, mut files) =
         (Series::new(format!("JSON in {}", broker.name()), rows), Series::new("CSV files", rows));
@@ -105,71 +111,87 @@ impl Drop for Follower {
     }
 }
 
+/// The first message of a topic, made into a part of a probe if the topic is the first of vertices or of edges.
+fn probe((topic, values): &Messages, number: u64) -> Option<String> {
+    let table = [&VERTICES[0], &EDGES[0]].into_iter().find(|table| table.name == *topic)?;
+    let mut message: Value = values.first()?.parse().ok()?;
+    table.keys.iter().for_each(|key| message[key] = (FIRST_PROBE + number).into());
+    Some(message.to_string())
+}
+
 /// Writes the same rows again and again at `rate` a second, so that the graph does not grow.
 fn steady(bench: &Bench, broker: &impl Topics, rest: &Rest, all: &[Messages], rate: f64) -> Result<()> {
-    let mut follower = Follower(bench.graphferry(&["run", "steady.yaml"]).stderr(Stdio::null()).spawn()?);
+    let mut follower = Follower(bench.graphferry(&["run", "steady.yaml", "--quiet", "--max-rejects", "0"]).spawn()?);
     let mut producers: Vec<Vec<_>> = all
         .iter()
         .map(|(topic, _)| (0..PARTITIONS).map(|partition| broker.producer(topic, partition)).collect())
         .collect();
-    let probe = |number: u64| json!({ID: FIRST_PROBE + number, "name": "probe"}).to_string();
-    let is_readable =
-        |number: u64| rest.request("GET", &format!("graph/vertices/{}", FIRST_PROBE + number), None).is_ok();
-    // Until one has come through, the process is still joining its group.
-    while !is_readable(0) {
+    let pid = follower.0.id();
+    let mut is_readable = |number: u64, since: Instant| {
         ensure!(follower.0.try_wait()?.is_none(), "the stream has ended");
-        producers[0][0](&[probe(0)]);
+        ensure!(since.elapsed() < PATIENCE, "the stream is {PATIENCE:?} behind");
+        let found = rest.request("GET", &format!("graph/edges?vertex_id={}&limit=1", FIRST_PROBE + number), None);
+        Ok(found.is_ok_and(|found| found["edges"][0].is_object()))
+    };
+    // Until one has come through, the process is still joining its group.
+    let launched = Instant::now();
+    while !is_readable(0, launched)? {
+        all.iter().zip(&mut producers).for_each(|(messages, own)| own[0](probe(messages, 0).as_slice()));
         std::thread::sleep(Duration::from_millis(250));
     }
 
-    let ticks = (bench.options.minutes * 60.0 / TICK.as_secs_f64()).max(20.0) as u64;
+    let ticks = (bench.options.minutes * 60.0 / TICK.as_secs_f64()).max(20.0) as usize;
     let share = rate * TICK.as_secs_f64() / all.iter().map(|(_, values)| values.len()).sum::<usize>() as f64;
     let (started, (sent, probes)) = (Instant::now(), mpsc::channel());
     let (mut delays, mut memory) = (Vec::new(), Vec::new());
-    let (written, seconds) = std::thread::scope(|scope| {
+    let reached = std::thread::scope(|scope| {
         let feed = scope.spawn(move || {
             let mut written = 0;
-            for tick in 1..=ticks {
+            for tick in 1.. {
                 std::thread::sleep((TICK * tick as u32).saturating_sub(started.elapsed()));
                 if sent.send((tick, Instant::now())).is_err() {
                     break;
                 }
-                for (index, ((_, values), own)) in all.iter().zip(&mut producers).enumerate() {
+                for (messages @ (_, values), own) in all.iter().zip(&mut producers) {
                     let [from, to] = [tick - 1, tick].map(|tick| (tick as f64 * share * values.len() as f64) as usize);
-                    let mut some: Vec<_> = (from..to).map(|row| values[row % values.len()].clone()).collect();
-                    some.extend((index == 0).then(|| probe(tick)));
+                    let rows = (from..to).map(|row| values[row % values.len()].clone());
+                    let some: Vec<_> = rows.chain(probe(messages, tick)).collect();
                     own[(tick % u64::from(PARTITIONS)) as usize](&some);
                     written += some.len();
                 }
             }
-            (written, started.elapsed().as_secs_f64())
+            written as f64 / started.elapsed().as_secs_f64()
         });
-        for (number, produced) in probes {
-            while !is_readable(number) {
-                ensure!(follower.0.try_wait()?.is_none(), "the stream has ended");
+        for (number, produced) in probes.into_iter().skip(UNTIMED_TICKS).take(ticks) {
+            while !is_readable(number, produced)? {
                 std::thread::sleep(Duration::from_millis(20));
             }
             delays.push(produced.elapsed().as_secs_f64());
-            memory.push(resident_mib(follower.0.id())?);
+            memory.push(resident_mib(pid)?);
         }
-        Ok(feed.join().expect("the broker takes the messages"))
+        anyhow::Ok(feed.join().expect("the broker takes the messages"))
     })?;
 
-    delays.sort_by(f64::total_cmp);
-    let [median, p99, most] = [0.5, 0.99, 1.0].map(|rank| delays[((delays.len() - 1) as f64 * rank) as usize]);
+    let (seconds, untimed) = ((TICK * ticks as u32).as_secs(), (TICK * UNTIMED_TICKS as u32).as_secs());
     println!(
-        "\n{:.0} rows/s for {seconds:.0} s, where half the rate of the files is {rate:.0}",
-        written as f64 / seconds
+        "\nA steady stream for {seconds} s, after {untimed} s untimed: {reached:.0} rows/s of the {rate:.0} asked for"
     );
-    println!("From produce to readable, of {ticks} vertices: median {median:.3} s, p99 {p99:.3} s, most {most:.3} s");
-    let peaks = memory.chunks(memory.len().div_ceil(10)).map(|tenth| tenth.iter().max().unwrap_or(&0).to_string());
-    println!("Peak MiB in each tenth of that time: {}", peaks.collect::<Vec<_>>().join(" "));
+    println!("Peak MiB in each tenth of that time: {:.0?}", peaks(&memory));
+    println!("Longest delay in each tenth, in s: {:.2?}", peaks(&delays));
+    delays.sort_by(f64::total_cmp);
+    let [median, p99] = [0.5, 0.99].map(|rank| delays[((delays.len() - 1) as f64 * rank) as usize]);
+    println!("From produce to readable, of {ticks} edges: median {median:.3} s, p99 {p99:.3} s");
     Ok(())
 }
 
-fn resident_mib(pid: u32) -> Result<u64> {
+/// The highest value in each tenth.
+fn peaks(values: &[f64]) -> Vec<f64> {
+    values.chunks(values.len().div_ceil(10)).map(|tenth| tenth.iter().copied().fold(0.0, f64::max)).collect()
+}
+
+fn resident_mib(pid: u32) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).context("a process's memory needs /proc")?;
     let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<u64>().ok());
-    Ok(kib.context("the stream has ended")? >> 10)
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+    Ok(kib.context("the stream has ended")? / 1024.0)
 }

@@ -373,6 +373,7 @@ impl Flags {
             },
             snapshot_time: self.snapshot_time.clone().or(job.snapshot_time),
             as_of: self.as_of.or(job.as_of),
+            loaded: job.loaded,
             memory: self.memory.map(|size| size.0).or(job.memory),
             checkpoint_every: self.checkpoint_every.map(|interval| interval.0).or(job.checkpoint_every),
             retry_for: self.retry_for.map(|interval| interval.0).or(job.retry_for),

@@ -44,6 +44,10 @@ pub trait Source: Send + Sync {
     /// be no more than those.
     fn expect_labels(&mut self, _labels: &[String]) {}
 
+    /// Says before `discover` that parts which still have these [versions](Catalog::versions) are loaded already. A source
+    /// that cannot leave them out gives them again.
+    fn leave_out(&mut self, _versions: &BTreeMap<String, String>) {}
+
     /// Says before any `read` that the run knows rows by their place in a split. Each reading of a split must then
     /// give the same rows, so a slow one must not be cut.
     fn fix_splits(&self) {}

@@ -79,6 +79,11 @@ impl<'a> Block<'a> {
         self.node.entries()
     }
 
+    /// All of it as JSON.
+    pub fn print(self) -> String {
+        crate::json::print(self.node)
+    }
+
     /// The value of a key. A key with dots is looked for as it is, and then as nested blocks.
     pub fn node(self, key: &str) -> Option<&'a Node> {
         let entry = |key: &str| {

@@ -15,7 +15,7 @@ pub use block::{Block, Document};
 use clap::{ArgMatches, Command};
 use graphferry_job::{Defines, Job, JobFile};
 use graphferry_model::{Error, Place, Result, Table};
-pub use manner::{Manner, Outcome, Tally};
+pub use manner::{Manner, Outcome, Requests, Start, Tally};
 
 /// The id of the argument that names the job file, in a tool's [`command`](Dialect::command).
 pub const JOB: &str = "job";

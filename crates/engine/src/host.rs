@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use graphferry_connector::{Context, Sink, Source};
 use graphferry_job::Endpoint;
@@ -39,6 +40,9 @@ pub trait Monitor: Sync {
 
     /// A request to a source or target has failed, and will be tried again.
     fn retrying(&self, _error: &Error) {}
+
+    /// A live target has given its last word on a write, after `time`.
+    fn answered(&self, _time: Duration, _has_rejects: bool) {}
 
     /// How many messages the streams have yet to read, if they know.
     fn lag(&self, _messages: Option<u64>) {}

@@ -245,6 +245,7 @@ impl Inputs {
             None => {
                 let mut source = env.host.connectors.source(endpoint, &context)?;
                 source.expect_labels(labels);
+                source.leave_out(&env.settings().loaded);
                 if let Some(reader) = &self.follower {
                     source.follow(reader.as_ref().map(|reader| format!("{reader} {}", self.all.len())).as_deref());
                 }

@@ -25,6 +25,7 @@ mod replay;
 mod report;
 mod rows;
 mod run;
+mod sequel;
 mod snapshot;
 mod splits;
 mod state;

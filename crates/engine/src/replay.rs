@@ -30,6 +30,11 @@ pub fn is_rejects(endpoint: &Endpoint) -> bool {
     endpoint.url == URL
 }
 
+/// Whether a job is a replay.
+pub fn is_replay(job: &Job) -> bool {
+    job.phases.iter().any(|phase| phase.source.as_ref().is_some_and(is_rejects))
+}
+
 /// What a file holds of one run.
 #[derive(Default)]
 struct Held {
@@ -137,6 +142,7 @@ fn job_of_run(path: &Path, run: &str, Held { mut flows, edges }: Held, host: &Ho
         dead_letters: None,
         max_rejects: None,
         snapshot_time: None,
+        loaded: BTreeMap::new(),
         ..original.settings
     };
     Ok(Job { phases, settings, ..original })

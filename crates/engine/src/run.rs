@@ -1,5 +1,6 @@
 //! A run: the phases of a job from start to end, each stage of which a resume can take up.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -16,11 +17,12 @@ use crate::input::Inputs;
 use crate::load::Loader;
 use crate::load::stream::{self, Books};
 use crate::plan::{Plan, Planned, check_target, foresee, plan};
+use crate::sequel::{Series, Share};
 use crate::snapshot::{self, Snapshot};
 use crate::state::{Checkpoint, DeadLetters, Ledger, RunDir, Stage};
 use crate::{Activity, Host, Report, preview, replay};
 
-/// How many finished runs keep their report, besides those with rejects to replay.
+/// How many finished runs keep their report, besides those with rejects to replay and those that a sequel needs.
 const KEPT_RUNS: usize = 20;
 
 /// One run of a job, with its state on disk.
@@ -71,7 +73,11 @@ impl Run {
                 })?
             }
         };
-        Ok(Self { job: dir.job()?, dir, resumed: true, first_phase: 0 })
+        Ok(Self::resumed(dir.job()?, dir))
+    }
+
+    pub(crate) fn resumed(job: Job, dir: RunDir) -> Self {
+        Self { job, dir, resumed: true, first_phase: 0 }
     }
 
     /// A new run that loads the rows of a rejects file as the job that rejected them would.
@@ -123,6 +129,8 @@ impl Run {
     fn clear_earlier_runs(&self, host: &Host) {
         let job = self.job.redacted();
         let earlier = RunDir::list(&host.state_dir).into_iter().filter(|run| run.name < self.dir.name);
+        let kind = |job: &Job| Some((Series::of(job)?, Share::of(job)));
+        let mut seen: HashSet<_> = kind(&job).into_iter().collect();
         for (age, run) in earlier.enumerate() {
             let Ok(checkpoint) = run.checkpoint() else { continue };
             // A stream does not give again the rows that it has rejected.
@@ -131,7 +139,8 @@ impl Run {
                 let has_lines = |job: Job| run.rejects_file(&job).metadata().is_ok_and(|file| file.len() > 0);
                 let has_rejects =
                     checkpoint.account.rejects_bytes > 0 || checkpoint.is_stream && run.job().is_ok_and(has_lines);
-                if age >= KEPT_RUNS && !has_rejects && run.lock().is_ok() {
+                let is_latest = run.job().ok().and_then(|job| kind(&job)).is_some_and(|kind| seen.insert(kind));
+                if age >= KEPT_RUNS && !has_rejects && !is_latest && run.lock().is_ok() {
                     run.remove();
                 }
             } else if run.job().is_ok_and(|other| is_same_work(&other, &job))

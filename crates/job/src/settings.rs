@@ -68,6 +68,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub as_of: Option<i64>,
+    /// The version of each file that earlier runs have loaded, for a run that goes on from them. Only the engine sets it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
+    pub loaded: BTreeMap<String, String>,
 }
 
 /// What becomes of an edge whose end is neither in the run nor at the target.

@@ -126,6 +126,8 @@ fn bombs_and_deep_nesting_are_refused() {
     let levels = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
     refused(&format!("{V4}a0: &a0 [x]\n{}", levels.collect::<String>()), "once its aliases are copied out");
     refused(&format!("{V4}a: {}", "[".repeat(100) + &"]".repeat(100)), "nested more than 32 deep");
+    let anchors: String = (0..30).map(|level| format!("&a{level} [")).collect();
+    refused(&format!("{V4}a: {anchors}{}{}", "x,".repeat(30_000), "]".repeat(30)), "once its aliases are copied out");
     let many = |tags: usize, sources: usize, path: &str| {
         let (tags, sources) = ("*t,".repeat(tags), "*s,".repeat(sources));
         let head = V4.split("sources:").next().unwrap();

@@ -1,6 +1,6 @@
 //! The loader's command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -22,9 +22,11 @@ const TEXTS: [(&str, Option<char>, &str); 9] = [
     ("token", None, "A token, or the password as loaders before 1.7 take it"),
     ("trust-store-file", None, "The certificates to trust, in PEM form"),
 ];
-const SWITCHES: [(&str, &str); 4] = [
+const SWITCHES: [(&str, &str); 6] = [
     ("clear-all-data", "Delete the graph's elements and schema first"),
     ("check-vertex", "Reject edges whose ends are missing"),
+    ("incremental-mode", "Go on with an interrupted run, or load only new and changed files"),
+    ("failure-mode", "Load only the rows that were rejected"),
     ("dry-run", "Check the job and its data, and write nothing"),
     ("print-progress", "Print the numbers of vertices and edges [default: true]"),
 ];
@@ -40,9 +42,7 @@ const IGNORED: &str = "batch-size batch-insert-threads single-insert-threads max
 const BY_REST: &str = "name a server's REST API with `-h` and `-p`";
 const FEWER_FILES: &str = "name fewer files in the mapping file, or set `skip`";
 /// Each flag that we cannot honour, with the value that asks for nothing, and what to do instead.
-const REFUSED: [(&str, &str, &str); 12] = [
-    ("incremental-mode", "false", "go on with an interrupted run by `graphferry resume`, or use `graphferry sync`"),
-    ("failure-mode", "false", "load the rows that a run rejected with `graphferry replay FILE`"),
+const REFUSED: [(&str, &str, &str); 10] = [
     ("restore", "false", "copy a graph with `graphferry copy hugegraph://… hugegraph://…`"),
     ("use-prefilter", "false", "leave it out; the last row of a vertex then wins"),
     ("start-file", "0", FEWER_FILES),
@@ -54,6 +54,14 @@ const REFUSED: [(&str, &str, &str); 12] = [
     ("pd-peers", "", BY_REST),
     ("meta-endpoints", "", BY_REST),
 ];
+
+/// Which rows a run loads.
+pub enum WorkMode {
+    Normal,
+    /// With a file of the loader's own progress, if it has left one.
+    Incremental(Option<PathBuf>),
+    Failure,
+}
 
 pub fn command(name: &'static str) -> Command {
     let flag = |name: &'static str| Arg::new(name).long(name).allow_hyphen_values(true);
@@ -110,6 +118,22 @@ impl<'a> Flags<'a> {
             .notes
             .extend(self.is_on("create-graph").then(|| "the graph is not created, so it must exist".to_owned()));
         Ok(())
+    }
+
+    pub fn work_mode(self, job: &Path, remarks: &mut Remarks) -> Result<WorkMode> {
+        // After the graph is cleared, either mode would leave most of it missing.
+        let given: Vec<_> =
+            ["incremental-mode", "failure-mode", "clear-all-data"].into_iter().filter(|it| self.is_on(it)).collect();
+        let mode = match given[..] {
+            [first, second, ..] => {
+                return Err(Error::usage(format!("`--{first}` does not go with `--{second}`")).help("leave one out"));
+            }
+            ["incremental-mode"] => WorkMode::Incremental(own_progress(job)),
+            ["failure-mode"] => WorkMode::Failure,
+            _ => return Ok(WorkMode::Normal),
+        };
+        remarks.notes.push(format!("this is the whole job; `--{}` acts only on a run of the mapping file", given[0]));
+        Ok(mode)
     }
 
     pub fn target(self, remarks: &mut Remarks) -> Result<Endpoint> {
@@ -171,6 +195,12 @@ impl<'a> Flags<'a> {
         }
         Ok(())
     }
+}
+
+/// The loader keeps its progress in a folder that is named after the mapping file.
+fn own_progress(job: &Path) -> Option<PathBuf> {
+    let files = std::fs::read_dir(job.with_extension("")).ok()?.flatten();
+    files.filter(|file| file.file_name().to_string_lossy().starts_with("load-progress")).map(|file| file.path()).max()
 }
 
 fn pem_file(file: &str) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! The `input` of a mapping.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use graphferry_dates::{Pattern, Zone};
@@ -39,7 +40,7 @@ const COMPRESSIONS: [(&str, &str); 13] = [
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Where rows come from, and how their values are spelled.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Input {
     pub endpoint: Endpoint,
     pub table: Option<String>,
@@ -47,6 +48,8 @@ pub struct Input {
     pub conform: Conform,
     /// The names of the columns, if the job gives them.
     header: Vec<String>,
+    /// The same, to look up.
+    names: HashSet<String>,
     pub is_endless: bool,
     pub is_one_text_file: bool,
 }
@@ -67,8 +70,7 @@ impl Input {
         ignore(block, &["batch_size", "split_count", "driver"], remarks);
         let conform = Conform { list: list_format(block)?, unsigned: true, ..Conform::default() };
         let mut input = Self { conform, header: keys::texts(block, "header")?, ..Self::default() };
-        if let Some((_, twice)) = input.header.iter().enumerate().find(|(at, name)| input.header[..*at].contains(name))
-        {
+        if let Some(twice) = input.header.iter().find(|name| !input.names.insert(name.to_string())) {
             return block.refuse("header", format!("the header has `{twice}` twice"), "give each column its own name");
         }
         match kind {
@@ -84,7 +86,7 @@ impl Input {
 
     /// Refuses the names under a mapping's key that the header lacks.
     pub fn check_names<'a>(&self, block: Block, key: &str, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
-        match names.into_iter().find(|name| !self.header.is_empty() && !self.header.contains(name)) {
+        match names.into_iter().find(|name| !self.header.is_empty() && !self.names.contains(*name)) {
             Some(name) => Err(block.at(key).mark(Error::unknown("column", name, &self.header))),
             None => Ok(()),
         }

@@ -12,13 +12,15 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use clap::Command;
 use graphferry_dialect::{Dialect, Document, Request, Translation, json};
 use graphferry_job::tree::Value;
 use graphferry_job::{Job, JobFile, Phase};
 use graphferry_model::{Error, Place, Result, Role};
 
-use self::flags::Flags;
+use self::flags::{Flags, WorkMode};
 use self::structs::Element;
 
 /// hugegraph-loader.
@@ -75,6 +77,7 @@ impl Dialect for Loader {
         }
         let (flags, mut remarks) = (Flags(request.flags), Remarks::default());
         flags.review(&mut remarks)?;
+        let mode = flags.work_mode(request.file.path(), &mut remarks)?;
         let document = Document::new(json::parse(request.file.text())?);
         let mut elements = structs::read(document.root()?, request.environment, &mut remarks)?;
         flags.limit_lines(&mut elements)?;
@@ -91,8 +94,12 @@ impl Dialect for Loader {
             return document.root()?.refuse("structs", "the job loads nothing", "add a mapping that is not skipped");
         }
         let phases = arrange(first, elements, &mut places)?;
+        if matches!(mode, WorkMode::Failure) {
+            // A replay has fewer mappings, so their paths are others.
+            places.retain(|(path, _)| path.contains(".before["));
+        }
         let job = Job { base_dir: std::env::current_dir()?, file: None, phases, settings: flags.settings() };
-        let manner = Box::new(summary::Summary::new(&job, flags.flag("print-progress").unwrap_or(true)));
+        let manner = Box::new(summary::Summary::new(&job, mode, flags.flag("print-progress").unwrap_or(true)));
         let Remarks { ignored, notes } = remarks;
         Ok(Translation { job, places, ignored, notes, only_checks: flags.is_on("dry-run"), manner })
     }
@@ -104,19 +111,21 @@ fn arrange(first: Phase, mut elements: Vec<Element>, places: &mut Vec<(String, P
     elements.sort_by_key(|element| (element.input.is_endless, element.role == Role::Edges));
     let blank = Phase { target: first.target.clone(), ..Phase::default() };
     let (mut phases, mut follows) = (vec![first], false);
-    for Element { role, mapping, input, places: own } in elements {
-        let earlier: Vec<_> = phases.last().into_iter().flat_map(Phase::mappings).collect();
-        let clashes = earlier
-            .iter()
-            .any(|(kind, _, it)| *kind == role && it.label == mapping.label && it.update != mapping.update);
+    // Those of each label in the last phase.
+    let mut strategies = BTreeMap::new();
+    for Element { role, label, mapping, input, places: own } in elements {
+        let label = (role, label);
+        let clashes = strategies.get(&label).is_some_and(|earlier| *earlier != mapping.update);
         if clashes && follows {
             let error = Error::usage("the mappings of this label from topics differ in `update_strategies`");
             let place = own.into_iter().next().map(|(_, place)| place);
             return Err(Error { place, ..error.help("make them the same, or run two jobs") });
         }
-        if clashes || input.is_endless && !follows && !earlier.is_empty() {
+        if clashes || input.is_endless && !follows && !strategies.is_empty() {
             phases.push(blank.clone());
+            strategies.clear();
         }
+        strategies.insert(label, mapping.update.clone());
         follows = input.is_endless;
         let index = phases.len() - 1;
         let list = if role == Role::Vertices { &mut phases[index].vertices } else { &mut phases[index].edges };

@@ -1,10 +1,14 @@
 //! The mapping file, in both of its versions.
 
+use std::rc::Rc;
+
 use graphferry_dialect::Block;
+use graphferry_job::tree::MAX_WEIGHT;
 use graphferry_job::{Columns, Conform, End, Label, Mapping};
 use graphferry_model::{Place, Result, Role, Strategy, column};
 
 use crate::input::{Environment, Input};
+use crate::keys::MAX_ITEMS;
 use crate::{Remarks, keys};
 
 const LISTS: [(Role, &str); 2] = [(Role::Vertices, "vertices"), (Role::Edges, "edges")];
@@ -24,8 +28,9 @@ const STRATEGIES: [(&str, Strategy); 8] = [
 /// One mapping of vertices or edges.
 pub struct Element {
     pub role: Role,
+    pub label: String,
     pub mapping: Mapping,
-    pub input: Input,
+    pub input: Rc<Input>,
     /// Where the mapping is, and then some of its keys.
     pub places: Vec<(&'static str, Place)>,
 }
@@ -40,14 +45,20 @@ pub fn read(root: Block, environment: Environment, remarks: &mut Remarks) -> Res
     keys::only(root, &[&["version", FOR_SPARK], if is_first_version { &["vertices", "edges"] } else { &["structs"] }])?;
     root.node(FOR_SPARK).into_iter().for_each(|_| remarks.ignore(FOR_SPARK));
 
-    let mut elements = Vec::new();
+    let (mut elements, mut weight) = (Vec::new(), 0);
     for (input, mappings) in if is_first_version { by_path(root, remarks)? } else { structs(root)? } {
         let mut wanted = Vec::new();
         for (role, block) in mappings {
             wanted.extend((!is_skipped(block)?).then_some((role, block)));
         }
         if !wanted.is_empty() {
-            let read = Input::read(input, environment, remarks)?;
+            // Each mapping gets a copy of its input.
+            weight += wanted.len() * input.print().len();
+            if elements.len() + wanted.len() > MAX_ITEMS || weight > MAX_WEIGHT / 8 {
+                let message = format!("the job has more than {MAX_ITEMS} mappings, or inputs of too much text");
+                return input.refuse("type", message, "split it");
+            }
+            let read = Rc::new(Input::read(input, environment, remarks)?);
             for (role, block) in wanted {
                 elements.push(element(role, block, input, &read, is_first_version)?);
             }
@@ -66,6 +77,7 @@ fn is_skipped(block: Block) -> Result<bool> {
 fn mappings(block: Block) -> Result<Vec<(Role, Block)>> {
     let mut all = Vec::new();
     for (role, key) in LISTS {
+        keys::limit(block, key, block.items(key).len())?;
         all.extend(block.blocks(key)?.into_iter().map(|mapping| (role, mapping)));
     }
     Ok(all)
@@ -84,7 +96,7 @@ fn structs(root: Block) -> Result<Vec<Struct>> {
 
 /// In version 1, the first `input` that names a path serves every mapping of that path. Files come before the rest.
 fn by_path<'a>(root: Block<'a>, remarks: &mut Remarks) -> Result<Vec<Struct<'a>>> {
-    let (mut files, mut others) = (Vec::<(_, Struct)>::new(), Vec::new());
+    let (mut files, mut others) = (Vec::<(_, String, Struct)>::new(), Vec::new());
     for (role, mapping) in mappings(root)? {
         let input = mapping.need("input", Block::block)?;
         let Some(path) = input.text("path")? else {
@@ -92,21 +104,19 @@ fn by_path<'a>(root: Block<'a>, remarks: &mut Remarks) -> Result<Vec<Struct<'a>>
             continue;
         };
         let file = (input.text("type")?.map(str::to_lowercase), path);
-        let whole = mapping.node("input").map(graphferry_dialect::json::print);
-        match files.iter_mut().find(|(known, _)| *known == file) {
-            Some((_, (_, earlier))) => {
+        match files.iter_mut().find(|(known, ..)| *known == file) {
+            Some((_, first, (_, earlier))) => {
                 let note = format!("every mapping of `{path}` reads it by the first `input` that names it");
-                let differs = earlier[0].1.node("input").map(graphferry_dialect::json::print) != whole;
-                remarks.notes.extend((differs && !remarks.notes.contains(&note)).then_some(note));
+                remarks.notes.extend((*first != input.print() && !remarks.notes.contains(&note)).then_some(note));
                 earlier.push((role, mapping));
             }
-            None => files.push((file, (input, vec![(role, mapping)]))),
+            None => files.push((file, input.print(), (input, vec![(role, mapping)]))),
         }
     }
-    Ok(files.into_iter().map(|(_, file)| file).chain(others).collect())
+    Ok(files.into_iter().map(|(.., file)| file).chain(others).collect())
 }
 
-fn element(role: Role, block: Block, source: Block, input: &Input, has_input: bool) -> Result<Element> {
+fn element(role: Role, block: Block, source: Block, input: &Rc<Input>, has_input: bool) -> Result<Element> {
     let own: &[&str] = if role == Role::Vertices {
         &["id", "unfold"]
     } else {
@@ -126,8 +136,9 @@ fn element(role: Role, block: Block, source: Block, input: &Input, has_input: bo
     for entry in block.block("value_mapping")?.map(Block::entries).unwrap_or_default() {
         conform.values.insert(entry.key.clone(), keys::pairs(Some(block.of(&entry.node)?))?);
     }
+    let label = block.need("label", Block::text)?.to_owned();
     let mut mapping = Mapping {
-        label: Some(Label::Fixed(block.need("label", Block::text)?.to_owned())),
+        label: Some(Label::Fixed(label.clone())),
         source: Some(input.endpoint.clone()),
         table: input.table.clone(),
         query: input.query.clone(),
@@ -142,6 +153,7 @@ fn element(role: Role, block: Block, source: Block, input: &Input, has_input: bo
     input.check_names(block, "field_mapping", conform.rename.keys())?;
     input.check_names(block, "value_mapping", conform.values.keys())?;
     if let Some(strategies) = block.block("update_strategies")? {
+        keys::limit(block, "update_strategies", strategies.entries().len())?;
         for entry in strategies.entries() {
             let name = strategies.word(&entry.key, &STRATEGIES.map(|(name, _)| name))?;
             let strategy = STRATEGIES.iter().find(|(known, _)| Some(*known) == name);
@@ -165,5 +177,5 @@ fn element(role: Role, block: Block, source: Block, input: &Input, has_input: bo
     let of_input = [(".source", "path"), (".table", "table"), (".query", "custom_sql"), (".conform.header", "header")];
     let places = own.map(|(ours, key)| (ours, block.place(key))).into_iter();
     let places = places.chain(of_input.map(|(ours, key)| (ours, source.place(key)))).collect();
-    Ok(Element { role, mapping, input: input.clone(), places })
+    Ok(Element { role, label, mapping, input: input.clone(), places })
 }

@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
-use graphferry_dialect::{Manner, Outcome};
+use graphferry_dialect::{Manner, Outcome, Start};
 use graphferry_job::{Job, Mapping};
 use graphferry_model::{Result, Role};
 
+use crate::flags::WorkMode;
+
 pub struct Summary {
+    mode: WorkMode,
     prints_progress: bool,
     /// For each input, the path of one mapping that reads it.
     inputs: Vec<String>,
 }
 
 impl Summary {
-    pub fn new(job: &Job, prints_progress: bool) -> Self {
+    pub fn new(job: &Job, mode: WorkMode, prints_progress: bool) -> Self {
         let (mut seen, mut inputs) = (Vec::new(), Vec::new());
         for (index, phase) in job.phases.iter().enumerate() {
             for (_, path, Mapping { source, table, query, .. }) in phase.mappings() {
@@ -23,13 +26,26 @@ impl Summary {
                 }
             }
         }
-        Self { prints_progress, inputs }
+        Self { mode, prints_progress, inputs }
     }
 }
 
 impl Manner for Summary {
+    fn start(&self) -> Start<'_> {
+        match &self.mode {
+            WorkMode::Normal => Start::Anew,
+            WorkMode::Incremental(file) => Start::Rest { own_progress: file.as_deref() },
+            WorkMode::Failure => Start::Rejects,
+        }
+    }
+
     fn begin(&self) -> Result<String> {
-        Ok(if self.prints_progress { ">> HugeGraphLoader worked in NORMAL MODE\n" } else { "" }.to_owned())
+        let mode = match self.mode {
+            WorkMode::Normal => "NORMAL",
+            WorkMode::Incremental(_) => "INCREMENTAL",
+            WorkMode::Failure => "FAILURE",
+        };
+        Ok(if self.prints_progress { format!(">> HugeGraphLoader worked in {mode} MODE\n") } else { String::new() })
     }
 
     fn conclude(&self, outcome: &Outcome) -> Result<String> {

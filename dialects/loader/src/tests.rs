@@ -73,10 +73,29 @@ fn what_cannot_be_honoured_is_refused_at_its_place() {
         assert_eq!(translate(&JOB.replace(old, new), "").err().unwrap().to_string(), message);
     }
     assert_eq!(
-        translate(JOB, "--failure-mode true").err().unwrap().message,
-        "graphferry does not have `--failure-mode`"
+        translate(JOB, "--failure-mode true --clear-all-data true").err().unwrap().message,
+        "`--failure-mode` does not go with `--clear-all-data`"
     );
-    assert!(translate(&"[".repeat(1 << 20), "").err().unwrap().message.contains("nested more than"));
+    assert_eq!(translate(JOB, "--restore true").err().unwrap().message, "graphferry does not have `--restore`");
+}
+
+#[test]
+fn a_job_of_absurd_size_is_refused() {
+    let refused = |job: &str, words: &str| {
+        let error = translate(job, "").err().unwrap();
+        assert!(error.place.is_some() && error.message.contains(words), "{error}");
+    };
+    let job = |structs: usize, mappings: usize, names: usize| {
+        let header: Vec<_> = (0..names).map(|name| name.to_string()).collect();
+        let input = serde_json::json!({"type": "file", "path": "/a", "header": header});
+        let one = format!(r#"{{"input": {input}, "vertices": [{}]}},"#, r#"{"label": "a"},"#.repeat(mappings));
+        format!(r#"{{"version": "2.0", "structs": [{}]}}"#, one.repeat(structs))
+    };
+    refused(&"[".repeat(1 << 20), "nested more than");
+    refused(&job(1, 1, 10_001), "`header` has more than 10000 items");
+    refused(&job(1, 10_001, 1), "`vertices` has more than 10000 items");
+    refused(&job(2, 5001, 1), "more than 10000 mappings");
+    refused(&job(1, 1000, 10_000), "too much text");
 }
 
 #[test]
@@ -103,7 +122,7 @@ fn builder_calls_become_statements() {
         schema.edgeLabel("e").withBase("p")
             .link("a", "b") // note
             .ttl(2 * 1_000L).userdata("x", -1.5).create();;
-        schema.indexLabel("i").onE("e").by("a").by("b").shard().create() schema.removeVertexLabel("v")"#;
+        schema.indexLabel("i").onE("e").by("a").by("b", "a").shard().create() schema.removeVertexLabel("v")"#;
     let expected = [
         r#"create propertykeys {"name":"a$é\"","data_type":"INT","aggregate_type":"SUM","check_exist":false}"#,
         r#"create edgelabels {"name":"e","edgelabel_type":"SUB","parent_label":"p","target_label":"b","source_label":"a","ttl":2000,"user_data":{"x":-1.5}}"#,

@@ -1,7 +1,7 @@
 //! The table that SeaTunnel prints when a job ends.
 
 use chrono::{DateTime, Local};
-use graphferry_dialect::{Manner, Outcome};
+use graphferry_dialect::{Manner, Outcome, Start};
 use graphferry_model::Result;
 
 /// How many times a row is counted, where that is the same for all tables. SeaTunnel counts it as read once, and as
@@ -24,8 +24,8 @@ impl Statistics {
 }
 
 impl Manner for Statistics {
-    fn resumes(&self) -> Option<&str> {
-        self.restore.as_deref()
+    fn start(&self) -> Start<'_> {
+        self.restore.as_deref().map_or(Start::Anew, Start::Resume)
     }
 
     fn conclude(&self, Outcome { elapsed, tally, error, .. }: &Outcome) -> Result<String> {

@@ -28,7 +28,7 @@ mod tests;
 mod unite;
 mod view;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
@@ -53,6 +53,8 @@ struct Files {
     settings: Settings,
     context: Context,
     parts: Vec<Part>,
+    /// See [`Source::leave_out`].
+    loaded: BTreeMap<String, String>,
 }
 
 /// Where a split is.
@@ -79,7 +81,7 @@ impl Files {
             _ => error,
         });
         let settings = Settings { job_folder: from_here(&context.base_dir), ..settings? };
-        Ok(Self { store, path, settings, context: context.clone(), parts: Vec::new() })
+        Ok(Self { store, path, settings, context: context.clone(), parts: Vec::new(), loaded: BTreeMap::new() })
     }
 
     fn selector(&self) -> Selector<'_> {
@@ -183,6 +185,9 @@ impl Files {
             chosen.push((name, indexes.collect::<Vec<_>>(), tag));
         }
 
+        for group in &mut groups {
+            group.inputs.retain(|input| self.loaded.get(&input.key).is_none_or(|then| *then != input.object.version()));
+        }
         let tables = self.add(&groups, &mut catalog)?;
         if let Some(first) = groups.first().filter(|_| catalog.tables.is_empty()) {
             return Err(is_empty(first));
@@ -209,6 +214,12 @@ impl Source for Files {
         let catalog = self.catalog(selections);
         // A header that could not be fetched would have put its file in another table.
         self.store.check_untroubled().and(catalog)
+    }
+
+    fn leave_out(&mut self, versions: &BTreeMap<String, String>) {
+        if self.settings.may_be_empty {
+            self.loaded.clone_from(versions);
+        }
     }
 
     fn narrow(&self, names: &[String]) -> Option<Vec<String>> {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use clap::ArgMatches;
-use graphferry_dialect::{Dialect, Manner, Outcome, Request, Tally, Translation};
+use graphferry_dialect::{Dialect, Manner, Outcome, Request, Requests, Start, Tally, Translation};
 use graphferry_engine::{Activity, Counts, Host, Report, Run};
 use graphferry_job::{Defines, Job, JobFile};
 use graphferry_model::{Error, Place, Result};
@@ -80,9 +80,13 @@ impl Session<'_> {
         if self.foreign.as_ref().is_some_and(|foreign| foreign.only_checks) {
             return self.show_plan(job, flags, flags.report.as_deref().map(ReportFile::new).transpose()?);
         }
-        self.load(flags, true, |session| match session.foreign.as_ref().and_then(|foreign| foreign.manner.resumes()) {
-            Some(name) => resume(job?, Some(name).filter(|name| !name.is_empty()), &session.host),
-            None => Ok(Run::new(job?, &session.host)),
+        self.load(flags, true, |Session { foreign, host, .. }| {
+            match foreign.as_ref().map_or(Start::Anew, |foreign| foreign.manner.start()) {
+                Start::Anew => Ok(Run::new(job?, host)),
+                Start::Resume(name) => resume(job?, Some(name).filter(|name| !name.is_empty()), host),
+                Start::Rest { own_progress } => rest(job?, own_progress, host),
+                Start::Rejects => Run::of_rejects(job?, host),
+            }
         })
     }
 
@@ -124,6 +128,19 @@ fn resume(mut job: Job, name: Option<&str>, host: &Host) -> Result<Run> {
     }
     run.job.restore_secrets(&job.endpoints_mut().map(std::mem::take).collect::<Vec<_>>());
     Ok(run)
+}
+
+/// The run that loads what earlier ones have left, which is everything if there were none.
+fn rest(job: Job, own_progress: Option<&Path>, host: &Host) -> Result<Run> {
+    match (Run::of_rest(&job, host)?, own_progress) {
+        (Some(run), _) => Ok(run),
+        (None, Some(file)) => Err(Error::usage(format!("graphferry cannot go on from {}", file.display()))
+            .help("run the job once from its start; later runs then go on from that one")),
+        (None, None) => {
+            host.monitor.note(&format!("{} has no run of this job, so all is loaded", host.state_dir.display()));
+            Ok(Run::new(job, host))
+        }
+    }
 }
 
 fn environment(name: &str) -> Option<String> {
@@ -170,8 +187,8 @@ impl Foreign {
                     let latest = terminal.latest();
                     let loading = latest.filter(|it| it.activity == Activity::Loading);
                     let share = loading.and_then(|it| Some(it.done as f64 / it.total?.max(1) as f64));
-                    let lines =
-                        manner.tick(began.elapsed(), latest.map(|it| tally(it.counts)).unwrap_or_default(), share);
+                    let so_far = latest.map(|it| tally(it.counts)).unwrap_or_default();
+                    let lines = manner.tick(began.elapsed(), so_far, terminal.requests(), share);
                     // A log that cannot be written shows at the end, and is no reason to stop a load.
                     let _ = lines.and_then(|lines| terminal.pause(|| print(&lines)));
                 }
@@ -181,11 +198,12 @@ impl Foreign {
     }
 
     /// Prints the tool's closing lines.
-    pub fn conclude(&self, report: &Report, print: Print) -> Result<()> {
+    pub fn conclude(&self, report: &Report, requests: Requests, print: Print) -> Result<()> {
         let outcome = Outcome {
             elapsed: Duration::from_secs_f64(report.seconds),
             tally: tally(report.counts),
             bytes: report.bytes,
+            requests,
             tables: report.tables.iter().map(|table| (table.name.as_str(), table.kind, tally(table.counts))).collect(),
             mappings: report.mappings.iter().map(|(path, rows)| (with_phase(path), *rows)).collect(),
             rejects: report.rejects_file.as_deref(),

@@ -102,7 +102,7 @@ impl Session<'_> {
         report.error = report.error.map(|error| self.locate(error));
         let saved = report_file.map_or(Ok(()), |file| file.write(&report));
         let exit = self.conclude(&report, summary && !self.terminal.quiet, true);
-        self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report, print))?;
+        self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report, self.terminal.requests(), print))?;
         saved.map(|()| exit)
     }
 

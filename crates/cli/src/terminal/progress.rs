@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use graphferry_dialect::Requests;
 use graphferry_engine::{Activity, Monitor, Progress};
 use graphferry_job::hide_secrets;
 use graphferry_model::Error;
@@ -35,6 +36,7 @@ struct Screen {
     shows_notes: bool,
     noted: HashMap<String, Instant>,
     latest: Option<Stage>,
+    requests: Requests,
     bar: Option<ProgressBar>,
     /// When to draw next.
     due: Instant,
@@ -50,8 +52,15 @@ struct Stage {
 impl Terminal {
     pub fn new(quiet: bool) -> Self {
         let due = Instant::now() + if has_bar() { BAR_AFTER } else { LINE_EVERY };
-        let screen =
-            Screen { shows_progress: !quiet, shows_notes: !quiet, noted: HashMap::new(), latest: None, bar: None, due };
+        let screen = Screen {
+            shows_progress: !quiet,
+            shows_notes: !quiet,
+            noted: HashMap::new(),
+            latest: None,
+            requests: Requests::default(),
+            bar: None,
+            due,
+        };
         Self { quiet, metrics: Metrics::default(), screen: Mutex::new(screen) }
     }
 
@@ -94,6 +103,11 @@ impl Terminal {
         self.screen().latest.as_ref().map(|stage| stage.progress)
     }
 
+    /// The writes that targets have answered.
+    pub fn requests(&self) -> Requests {
+        self.screen().requests
+    }
+
     /// Prints no notes from now on.
     pub fn drop_notes(&self) {
         self.screen().shows_notes = false;
@@ -124,6 +138,13 @@ impl Monitor for Terminal {
 
     fn retrying(&self, error: &Error) {
         self.metrics.figures().retrying(hide_secrets(&error.message));
+    }
+
+    fn answered(&self, time: Duration, has_rejects: bool) {
+        let requests = &mut self.screen().requests;
+        requests.answered += 1;
+        requests.failed += u64::from(has_rejects);
+        requests.time += time;
     }
 
     fn lag(&self, messages: Option<u64>) {

@@ -35,7 +35,8 @@ fn columns_are_in_order_unless_the_job_says() {
         r#"e "x">"y"@8 [2]"#,
     ];
     assert_eq!(site.graph(), expected);
-    assert!(site.read("log/a.log").contains("Finished(4), Failed(0), Read Failed(0)"));
+    let log = site.read("log/a.log");
+    assert!(log.contains("Finished(4), Failed(0), Read Failed(0)") && !log.lines().last().unwrap().contains("(0us)"));
     assert_eq!(site.read("err/v.csv"), "");
 }
 

@@ -166,6 +166,9 @@ fn the_log_goes_where_the_job_says() {
     let lines: Vec<Value> = site.read("logs/a.log").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!((lines.len(), &lines[1]["level"], &lines[1]["team"]), (6, &"info".into(), &7.into()));
     assert!(lines[1]["msg"].as_str().unwrap().contains(" 0s 100.00%(6 B/6 B) Records{Finished: 1, Failed: 0, Rate: "));
+    let requests =
+        lines[1]["msg"].as_str().unwrap().split_once("Requests{Finished: 1, Failed: 0, Latency: ").unwrap().1;
+    assert!(!requests.starts_with('0'), "{requests}");
     site.write("job.yaml", &format!("{HEAD}log: {{level: ERROR}}\n{PEOPLE}"));
     assert_eq!(site.import().exits(0).out, "");
     site.write("job.yaml", &format!("{HEAD}log: {{files: [people.csv]}}\n{PEOPLE}"));

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod faults;
+mod modes;
 mod peer;
 
 use std::fs;
@@ -12,9 +13,14 @@ use graphferry_testkit::servers::{self, HugeGraph, Lease};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// That of the databases, and of the older server.
+const PASSWORD: &str = "graphferry";
+
 /// An empty graph, and a folder to run jobs in.
 struct Site {
     server: Lease,
+    /// The flags that log in, if the server asks for that.
+    login: String,
     folder: TempDir,
 }
 
@@ -27,7 +33,13 @@ struct Ended {
 
 impl Site {
     fn new() -> Option<Self> {
-        Some(Self { server: HugeGraph::v1_7().shared()?, folder: TempDir::new().unwrap() })
+        Some(Self { server: HugeGraph::v1_7().shared()?, login: String::new(), folder: TempDir::new().unwrap() })
+    }
+
+    /// On HugeGraph 1.5, with a login as its loader takes it.
+    fn older() -> Option<Self> {
+        let server = HugeGraph::v1_5().password(PASSWORD).shared()?;
+        Some(Self { server, login: format!("--username admin --token {PASSWORD}"), folder: TempDir::new().unwrap() })
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -40,7 +52,7 @@ impl Site {
     }
 
     fn flags(&self, own: &str) -> String {
-        format!("{own} -g hugegraph -h 127.0.0.1 -p {}", self.server.port())
+        format!("{own} -g hugegraph -h 127.0.0.1 -p {} {}", self.server.port(), self.login)
     }
 
     #[track_caller]
@@ -56,8 +68,8 @@ impl Site {
     #[track_caller]
     fn graphferry(&self, arguments: &str, code: i32) -> Ended {
         let mut command = Command::new(env!("CARGO_BIN_EXE_graphferry"));
-        // That of the databases. A converted job has none.
-        command.envs(arguments.starts_with("run").then_some(("GRAPHFERRY_PASSWORD", "graphferry")));
+        // A converted job has none.
+        command.envs(arguments.starts_with("run").then_some(("GRAPHFERRY_PASSWORD", PASSWORD)));
         self.run(command, arguments, code)
     }
 

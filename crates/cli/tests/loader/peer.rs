@@ -44,8 +44,16 @@ fn write_job(site: &Site, structs: &[(Value, &str, Value)]) {
 }
 
 #[test]
-fn values_ids_lists_and_strategies() {
-    let Some(site) = Site::new() else { return };
+fn every_feature_on_1_7() {
+    Site::new().inspect(values_ids_lists_and_strategies);
+}
+
+#[test]
+fn every_feature_on_1_5() {
+    Site::older().inspect(values_ids_lists_and_strategies);
+}
+
+fn values_ids_lists_and_strategies(site: &Site) {
     site.write(
         "all.csv",
         "name,n,big,x,y,on,u,at,days,tags,junk\n# note\n\n\
@@ -75,7 +83,7 @@ fn values_ids_lists_and_strategies() {
     let lists = json!({"list_format": {}});
     let strategies = json!({"n": "SUM", "y": "BIGGER", "ns": "APPEND", "tags": "UNION"});
     #[rustfmt::skip]
-    write_job(&site, &[
+    write_job(site, &[
         (file("all.csv", all), "vertices", json!([{"label": "all", "ignored": ["junk"], "null_values": ["", "-"], "value_mapping": {"on": {"si": true}}}])),
         (file("all.json", json!({"format": "JSON", "date_format": "timestamp", "list_format": {}})), "vertices", json!([{"label": "all"}])),
         (file("parts", parts), "vertices", json!([{"label": "joint"}, {"label": "fraction", "selected": ["y"]}, {"label": "all", "skip": true}])),

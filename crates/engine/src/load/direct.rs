@@ -192,6 +192,7 @@ impl Loader<'_, '_> {
             let failure = match self.sink.write(&batch) {
                 Ok(written) => {
                     permit.succeeded((rows.part.pieces[0].name.role, batch.half), count, started.elapsed());
+                    self.env.host.monitor.answered(started.elapsed(), !written.rejected.is_empty());
                     return self.account(rows, &batch, written, false);
                 }
                 Err(failure) => failure,
@@ -203,6 +204,7 @@ impl Loader<'_, '_> {
                 WriteError::Fatal(error) => return Err(error),
                 WriteError::BadRows(reason) | WriteError::TooLarge(reason) if count == 1 => {
                     drop(permit);
+                    self.env.host.monitor.answered(started.elapsed(), true);
                     return self.account(
                         rows,
                         &batch,

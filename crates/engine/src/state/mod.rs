@@ -110,6 +110,11 @@ impl RunDir {
         Folder(&self.path).read(&name)?.ok_or_else(|| Folder(&self.path).damaged(&name, "it is missing"))
     }
 
+    /// The plans that are stored for the first phases.
+    pub fn plans(&self, phases: usize) -> Result<Vec<Plan>> {
+        (0..phases).filter_map(|phase| self.read(&format!("plan-{phase}.json")).transpose()).collect()
+    }
+
     /// The latest checkpoint, which is the start if none was saved.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         Ok(Folder(&self.path).read(CHECKPOINT)?.unwrap_or_default())

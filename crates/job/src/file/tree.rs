@@ -74,7 +74,8 @@ pub struct Entry {
 impl Node {
     /// Parses the one YAML document of a text.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let mut builder = Builder { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
+        let mut builder =
+            Builder { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, anchored: 0 };
         let mut root = None;
         loop {
             let (event, span) = builder.next()?;
@@ -146,6 +147,8 @@ struct Builder<'a> {
     /// Each anchored node, with its weight.
     anchors: HashMap<usize, (Node, usize)>,
     weight: usize,
+    /// The weight of `anchors`, which has a node once for each anchor round it.
+    anchored: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -167,7 +170,7 @@ impl<'a> Builder<'a> {
 
     fn spend(&mut self, weight: usize, depth: usize, at: Position) -> Result<(), Error> {
         self.weight += weight;
-        if self.weight > MAX_WEIGHT {
+        if self.weight.max(self.anchored) > MAX_WEIGHT {
             return at.refuse("the file is too large once its aliases are copied out", "use fewer aliases");
         }
         if depth > MAX_DEPTH {
@@ -208,6 +211,8 @@ impl<'a> Builder<'a> {
         };
         let node = Node { at, value };
         if let Some(anchor) = anchor {
+            self.anchored += self.weight - before;
+            self.spend(0, depth, at)?;
             self.anchors.insert(anchor, (node.clone(), self.weight - before));
         }
         Ok(node)

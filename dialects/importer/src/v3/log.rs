@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::Local;
-use graphferry_dialect::{Manner, Outcome, Tally};
+use graphferry_dialect::{Manner, Outcome, Requests, Tally};
 use graphferry_job::tree::Position;
 use graphferry_model::{Error, ErrorKind, Place, Result};
 
@@ -50,11 +50,12 @@ fn announce(message: &str) {
     let _ = std::io::stderr().write_all(stamped(message).as_bytes());
 }
 
-fn figures(elapsed: Duration, rows: u64, failed: u64, unread: u64) -> String {
+fn figures(elapsed: Duration, rows: u64, failed: u64, unread: u64, requests: Requests) -> String {
+    let latency = requests.latency().as_micros();
     let seconds = elapsed.as_secs_f64().max(1e-6);
     format!(
-        "Time({seconds:.2}s), Finished({rows}), Failed({failed}), Read Failed({unread}), Latency AVG(0us), \
-         Batches Req AVG(0us), Rows AVG({:.2}/s)",
+        "Time({seconds:.2}s), Finished({rows}), Failed({failed}), Read Failed({unread}), Latency AVG({latency}us), \
+         Batches Req AVG({latency}us), Rows AVG({:.2}/s)",
         rows as f64 / seconds
     )
 }
@@ -100,9 +101,9 @@ impl Manner for Log {
         Ok(String::new())
     }
 
-    fn tick(&self, elapsed: Duration, tally: Tally, _: Option<f64>) -> Result<String> {
+    fn tick(&self, elapsed: Duration, tally: Tally, requests: Requests, _: Option<f64>) -> Result<String> {
         let (rows, failed) = (self.fan_out.estimate(tally.read), self.fan_out.estimate(tally.rejected));
-        self.line("INFO", &format!("Tick: {}", figures(elapsed, rows, failed, 0)))
+        self.line("INFO", &format!("Tick: {}", figures(elapsed, rows, failed, 0, requests)))
     }
 
     fn conclude(&self, outcome: &Outcome) -> Result<String> {
@@ -113,7 +114,8 @@ impl Manner for Log {
             None => (failed + 1, unread),
             Some(_) => (failed, unread + 1),
         });
-        let figures = figures(outcome.elapsed, self.fan_out.rows(outcome).saturating_sub(unread), failed, unread);
+        let rows = self.fan_out.rows(outcome).saturating_sub(unread);
+        let figures = figures(outcome.elapsed, rows, failed, unread, outcome.requests);
         let mut lines = String::new();
         for file in self.files.iter().filter(|_| outcome.error.is_none()) {
             lines += &self.line("INFO", &format!("Done({}): {figures}", file.data.name()))?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chrono::{Local, SecondsFormat};
-use graphferry_dialect::{Block, Manner, Outcome, Tally, json};
+use graphferry_dialect::{Block, Manner, Outcome, Requests, Tally, json};
 use graphferry_model::Result;
 use serde_json::{Map, Value, json};
 
@@ -62,15 +62,28 @@ impl Log {
         Ok(if self.is_printed { line } else { String::new() })
     }
 
-    fn statistics(&self, elapsed: Duration, share: f64, (rows, failed): (u64, u64), tally: Tally) -> Result<String> {
+    fn statistics(
+        &self,
+        elapsed: Duration,
+        share: f64,
+        (rows, failed): (u64, u64),
+        tally: Tally,
+        requests: Requests,
+    ) -> Result<String> {
         let seconds = elapsed.as_secs_f64().max(1e-6);
         let left = if share > 0.0 { span(seconds * (1.0 - share) / share) } else { "...".to_owned() };
         let (done, total) = (size(self.bytes as f64 * share), size(self.bytes as f64));
         let counts = |all, failed| format!("Finished: {all}, Failed: {failed}, Rate: {:.2}/s", all as f64 / seconds);
         let (records, elements) = (counts(rows, failed), counts(tally.written + tally.rejected, tally.rejected));
+        let (Requests { answered, failed, .. }, latency) = (requests, requests.latency());
+        let latency = if latency.is_zero() { "0s".to_owned() } else { format!("{latency:?}") };
+        // The tool has the server's own time first, which we are not told.
+        let requests = format!(
+            "Finished: {answered}, Failed: {failed}, Latency: {latency}/{latency}, Rate: {:.2}/s",
+            answered as f64 / seconds
+        );
         let message = format!(
-            "{} {left} {:.2}%({done}/{total}) Records{{{records}}}, \
-             Requests{{Finished: 0, Failed: 0, Latency: 0s/0s, Rate: 0.00/s}}, Processed{{{elements}}}",
+            "{} {left} {:.2}%({done}/{total}) Records{{{records}}}, Requests{{{requests}}}, Processed{{{elements}}}",
             span(seconds),
             share * 100.0,
         );
@@ -88,15 +101,15 @@ impl Manner for Log {
         self.line("info", "manager: starting", None)
     }
 
-    fn tick(&self, elapsed: Duration, tally: Tally, share: Option<f64>) -> Result<String> {
+    fn tick(&self, elapsed: Duration, tally: Tally, requests: Requests, share: Option<f64>) -> Result<String> {
         let rows = (self.fan_out.estimate(tally.read), self.fan_out.estimate(tally.rejected));
-        self.statistics(elapsed, share.unwrap_or(0.0).min(1.0), rows, tally)
+        self.statistics(elapsed, share.unwrap_or(0.0).min(1.0), rows, tally, requests)
     }
 
     fn conclude(&self, outcome: &Outcome) -> Result<String> {
         let rows = (self.fan_out.rows(outcome), Rejects::read(outcome.rejects)?.rows());
         let share = if outcome.error.is_none() { 1.0 } else { 0.0 };
-        let mut lines = self.statistics(outcome.elapsed, share, rows, outcome.tally)?;
+        let mut lines = self.statistics(outcome.elapsed, share, rows, outcome.tally, outcome.requests)?;
         if outcome.error.is_none() {
             lines += &self.line("info", "manager: stop successfully", None)?;
         }

@@ -2,6 +2,7 @@
 
 mod groovy;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use graphferry_job::JobFile;
@@ -153,6 +154,10 @@ fn statement(chain: &[Call]) -> Result<Option<String>> {
         };
         apply(call, field, *effect, &mut definition)?;
     }
+    for names in definition.as_object_mut().into_iter().flatten().filter_map(|(_, value)| value.as_array_mut()) {
+        let mut seen = HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+    }
     Ok(verb.map(|verb| format!("{verb} {}s {definition}", builder.to_lowercase())))
 }
 
@@ -175,7 +180,7 @@ fn apply(call: &Call, field: &str, effect: Effect, definition: &mut Value) -> Re
         (_, "on", [Value::Bool(is_vertex), label @ Value::String(_)]) => on(*is_vertex, label),
         (Names, _, names) if names.iter().all(Value::is_string) => {
             let mut all = definition[field].as_array_mut().map(std::mem::take).unwrap_or_default();
-            names.iter().for_each(|name| all.extend((!all.contains(name)).then(|| name.clone())));
+            all.extend_from_slice(names);
             all.into()
         }
         (_, "userdata", [Value::String(key), value]) if !value.is_array() => {

@@ -13,7 +13,7 @@ use crate::{Remarks, keys};
 
 const LISTS: [(Role, &str); 2] = [(Role::Vertices, "vertices"), (Role::Edges, "edges")];
 const COMMON: &[&str] =
-    &["label", "skip", "field_mapping", "value_mapping", "selected", "ignored", "null_values", "update_strategies"];
+    &["label", "skip", "field_mapping", "value_mapping", "selected", "ignored", "null_values", "update_strategies", "batch_size"];
 const STRATEGIES: [(&str, Strategy); 8] = [
     ("SUM", Strategy::Sum),
     ("BIGGER", Strategy::Bigger),
@@ -60,6 +60,7 @@ pub fn read(root: Block, environment: Environment, remarks: &mut Remarks) -> Res
             }
             let read = Rc::new(Input::read(input, environment, remarks)?);
             for (role, block) in wanted {
+                block.node("batch_size").into_iter().for_each(|_| remarks.ignore("batch_size"));
                 elements.push(element(role, block, input, &read, is_first_version)?);
             }
         }

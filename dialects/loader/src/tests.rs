@@ -54,6 +54,18 @@ fn flags_name_the_target_and_the_budget() {
     assert_eq!(translate(JOB, "").unwrap().job.settings.max_rejects, None);
 }
 
+/// The loader's own converter, and Hubble, write every key.
+#[test]
+fn keys_that_hold_their_defaults_change_nothing() {
+    let mapping = r#""id": "id", "skip": false, "unfold": false, "field_mapping": {}, "value_mapping": {}, "selected": [],
+        "ignored": [], "null_values": [""], "update_strategies": {}, "batch_size": 500"#;
+    let input = r#""FILE", "file_filter": {"extensions": ["*"]}, "format": "CSV", "delimiter": ",", "time_zone": "GMT+8",
+        "date_format": "yyyy-MM-dd HH:mm:ss", "compression": "NONE", "batch_size": 500, "charset": "UTF-8", "list_format": null"#;
+    let spelled = translate(&JOB.replace(r#""id": "id""#, mapping).replace(r#""file""#, input), "").unwrap();
+    assert_eq!(spelled.job, translate(JOB, "").unwrap().job);
+    assert_eq!(spelled.ignored, ["input.batch_size", "batch_size"]);
+}
+
 #[test]
 fn what_cannot_be_honoured_is_refused_at_its_place() {
     let cases = [

@@ -107,7 +107,7 @@ impl Run {
             let share = Share::of(&stored);
             match (dir.is_finished(), share) {
                 (true, _) => has_run = true,
-                (false, Share::Rest | Share::Rejects) if dir.plans(1)?.is_empty() => continue,
+                (false, Share::Rest | Share::Rejects) if dir.plans(stored.phases.len())?.is_empty() => continue,
                 (false, Share::Rejects) => return Ok(Self::resumed(with_logins(stored, job), dir)),
                 (false, _) => {
                     return Err(Error::usage(format!("run {} has not finished", dir.name))

@@ -39,6 +39,18 @@ const COMPRESSIONS: [(&str, &str); 13] = [
 /// Reads an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// How far an input is read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Reading {
+    /// Files or a table, whole.
+    #[default]
+    Table,
+    /// A topic, up to where it ends at the start.
+    Stretch,
+    /// A topic, until the run is stopped.
+    Endless,
+}
+
 /// Where rows come from, and how their values are spelled.
 #[derive(Default)]
 pub struct Input {
@@ -50,7 +62,7 @@ pub struct Input {
     header: Vec<String>,
     /// The same, to look up.
     names: HashSet<String>,
-    pub is_endless: bool,
+    pub reading: Reading,
     pub is_one_text_file: bool,
 }
 
@@ -240,8 +252,8 @@ impl Input {
         block.text("group")?.into_iter().for_each(|group| self.set("group", group));
         self.set("start", if block.flag("from_beginning")? == Some(true) { "earliest" } else { "latest" });
         self.set("rewind", false);
-        self.is_endless = block.flag("early_stop")? != Some(true);
-        if !self.is_endless {
+        self.reading = if block.flag("early_stop")? == Some(true) { Reading::Stretch } else { Reading::Endless };
+        if self.reading == Reading::Stretch {
             self.set("stop", "latest");
         }
         ignore(block, &["charset", "skipped_line"], remarks);

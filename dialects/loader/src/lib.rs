@@ -1,27 +1,26 @@
 //! The job files of hugegraph-loader.
 //!
 //! `flags` reads its command line, `schema` its Groovy script, and `structs` its mapping file, whose sources are in
-//! `input`. What a column means depends on the graph's schema, so every mapping has `conform`.
+//! `input`. `phases` orders the mappings. What a column means depends on the graph's schema, so every mapping
+//! has `conform`.
 
 mod flags;
 mod input;
 mod keys;
+mod phases;
 mod schema;
 mod structs;
 mod summary;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 use clap::Command;
 use graphferry_dialect::{Dialect, Document, Request, Translation, json};
 use graphferry_job::tree::Value;
 use graphferry_job::{Job, JobFile, Phase};
-use graphferry_model::{Error, Place, Result, Role};
+use graphferry_model::{Error, Result};
 
 use self::flags::{Flags, WorkMode};
-use self::structs::Element;
 
 /// hugegraph-loader.
 pub struct Loader;
@@ -93,7 +92,7 @@ impl Dialect for Loader {
         if elements.is_empty() && first.before.is_empty() {
             return document.root()?.refuse("structs", "the job loads nothing", "add a mapping that is not skipped");
         }
-        let phases = arrange(first, elements, &mut places)?;
+        let phases = phases::arrange(first, elements, &mut places)?;
         if matches!(mode, WorkMode::Failure) {
             // A replay has fewer mappings, so their paths are others.
             places.retain(|(path, _)| path.contains(".before["));
@@ -103,35 +102,4 @@ impl Dialect for Loader {
         let Remarks { ignored, notes } = remarks;
         Ok(Translation { job, places, ignored, notes, only_checks: flags.is_on("dry-run"), manner })
     }
-}
-
-/// Puts the mappings into as few phases as can be: vertices before edges, and topics after all else. In one phase,
-/// the mappings of a label must have the same update strategies.
-fn arrange(first: Phase, mut elements: Vec<Element>, places: &mut Vec<(String, Place)>) -> Result<Vec<Phase>> {
-    elements.sort_by_key(|element| (element.input.is_endless, element.role == Role::Edges));
-    let blank = Phase { target: first.target.clone(), ..Phase::default() };
-    let (mut phases, mut follows) = (vec![first], false);
-    // Those of each label in the last phase.
-    let mut strategies = BTreeMap::new();
-    for Element { role, label, mapping, input, places: own } in elements {
-        let label = (role, label);
-        let clashes = strategies.get(&label).is_some_and(|earlier| *earlier != mapping.update);
-        if clashes && follows {
-            let error = Error::usage("the mappings of this label from topics differ in `update_strategies`");
-            let place = own.into_iter().next().map(|(_, place)| place);
-            return Err(Error { place, ..error.help("make them the same, or run two jobs") });
-        }
-        if clashes || input.is_endless && !follows && !strategies.is_empty() {
-            phases.push(blank.clone());
-            strategies.clear();
-        }
-        strategies.insert(label, mapping.update.clone());
-        follows = input.is_endless;
-        let index = phases.len() - 1;
-        let list = if role == Role::Vertices { &mut phases[index].vertices } else { &mut phases[index].edges };
-        let path = format!("phases[{index}].{role}[{}]", list.len());
-        places.extend(own.into_iter().map(|(key, place)| (format!("{path}{key}"), place)));
-        list.push(mapping);
-    }
-    Ok(phases)
 }

@@ -12,8 +12,17 @@ use crate::keys::MAX_ITEMS;
 use crate::{Remarks, keys};
 
 const LISTS: [(Role, &str); 2] = [(Role::Vertices, "vertices"), (Role::Edges, "edges")];
-const COMMON: &[&str] =
-    &["label", "skip", "field_mapping", "value_mapping", "selected", "ignored", "null_values", "update_strategies", "batch_size"];
+const COMMON: &[&str] = &[
+    "label",
+    "skip",
+    "field_mapping",
+    "value_mapping",
+    "selected",
+    "ignored",
+    "null_values",
+    "update_strategies",
+    "batch_size",
+];
 const STRATEGIES: [(&str, Strategy); 8] = [
     ("SUM", Strategy::Sum),
     ("BIGGER", Strategy::Bigger),

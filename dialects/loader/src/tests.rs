@@ -129,6 +129,31 @@ fn topics_come_last_and_other_strategies_start_a_phase() {
 }
 
 #[test]
+fn a_topic_with_an_end_has_its_own_phase() {
+    let topic = |name: &str, more: &str| {
+        format!(
+            r#"{{"type": "kafka", "bootstrap_server": "b", "topic": "{name}", "group": "g", "format": "JSON", "early_stop": true{more}}}"#
+        )
+    };
+    let job = |inputs: &[(&str, &str)]| {
+        let one = |(input, gives): &(&str, &str)| {
+            let vertices = if gives.contains('v') { r#"{"label": "a"}"# } else { "" };
+            let edges = if gives.contains('e') { r#"{"label": "e", "source": ["a"], "target": ["b"]}"# } else { "" };
+            format!(r#"{{"input": {input}, "vertices": [{vertices}], "edges": [{edges}]}},"#)
+        };
+        translate(&format!(r#"{{"version": "2.0", "structs": [{}]}}"#, inputs.iter().map(one).collect::<String>()), "")
+    };
+    let file = r#"{"type": "file", "path": "/f"}"#;
+    let inputs = [(&*topic("x", ""), "e"), (&topic("y", ""), "ve"), (file, "ve"), (&topic("z", ""), "v")];
+    let names = |phase: &Phase| -> String {
+        phase.mappings().filter_map(|(.., mapping)| mapping.source.as_ref()?.url.chars().next_back()).collect()
+    };
+    assert_eq!(job(&inputs).unwrap().job.phases.iter().map(names).collect::<Vec<_>>(), ["f", "z", "yy", "f", "x"]);
+    let twice = job(&[(&topic("x", ""), "v"), (&topic("x", r#", "from_beginning": true"#), "e")]);
+    assert!(twice.err().unwrap().message.contains("each would miss messages"));
+}
+
+#[test]
 fn builder_calls_become_statements() {
     let script = r#"import a.b.*; schema.propertyKey('a$\u00e9"').dataType(DataType.INT).calcSum().ifNotExist().create()
         schema.edgeLabel("e").withBase("p")

@@ -4,6 +4,7 @@ mod corpus;
 mod faults;
 mod modes;
 mod peer;
+mod topics;
 
 use std::fs;
 use std::path::{Path, PathBuf};

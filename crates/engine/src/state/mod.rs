@@ -112,7 +112,7 @@ impl RunDir {
 
     /// The plans that are stored for the first phases.
     pub fn plans(&self, phases: usize) -> Result<Vec<Plan>> {
-        (0..phases).filter_map(|phase| self.read(&format!("plan-{phase}.json")).transpose()).collect()
+        (0..phases).filter_map(|phase| Folder(&self.path).read(&format!("plan-{phase}.json")).transpose()).collect()
     }
 
     /// The latest checkpoint, which is the start if none was saved.

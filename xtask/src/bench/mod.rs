@@ -20,6 +20,7 @@ mod scale;
 mod startup;
 mod stores;
 mod streams;
+mod sync;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -34,10 +35,10 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 1M edges for streams, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for hugegraph, 2M for nebula, 2M rows for parquet and postgres, 20M rows for stores, 1M edges for streams, 10M for sync, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
-    /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores, 2 for streams, 21 for startup, 1 for scale].
+    /// The measured runs of each program [default: 3 for bigtable, dialects, gremlin, hugegraph and nebula, 5 for parquet and postgres, 3 for stores and sync, 2 for streams, 21 for startup, 1 for scale].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// The seed of the data.
@@ -64,6 +65,9 @@ pub struct Options {
     /// Run only the steady stream, at this many rows a second, for streams [default: half the rate of the files].
     #[arg(long, value_name = "N")]
     steady: Option<u32>,
+    /// The target, for sync.
+    #[arg(long, default_value = "hugegraph")]
+    into: sync::Store,
     /// The peer for nebula.
     #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
     importer: PathBuf,
@@ -100,6 +104,8 @@ enum Benchmark {
     Stores,
     /// Topics into HugeGraph: a backlog beside files, then the delay and memory of a steady stream.
     Streams,
+    /// A sync of 1% of the rows and a verify, beside reading and writing those rows.
+    Sync,
 }
 
 /// What a benchmark works with.
@@ -150,6 +156,7 @@ pub fn run(options: Options) -> Result<()> {
             Benchmark::Postgres => postgres::run(&bench),
             Benchmark::Startup => startup::run(&bench),
             Benchmark::Scale => scale::run(&bench),
+            Benchmark::Sync => sync::run(&bench),
             Benchmark::Stores => stores::run(&bench),
             Benchmark::Streams => streams::run(&bench),
         }?;

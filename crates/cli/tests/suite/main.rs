@@ -16,6 +16,7 @@ mod pipeline;
 mod stored_schema;
 mod stores;
 mod unique_index;
+mod verify;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_graphferry");
 
@@ -45,7 +46,7 @@ macro_rules! files {
             use graphferry_testkit::suite::targets::File;
 
             graphferry_testkit::suite!(crate::BINARY, Some(File::new(stringify!($extension)));
-                rows, a_full_disk_leaves_the_old_output_and_resumes);
+                rows, every_type_is_verified, a_full_disk_leaves_the_old_output_and_resumes);
         }
     )+};
 }

@@ -44,7 +44,8 @@ on_each_server!(gdb, neptune, cosmos;
         upsert_keeps_unmapped_properties, insert_rejects_what_exists, update_rejects_what_is_missing,
         delete_takes_a_vertex_with_its_edges, replace_empties_only_its_labels, parallel_edges_follow_their_key,
         dangling_edges_follow_the_setting, missing_ends_can_become_stubs, a_schema_mismatch_writes_nothing,
-        skip_leaves_what_exists, a_lost_reply_to_an_insert_is_settled]; []);
+        skip_leaves_what_exists, corruptions_are_found_and_repaired, every_type_is_verified,
+        a_lost_reply_to_an_insert_is_settled]; []);
 // Only a server without transactions, and with many requests to a batch, keeps part of a throttled one.
 graphferry_testkit::suite!(crate::BINARY, Gremlin::cosmos().shared(); busy_is_not_a_bad_row);
 

@@ -24,7 +24,7 @@ pub fn common_type(given: &Type, found: &Column, converts: bool) -> Type {
             Type::Set(of_items(given, found))
         }
         // The text is JSON, or the only value of a property that can have several.
-        (Type::List(_) | Type::Set(_), Type::Text) => given.clone(),
+        (Type::List(_) | Type::Set(_), Type::Text | Type::Json) => given.clone(),
         (Type::List(given), found) => Type::List(of_items(given, found)),
         (Type::Set(given), found) => Type::Set(of_items(given, found)),
         (Type::Text, _) if !converts => Type::Text,

@@ -29,7 +29,7 @@ use graphferry_connector::{
     Batch, Context, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
     Written,
 };
-use graphferry_model::{Error, Mode, Result, Table};
+use graphferry_model::{Error, Mode, Result, Role, Table};
 use serde_json::json;
 
 use self::design::Design;
@@ -103,6 +103,10 @@ impl Sink for HugeGraph {
 
     fn describe(&self) -> Result<Vec<Table>> {
         self.fetch_schema()?.tables(&self.client)
+    }
+
+    fn as_read_back(&self, role: Role, label: &str, rows: RecordBatch) -> Result<RecordBatch> {
+        crate::source::as_read_back(&*self.schema()?, role, label, rows)
     }
 
     fn scheme(&self) -> &'static str {

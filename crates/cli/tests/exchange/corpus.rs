@@ -152,6 +152,9 @@ fn run(corpus: &Corpus, job: &str, converted: bool) {
             return;
         }
     }
+    if !converted && entries[0].text("type.sink").unwrap() != Some("sst") {
+        site.run("verify job.conf", 0);
+    }
     for ((is_edge, label), mut rows) in expected {
         let mut stored = if is_edge { site.edges(&label) } else { site.vertices(&label) }.as_array().unwrap().clone();
         [&mut stored, &mut rows].into_iter().for_each(|rows| rows.sort_by_key(Value::to_string));

@@ -115,6 +115,7 @@ fn graphs(Series { folder, jobs, space }: &Series, run: impl Fn(&Site, &str)) ->
 
 fn as_the_tool(site: &Site, job: &str) {
     site.run(&format!("nebula-importer --config {job}")).exits((job == WITH_REJECTS).into());
+    site.run(&format!("verify {job}")).exits(if job == WITH_REJECTS { 3 } else { 0 });
 }
 
 #[test]
@@ -144,6 +145,19 @@ fn jobs_with_data_run_verify_and_convert() {
             Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(code(job));
         });
         assert_eq!(converted, Some(direct), "{}", series.folder);
+    }
+}
+
+#[test]
+fn a_first_sync_does_what_the_job_does() {
+    for Series { folder, jobs, space } in WITH_DATA {
+        let first = &series(folder, &jobs[..1], space);
+        let synced = graphs(first, |site, job| {
+            let code = if job == WITH_REJECTS { 3 } else { 0 };
+            site.run(&format!("sync {job}")).exits(code);
+            site.run(&format!("verify {job}")).exits(code);
+        });
+        assert_eq!(synced, graphs(first, as_the_tool), "{folder}");
     }
 }
 

@@ -63,3 +63,30 @@ fn a_graph_and_its_changes_pass_through_a_topic() {
         assert_eq!(place.query(&copy, r#"select "~from", "~to", since from knows"#), ["1,2,2020-01-31"], "{format}");
     }
 }
+
+#[test]
+fn a_sync_sends_each_change_under_the_key_of_its_row() {
+    let Some(place) = Place::new() else { return };
+    let sync = |source: &str, topic: &str| {
+        place.start(&["sync", source, &place.kafka.url(topic), "--max-deletes", "1"]).wait()
+    };
+    place.write("item.csv", "id,name\n1,bolt\n2,nut\n");
+    sync("item.csv", "synced").changed([2, 0, 0]);
+    place.write("item.csv", "id,name\n2,washer\n3,screw\n");
+    sync("item.csv", "synced").changed([1, 1, 1]);
+    sync("item.csv", "synced").changed([0, 0, 0]);
+    let keys: Vec<_> = place.kafka.messages("synced", 0).into_iter().map(|(key, _)| key.unwrap()).collect();
+    assert_eq!(keys, ["1", "2", "1", "2", "3"]);
+
+    std::fs::create_dir(place.folder.path().join("in")).unwrap();
+    for (people, knows) in [
+        ("1,person,30\n2,person,40\n3,person,50\n", "1,2,knows\n1,1,knows\n"),
+        ("1,person,31\n2,person,40\n", "1,2,knows\n2,1,knows\n"),
+    ] {
+        place.write("in/person.csv", &format!("~id,~label,age\n{people}"));
+        place.write("in/knows.csv", &format!("~from,~to,~label\n{knows}"));
+        sync("in", "synced-graph").exits(0);
+    }
+    place.copy("synced-graph?stop=latest", "synced.graph").finished(9, 0, 0);
+    place.start(&["verify", "in", "synced.graph"]).wait().exits(0);
+}

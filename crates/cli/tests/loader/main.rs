@@ -125,6 +125,7 @@ impl Site {
     fn both_ways(&self, job: &str, flags: &str, elements: usize) -> (Vec<String>, Ended) {
         let ended = self.ours(&format!("-f {job} {flags}"), 0);
         assert_eq!(self.elements().len(), elements, "{job}");
+        self.graphferry(&format!("verify {job} -- {}", self.flags(flags)), 0);
         let graph = self.take_graph();
         self.write("native/job.yaml", self.graphferry(&format!("convert {job} -- {}", self.flags(flags)), 0).out);
         self.graphferry("run native/job.yaml", 0);

@@ -9,7 +9,6 @@ fn a_copy_between_any_two_graphs_verifies() {
     fn boxed(store: Option<impl Target + 'static>) -> Option<Box<dyn Target>> {
         store.map(|store| Box::new(store) as _)
     }
-    // Every test that holds several servers takes them in this order.
     let all = [
         boxed(Some(Bundle::default())),
         boxed(HugeGraph::v1_7().shared()),

@@ -132,6 +132,8 @@ pub fn plan<'a>(
     for (name, seen) in census.in_order() {
         let feeding: Vec<&Flow> = seen.flows.keys().map(|&flow| &flows.all[flow]).collect();
         let mut load = load_of(name, &feeding)?;
+        // A comparison has resolved the rows that delete, and sends its deletes apart.
+        load.deletes &= !inputs.is_excerpt;
         let before = graph.as_ref().and_then(|graph| graph.rules.stored(name));
         match &graph {
             Some(graph) => {

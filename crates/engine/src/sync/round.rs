@@ -15,7 +15,7 @@ use super::state::{Manifest, Part, State};
 use super::upkeep::Upkeep;
 use super::{Changes, SyncOptions};
 use crate::compare::{Excerpt, Key, PARTS, Reading, Records, Scope, Slot, Stash, Writer, Writes};
-use crate::flow::{Flow, Target, bind};
+use crate::flow::{Target, bind};
 use crate::hash::Hash;
 use crate::input::Request;
 use crate::key_index::KeyIndex;
@@ -241,7 +241,9 @@ fn excerpt_of_deletes(
         if scope.traits.graph && scope.stored(&name).is_none() {
             continue;
         }
-        let options = scope.feeding(&name).flat_map(|flow: &Flow| flow.mapping.options.clone()).collect();
+        // A graph has stored all that it needs of them, and they could make a delete take more than its element.
+        let feeding = scope.feeding(&name).filter(|_| !scope.traits.graph);
+        let options = feeding.flat_map(|flow| flow.mapping.options.clone()).collect();
         let mapping = Mapping { mode: Some(Mode::Delete), options, ..Mapping::default() };
         let role = if scope.traits.graph { label.role } else { Role::Rows };
         let listed = Some((role, scope.env.job_path("target")));

@@ -77,7 +77,8 @@ impl Held {
     }
 }
 
-/// Reads a table of the target under the names that the job gives, and could delete its rows as the job would.
+/// Reads a table of the target under the names that the job gives, and can delete its rows. A graph needs no
+/// options for that, and some would make a delete take more than its element.
 fn mapping(scope: &Scope, name: &Name, table: &Table) -> Mapping {
     let given: Vec<&String> = scope.feeding(name).flat_map(|flow| &flow.outputs).map(|out| &out.column.name).collect();
     // A database matches columns whatever their letter case.
@@ -89,7 +90,11 @@ fn mapping(scope: &Scope, name: &Name, table: &Table) -> Mapping {
     Mapping {
         label: table.column(column::LABEL).is_none().then(|| Label::Fixed(name.label.to_string())),
         properties: is_table.then(|| Properties(table.columns.iter().map(|column| as_given(&column.name)).collect())),
-        options: scope.feeding(name).flat_map(|flow| flow.mapping.options.clone()).collect(),
+        options: scope
+            .feeding(name)
+            .filter(|_| !scope.traits.graph)
+            .flat_map(|flow| flow.mapping.options.clone())
+            .collect(),
         ..Mapping::default()
     }
 }

@@ -157,8 +157,8 @@ pub fn copies_between_stores_verify(case: &Case<impl Target>, stores: &mut [&mut
     };
     for from in 0..stores.len() {
         stores[from].clear();
-        let source = stores[from].url();
-        job["target"] = source.as_str().into();
+        let source = stores[from].as_source(&stores[from].url());
+        job["target"] = stores[from].url().into();
         case.write("job.yaml", job.to_string());
         case.run("").finished(50, 0, 0);
         assert_eq!(count(&case.command(&["verify", "job.yaml"]).exits(0).report), 50, "{source}");

@@ -90,6 +90,14 @@ impl Session<'_> {
         })
     }
 
+    /// Refuses to write for a job whose tool was told to write nothing.
+    pub(super) fn refuse_dry_run(&self) -> Result<()> {
+        if self.foreign.as_ref().is_some_and(|foreign| foreign.only_checks) {
+            return Err(Error::usage("the tool's flags ask for a dry run, and this command writes").help("use `plan`"));
+        }
+        Ok(())
+    }
+
     pub(super) fn convert(&mut self, path: &Path, variables: &Variables) -> Result<Exit> {
         let job = self.read_job(path, variables)?;
         for note in self.foreign.iter().flat_map(Foreign::notes) {

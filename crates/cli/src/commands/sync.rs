@@ -24,6 +24,7 @@ impl Session<'_> {
         let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
         let every = how.every.map(|interval| interval.0);
         let opened = self.job_of(arguments, variables, flags.mode).and_then(|mut job| {
+            self.refuse_dry_run()?;
             flags.apply(&mut job.settings)?;
             let options = SyncOptions { max_deletes: how.max_deletes, every, reset: how.reset };
             Ok((Syncer::open(&job, &self.host, options)?, job))

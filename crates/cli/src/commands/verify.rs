@@ -23,6 +23,9 @@ impl Session<'_> {
         // Two files of one kind are what one compares, and neither gets overwritten.
         let job = self.job_of(arguments, variables, Some(Mode::Replace));
         let verdict = job.and_then(|mut job| {
+            if how.repair {
+                self.refuse_dry_run()?;
+            }
             flags.apply(&mut job.settings)?;
             let options = VerifyOptions {
                 all_labels: job.file.is_none() && job.settings.labels.is_empty(),

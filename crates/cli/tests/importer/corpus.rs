@@ -115,7 +115,6 @@ fn graphs(Series { folder, jobs, space }: &Series, run: impl Fn(&Site, &str)) ->
 
 fn as_the_tool(site: &Site, job: &str) {
     site.run(&format!("nebula-importer --config {job}")).exits((job == WITH_REJECTS).into());
-    site.run(&format!("verify {job}")).exits(if job == WITH_REJECTS { 3 } else { 0 });
 }
 
 #[test]

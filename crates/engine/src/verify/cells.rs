@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::hash::{self, Hash};
 
+const EMPTY_LIST: Hash = 1;
 /// JSON that is nested deeper is compared as text from there on.
 const MAX_JSON_DEPTH: usize = 16;
 
@@ -49,6 +50,12 @@ pub fn hashes(values: &ArrayRef, from: &Type, to: &Type) -> Vec<Hash> {
     hashes
 }
 
+/// The hash of each text as a list of just that item.
+pub fn singletons(texts: &ArrayRef, item: &Type) -> Vec<Hash> {
+    let list = |item| if item == hash::NULL { item } else { hash::pair(EMPTY_LIST, item) };
+    hashes(texts, &Type::Text, item).into_iter().map(list).collect()
+}
+
 fn typed(values: &ArrayRef, ty: &Type) -> Vec<Hash> {
     match ty {
         Type::List(item) | Type::Set(item) => {
@@ -60,7 +67,7 @@ fn typed(values: &ArrayRef, ty: &Type) -> Vec<Hash> {
                     items.sort_unstable();
                     items.dedup();
                 }
-                if lists.is_null(row) { hash::NULL } else { items.into_iter().fold(1, hash::pair) }
+                if lists.is_null(row) { hash::NULL } else { items.into_iter().fold(EMPTY_LIST, hash::pair) }
             };
             lists.value_offsets().windows(2).enumerate().map(list).collect()
         }

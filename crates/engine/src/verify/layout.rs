@@ -38,6 +38,8 @@ pub struct Layout {
 /// A column that is compared.
 pub struct Compared {
     ty: Type,
+    /// The target has the property in this type. If that is a list, text from there is its only item, and not JSON.
+    is_declared: bool,
     /// The index of its class.
     pub class: usize,
 }
@@ -92,7 +94,8 @@ impl Layout {
             });
             let found = found_columns().find(|column| column.name == *own);
             let ty = found.map(|found| cells::common_type(&ty, found, converts)).unwrap_or(ty);
-            columns.insert(own.clone(), Compared { ty, class });
+            let is_declared = scope.stored(name).is_some_and(|table| table.column(own).is_some());
+            columns.insert(own.clone(), Compared { ty, is_declared, class });
         }
         let is_whole = samples.is_empty() || flows().any(|flow| !matches!(flow.mode, Mode::Update | Mode::Delete));
         let ttl = scope.stored(name).filter(|_| !scope.traits.rewrites()).and_then(|table| table.ttl.clone());
@@ -103,6 +106,10 @@ impl Layout {
     /// The hash of each value of a column, which are all null if the rows lack it.
     pub fn cells(&self, piece: &Piece, name: &str) -> Vec<Hash> {
         match (piece.get(name), self.columns.get(name)) {
+            (
+                Some((texts, Type::Text)),
+                Some(Compared { ty: Type::List(item) | Type::Set(item), is_declared: true, .. }),
+            ) => cells::singletons(&texts, item),
             (Some((values, from)), Some(Compared { ty, .. })) => cells::hashes(&values, &from, ty),
             (Some((values, _)), None) => hash::values(&values),
             (None, _) => vec![hash::NULL; piece.len()],

@@ -82,6 +82,9 @@ fn write_samples(case: &Case<impl Target>, samples: &[(&str, &str)]) {
 
 pub fn every_type_is_verified(case: &mut Case<impl Target>) {
     let mut samples: Vec<_> = each(VALUES).filter(|(ty, text)| !case.target.refuses(ty, text)).collect();
+    // A store that spreads lists shows no difference between this one and its item.
+    samples.retain(|(ty, _)| *ty != "set<string>");
+    samples.push(("set<string>", r#"["[1]"]"#));
     write_samples(case, &samples);
     case.run("").finished(samples.len(), 0, 0);
     assert_eq!(case.command(&["verify", "job.yaml"]).exits(0).report["tables"][0]["target"], samples.len());

@@ -164,6 +164,39 @@ fn replace_empties_the_label_only_at_first_and_other_modes_are_refused() {
 }
 
 #[test]
+fn statements_that_empty_a_table_run_neither_in_a_sync_nor_in_a_repair() {
+    let job =
+        "{target: 'sqlite:shop.db', before: ['CREATE TABLE IF NOT EXISTS item (id INTEGER PRIMARY KEY, stock INTEGER)',
+        'DELETE FROM item'], tables: [{label: item, table: item.csv, key: id}]}";
+    let scratch = Scratch::with(&[("item.csv", &items([77])), ("job.yaml", job)]);
+    scratch.run("run job.yaml", 0);
+    scratch.write("item.csv", &items([1]));
+    let held = || scratch.call(&["query", "sqlite:shop.db", "select id from item order by id"]).stdout;
+    for (line, code) in [("sync job.yaml --mode insert", 2), ("verify job.yaml", 3)] {
+        scratch.run(line, code);
+        assert_eq!(held(), "id\n77\n", "{line}");
+    }
+    for (line, code) in [("verify job.yaml --repair", 3), ("sync job.yaml", 0), ("sync job.yaml --reset", 0)] {
+        assert_eq!(scratch.run(line, code).contains("they have `DELETE`"), code == 0, "{line}");
+        assert_eq!(held(), "id\n1\n77\n", "{line}");
+    }
+}
+
+#[test]
+fn statements_that_drop_a_label_run_only_on_an_empty_graph() {
+    let Some(space) = Space::written_by("direct") else { return };
+    let mut case = Case::new(env!("CARGO_BIN_EXE_graphferry"), space);
+    case.target.create("INT64", "CREATE TAG item(old int)");
+    let before = ["DROP TAG IF EXISTS item", "CREATE TAG item(stock string)"];
+    case.job(json!({"before": before, "vertices": [{"label": "item", "table": "item.csv", "id": "id"}]}));
+    for id in [1, 2] {
+        case.write("item.csv", items([id]));
+        case.command(&["sync", "job.yaml", "--reset"]).changed([1, 0, 0]);
+    }
+    case.assert_holds(&[1, 2].map(|id| Element::vertex("item", id).with("stock", format!("{id}0"))));
+}
+
+#[test]
 fn a_row_that_unfolds_does_not_overwrite_a_later_one() {
     let job =
         "{target: out.graph, vertices: [{label: tag, table: tag.jsonl, id: id, types: {id: list<long>}, unfold: id}]}";

@@ -6,6 +6,7 @@
 //!
 //! What is written is thus exactly what was compared, however the source changes meanwhile.
 
+mod before;
 mod excerpt;
 mod identity;
 mod records;

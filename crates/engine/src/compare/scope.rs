@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use arrow::array::AsArray;
 use graphferry_connector::{Delivery, Sink, Traits};
@@ -10,7 +11,7 @@ use graphferry_job::{Endpoint, Job, Phase};
 use graphferry_model::{EdgeKey, Error, ErrorKind, Mode, Result, Role, Table, column};
 use parking_lot::Mutex;
 
-use super::{Kind, Side, rejected};
+use super::{Kind, Side, before, rejected};
 use crate::Host;
 use crate::env::Env;
 use crate::flow::{self, DELETE, Flow, Flows, Target, bind};
@@ -19,13 +20,16 @@ use crate::input::{Inputs, fixed_label};
 use crate::plan::{check_target, find_empty_labels, plan};
 use crate::rows::{Name, Piece, SetAside};
 
+/// How long it is worth asking whether a label is empty.
+const PATIENCE: Duration = Duration::from_secs(2);
+
 /// Why a job is compared.
 pub enum Purpose {
     /// To verify it. No statement runs.
     Verify,
     /// To sync it.
     Sync {
-        /// No sync has finished yet, so `before` runs and `replace` holds.
+        /// No sync has finished yet, so `before` can run and `replace` holds.
         is_first: bool,
         /// The keys that earlier syncs have given to edge labels.
         keys: Vec<(String, EdgeKey)>,
@@ -77,6 +81,12 @@ fn overlaps(a: &Phase, b: &Phase) -> bool {
 /// A side that cannot be read is no fault of the job.
 fn unreadable(error: Error) -> Error {
     if error.kind == ErrorKind::Usage { Error { kind: ErrorKind::Failed, ..error } } else { error }
+}
+
+/// Whether a label of a graph is known to have no elements.
+pub(super) fn is_empty(env: &Env, sink: &dyn Sink, table: &Table) -> Result<bool> {
+    let ask = || env.retry(|| sink.is_empty(table.role, &table.name, Some(Instant::now() + PATIENCE)));
+    table.rows.map_or_else(ask, |rows| Ok(rows == 0))
 }
 
 /// The open sources and the target of some phases.
@@ -149,10 +159,7 @@ impl<'a> Scope<'a> {
         };
         if is_first && !phase.before.is_empty() {
             opened.iter().try_for_each(|inputs| flow::check(inputs, &settings, &*sink, None))?;
-            phase
-                .before
-                .iter()
-                .try_for_each(|statement| env.check_stop().and_then(|()| env.execute(&*sink, statement)))?;
+            before::run(&env, &*sink, &phase.before)?;
         }
 
         let traits = sink.traits();
@@ -185,6 +192,14 @@ impl<'a> Scope<'a> {
     /// A label as the target has it.
     pub fn stored(&self, name: &Name) -> Option<&Table> {
         self.stored.iter().find(|table| table.role == name.role && table.name == *name.label)
+    }
+
+    /// Whether the target is a graph that has no element of a label, or is about to lose them all.
+    pub fn lacks(&self, name: &Name) -> Result<bool> {
+        match self.stored(name).filter(|_| self.feeding(name).all(|flow| flow.mode != Mode::Replace)) {
+            Some(table) if self.traits.graph => is_empty(&self.env, &*self.sink, table),
+            _ => Ok(self.traits.graph),
+        }
     }
 
     /// Refuses mappings whose rows cannot be written again without harm.

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use graphferry_job::{Mapping, RejectBudget, Settings};
 use graphferry_model::{Error, Mode, Result, Role};
@@ -22,8 +21,6 @@ use crate::key_index::KeyIndex;
 use crate::load::in_lanes;
 use crate::rows::{Name, Piece, Reject, SetAside};
 
-/// How long it is worth asking whether the target has lost a whole label.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// The small file of a part is merged into the large one once it is this many times smaller, or less.
 const MERGE_AT: u64 = 8;
 
@@ -69,7 +66,7 @@ impl<'s> Round<'s> {
         let treat = |(number, label): (usize, &Label)| {
             Ok(Treatment {
                 deletes: is_wanted(label) && !reading.is_uncertain(label.role, &label.name),
-                is_lost: number < state.manifest.labels.len() && is_lost(scope, &label.name())?,
+                is_lost: number < state.manifest.labels.len() && scope.lacks(&label.name())?,
                 upkeep: Upkeep::of(scope, &label.name(), now, gap)?,
                 label: label.clone(),
             })
@@ -196,15 +193,6 @@ fn check(scope: &Scope) -> Result<()> {
         let error = Error::usage("a sync inserts, updates and deletes as the source changes, so it takes no such mode");
         Err(flow.blame(error.help("use `upsert`, or `replace` to empty the labels before the first sync"), ".mode"))
     })
-}
-
-fn is_lost(scope: &Scope, name: &Name) -> Result<bool> {
-    match scope.stored(name).map(|table| table.rows) {
-        _ if !scope.traits.graph => Ok(false),
-        _ if scope.feeding(name).any(|flow| flow.mode == Mode::Replace) => Ok(true),
-        Some(None) => scope.env.retry(|| scope.sink.is_empty(name.role, &name.label, Some(Instant::now() + PATIENCE))),
-        rows => Ok(rows.flatten().unwrap_or(0) == 0),
-    }
 }
 
 /// An empty or half-written export looks like a great many deletes.

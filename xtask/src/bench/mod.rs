@@ -106,6 +106,8 @@ enum Benchmark {
     Streams,
     /// A sync of 1% of the rows and a verify, beside reading and writing those rows.
     Sync,
+    /// The memory of a sync and a verify of 100M rows, with a bundle.
+    SyncScale,
 }
 
 /// What a benchmark works with.
@@ -157,6 +159,7 @@ pub fn run(options: Options) -> Result<()> {
             Benchmark::Startup => startup::run(&bench),
             Benchmark::Scale => scale::run(&bench),
             Benchmark::Sync => sync::run(&bench),
+            Benchmark::SyncScale => sync::run_at_scale(&bench),
             Benchmark::Stores => stores::run(&bench),
             Benchmark::Streams => streams::run(&bench),
         }?;

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use super::data::Shuffle;
-use super::measure::{Cost, Series, measure, print_medians};
+use super::measure::{Cost, Series, measure_with_servers, print_medians};
 
 /// Each of the people knows this many others.
 const FRIENDS: u64 = 4;
+const BUNDLE: &str = "out.graph";
 const REPORT: &str = "report.json";
 
 /// The graph to keep current.
@@ -25,53 +26,35 @@ pub enum Store {
     Bundle,
 }
 
+/// People and their friends in CSV files, and a graph that is synced with them.
+struct Pair<'a> {
+    bench: &'a Bench<'a>,
+    people: u64,
+    rows: u64,
+    /// Each command waits for these to be idle, so that it does not pay for the one before.
+    servers: Vec<(&'static str, Vec<u32>)>,
+}
+
 pub fn run(bench: &Bench) -> Result<()> {
-    let people = bench.options.edges.unwrap_or(10_000_000) / (FRIENDS + 1);
-    let rows = people * (FRIENDS + 1);
     let is_served = bench.options.into == Store::Hugegraph;
     let server = is_served.then(|| Server::launch(HugeGraph::v1_7().full_jit())).transpose()?;
-    let target = server.as_ref().map_or_else(|| "out.graph".to_owned(), Server::url);
-    ["all", "changed"].iter().try_for_each(|folder| write_job(bench, folder, &target))?;
-    let timed = |arguments: &[&str]| -> Result<(Cost, Value)> {
-        let (cost, _) = measure(bench.graphferry(&[arguments, &["--report", REPORT]].concat()))?;
-        Ok((cost, serde_json::from_slice(&std::fs::read(bench.folder.join(REPORT))?)?))
-    };
-    let read = |endpoint: &str, vertex: &str, edge: &str| -> Result<Cost> {
-        let sql = format!(
-            "select count(\"{vertex}\") + count(name) + count(age) + count(score) as n from person \
-             union all select {edge} + count(weight) + count(since) from knows"
-        );
-        let (cost, output) = measure(bench.graphferry(&["query", endpoint, &sql, "--format", "csv"]))?;
-        let cells: u64 = output.lines().filter_map(|line| line.parse::<u64>().ok()).sum();
-        ensure!(cells == 4 * rows, "{endpoint} has {cells} values, not {}", 4 * rows);
-        Ok(cost)
-    };
+    let target = server.as_ref().map_or_else(|| BUNDLE.to_owned(), Server::url);
+    let mut pair = Pair::new(bench, 10_000_000, &target)?;
+    pair.servers.extend(server.iter().filter_map(Server::pid).map(|pid| ("server", vec![pid])));
 
     let names = ["first sync", "sync of 1%", "reading the source", "writing that 1%", "verify", "reading the target"];
-    let [mut first, mut sync, mut source, mut write, mut verify, mut found] = names.map(|name| Series::new(name, rows));
-    generate(bench, people, 0)?;
-    let (cost, report) = timed(&["sync", "all.yaml"])?;
-    ensure!(report["written"] == rows, "the first sync wrote {}, not {rows}", report["written"]);
-    first.push(cost);
+    let [mut first, mut sync, mut source, mut write, mut verify, mut found] =
+        names.map(|name| Series::new(name, pair.rows));
+    first.push(pair.sync(0)?);
     for day in 1..=bench.options.runs.unwrap_or(3).into() {
-        let changed = generate(bench, people, day)?;
-        let (cost, report) = timed(&["sync", "all.yaml"])?;
-        ensure!(report["written"] == changed, "the sync wrote {}, and {changed} rows changed", report["written"]);
-        sync.push(cost);
-        let (cost, report) = timed(&["verify", "all.yaml"])?;
-        let compared: u64 =
-            report["tables"].as_array().into_iter().flatten().filter_map(|it| it["target"].as_u64()).sum();
-        ensure!(report["equal"] == true && compared == rows, "verify found {report}");
-        verify.push(cost);
-        source.push(read("all", "id", "count(src) + count(dst)")?);
-        found.push(read(&target, "~id", "count(\"~from\") + count(\"~to\")")?);
-        write.push(timed(&["run", "changed.yaml"])?.0);
+        sync.push(pair.sync(day)?);
+        source.push(pair.read("all", ["id", "src", "dst"])?);
+        verify.push(pair.verify()?);
+        found.push(pair.read(&target, ["~id", "~from", "~to"])?);
+        write.push(pair.timed(&["run", "changed.yaml"])?.0);
     }
-    let title = format!(
-        "{rows} rows of CSV and {}, with the default memory budget",
-        if is_served { "HugeGraph 1.7.0" } else { "a bundle" }
-    );
-    print_medians(&title, &[&first, &sync, &source, &write, &verify, &found]);
+    let store = if is_served { "HugeGraph 1.7.0" } else { "a bundle" };
+    print_medians(&pair.title(store), &[&first, &sync, &source, &write, &verify, &found]);
     let wall = |series: &Series| series.median().wall;
     println!(
         "sync: {:.2}x the time of reading the source plus writing the changes",
@@ -79,6 +62,65 @@ pub fn run(bench: &Bench) -> Result<()> {
     );
     println!("verify: {:.2}x the time of reading both sides", wall(&verify) / (wall(&source) + wall(&found)));
     Ok(())
+}
+
+/// Each command once, for its memory.
+pub fn run_at_scale(bench: &Bench) -> Result<()> {
+    let pair = Pair::new(bench, 100_000_000, BUNDLE)?;
+    let mut all = ["first sync", "sync of 1%", "verify"].map(|name| Series::new(name, pair.rows));
+    all[0].push(pair.sync(0)?);
+    all[1].push(pair.sync(1)?);
+    all[2].push(pair.verify()?);
+    print_medians(&pair.title("a bundle"), &all.each_ref());
+    Ok(())
+}
+
+impl<'a> Pair<'a> {
+    fn new(bench: &'a Bench, default_rows: u64, target: &str) -> Result<Self> {
+        ["all", "changed"].iter().try_for_each(|folder| write_job(bench, folder, target))?;
+        let people = bench.options.edges.unwrap_or(default_rows) / (FRIENDS + 1);
+        Ok(Self { bench, people, rows: people * (FRIENDS + 1), servers: Vec::new() })
+    }
+
+    fn title(&self, store: &str) -> String {
+        format!("{} rows of CSV and {store}, with the default memory budget", self.rows)
+    }
+
+    fn timed(&self, arguments: &[&str]) -> Result<(Cost, Value)> {
+        let command = self.bench.graphferry(&[arguments, &["--report", REPORT]].concat());
+        let (cost, _) = measure_with_servers(command, &self.servers)?;
+        Ok((cost, serde_json::from_slice(&std::fs::read(self.bench.folder.join(REPORT))?)?))
+    }
+
+    /// Syncs the rows of a day. The first is day 0.
+    fn sync(&self, day: u64) -> Result<Cost> {
+        let changed = generate(self.bench, self.people, day)?;
+        let due = if day == 0 { self.rows } else { changed };
+        let (cost, report) = self.timed(&["sync", "all.yaml"])?;
+        ensure!(report["written"] == due, "the sync of day {day} wrote {} rows, not {due}", report["written"]);
+        Ok(cost)
+    }
+
+    fn verify(&self) -> Result<Cost> {
+        let (cost, report) = self.timed(&["verify", "all.yaml"])?;
+        let tables = report["tables"].as_array().into_iter().flatten();
+        let compared: u64 = tables.filter_map(|table| table["target"].as_u64()).sum();
+        ensure!(report["equal"] == true && compared == self.rows, "verify found {report}");
+        Ok(cost)
+    }
+
+    /// Reads every value of a side, given its names for an id and for the ends.
+    fn read(&self, endpoint: &str, [id, from, to]: [&str; 3]) -> Result<Cost> {
+        let sql = format!(
+            "select count(\"{id}\") + count(name) + count(age) + count(score) as n from person \
+             union all select count(\"{from}\") + count(\"{to}\") + count(weight) + count(since) from knows"
+        );
+        let command = self.bench.graphferry(&["query", endpoint, &sql, "--format", "csv"]);
+        let (cost, output) = measure_with_servers(command, &self.servers)?;
+        let cells: u64 = output.lines().filter_map(|line| line.parse::<u64>().ok()).sum();
+        ensure!(cells == 4 * self.rows, "{endpoint} has {cells} values, not {}", 4 * self.rows);
+        Ok(cost)
+    }
 }
 
 fn write_job(bench: &Bench, folder: &str, target: &str) -> Result<()> {

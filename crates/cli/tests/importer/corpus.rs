@@ -129,7 +129,7 @@ fn every_job_is_accounted_for() {
 }
 
 #[test]
-fn jobs_with_data_run_verify_and_convert() {
+fn jobs_with_data_run_verify_sync_and_convert() {
     for series in WITH_DATA {
         let code = |job: &str| if job == WITH_REJECTS { 3 } else { 0 };
         let verified = |site: &Site, job: &str| {
@@ -139,24 +139,15 @@ fn jobs_with_data_run_verify_and_convert() {
         let Some(direct) = graphs(series, verified) else { return };
         let sizes: Vec<_> = series.jobs.iter().map(|(job, _)| *job).zip(direct.iter().map(Vec::len)).collect();
         assert_eq!(sizes, series.jobs);
+        let synced = graphs(&Series { jobs: &series.jobs[..1], ..*series }, |site, job| {
+            site.run(&format!("sync {job}")).exits(code(job));
+        });
+        assert_eq!(synced.as_deref(), Some(&direct[..1]), "{}", series.folder);
         let converted = graphs(series, |site, job| {
             site.write("native.yaml", &site.run(&format!("convert {job}")).exits(0).out);
             Outcome::of(site.command(BINARY, "run native.yaml").env("GRAPHFERRY_PASSWORD", "nebula")).exits(code(job));
         });
         assert_eq!(converted, Some(direct), "{}", series.folder);
-    }
-}
-
-#[test]
-fn a_first_sync_does_what_the_job_does() {
-    for Series { folder, jobs, space } in WITH_DATA {
-        let first = &series(folder, &jobs[..1], space);
-        let synced = graphs(first, |site, job| {
-            let code = if job == WITH_REJECTS { 3 } else { 0 };
-            site.run(&format!("sync {job}")).exits(code);
-            site.run(&format!("verify {job}")).exits(code);
-        });
-        assert_eq!(synced, graphs(first, as_the_tool), "{folder}");
     }
 }
 

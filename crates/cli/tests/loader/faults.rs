@@ -54,6 +54,10 @@ fn bad_rows_are_counted_and_can_be_replayed() {
 fn a_wrong_job_or_a_dry_run_writes_nothing() {
     let Some(site) = site("name,age\nann,1\n", "a,b\nann,bo\n") else { return };
     assert!(site.ours(&format!("{FLAGS} --dry-run true"), 0).out.contains("knows"));
+    let dry_run = format!("{} --dry-run true", site.flags(FLAGS.trim_start_matches("-f struct.json")));
+    for command in ["sync", "verify --repair"] {
+        assert!(site.graphferry(&format!("{command} struct.json -- {dry_run}"), 2).err.contains("dry run"));
+    }
     assert_eq!(site.take_graph(), [""; 0]);
     site.ours(FLAGS, 0);
     let before = site.elements();

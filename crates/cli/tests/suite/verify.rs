@@ -15,6 +15,9 @@ fn a_copy_between_any_two_graphs_verifies() {
         boxed(Space::written_by("direct")),
         boxed(Gremlin::v3_7().shared()),
         boxed(Gremlin::janusgraph().shared()),
+        boxed(Gremlin::gdb().shared()),
+        boxed(Gremlin::neptune().shared()),
+        boxed(Gremlin::cosmos().shared()),
         boxed(Neo4j::v5().shared()),
     ];
     let mut all: Vec<_> = all.into_iter().flatten().collect();

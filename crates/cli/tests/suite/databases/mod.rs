@@ -15,8 +15,8 @@ macro_rules! servers {
             use super::{Database, Vendor};
 
             graphferry_testkit::suite!(crate::BINARY, Database::new(Vendor::$vendor);
-                rows, source, every_type_is_verified, lost_replies_and_cut_requests_lose_nothing, a_lost_reply_to_an_insert_is_settled,
-                busy_is_not_a_bad_row);
+                rows, source, every_type_is_verified, lost_replies_and_cut_requests_lose_nothing,
+                a_lost_reply_to_an_insert_is_settled, busy_is_not_a_bad_row);
             graphferry_testkit::suite!(crate::BINARY, Database::alone(Vendor::$vendor);
                 a_dead_server_fails_the_run_and_it_resumes);
         }

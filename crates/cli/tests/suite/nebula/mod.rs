@@ -38,7 +38,7 @@ mod ngql {
 mod sst {
     graphferry_testkit::suite!(crate::BINARY, super::Space::written_by("sst");
         rows, the_later_row_wins_at_any_parallelism, replace_empties_only_its_labels, parallel_edges_follow_their_key,
-        dangling_edges_follow_the_setting, a_schema_mismatch_writes_nothing);
+        dangling_edges_follow_the_setting, a_schema_mismatch_writes_nothing, every_type_is_verified);
 }
 
 #[track_caller]

@@ -10,6 +10,7 @@ use crate::input::Inputs;
 use crate::load::stream;
 use crate::plan::check_target;
 use crate::read::{Pass, Position};
+use crate::snapshot::Snapshot;
 use crate::state::DeadLetters;
 use crate::{Activity, Counts, Host, PhasePlan, Progress};
 
@@ -30,6 +31,7 @@ fn each_phase<T>(job: &Job, host: &Host, each: impl Fn(&Env, &Phase) -> Result<T
 
 /// Checks a job against both ends and says what it would do.
 pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
+    Snapshot::of(job, host)?;
     each_phase(job, host, |env, phase| {
         if env.phase > 0 {
             check(env)?;

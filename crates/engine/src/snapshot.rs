@@ -26,9 +26,10 @@ use graphferry_job::{Endpoint, Job, Phase, Settings};
 use graphferry_model::{Error, ErrorKind, Result, Type, cast};
 use graphferry_sql::Expression;
 
+use crate::compare::can_meet;
 use crate::env::{Env, FOREVER};
 use crate::state::Folder;
-use crate::{Host, Run};
+use crate::{Host, Report, Run, Status};
 
 const REWIND: &str = "rewind.json";
 const POLL: Duration = Duration::from_millis(100);
@@ -53,7 +54,7 @@ impl Snapshot {
         let is_endless = |stream: Option<Stream>| stream.is_some_and(|stream| stream.is_endless);
         if job.settings.snapshot_time.is_none() {
             let mut unguarded = sources(last).filter(|source| !has_start(source));
-            if earlier.iter().any(|phase| overlap(phase, last))
+            if earlier.iter().any(|phase| can_meet(phase, last))
                 && unguarded.any(|it| stream_of(it).is_ok_and(is_endless))
             {
                 let error = Error::usage("loading the earlier phases would overwrite newer changes from this stream");
@@ -91,17 +92,25 @@ impl Snapshot {
         Ok(Pause { _locks: [reload, writer] })
     }
 
-    /// Ends a pause after which this process will not follow. If no other does, it replays the stream up to now.
-    pub fn end_pause(&self, _pause: Pause, job: &Job, host: &Host) -> Result<()> {
-        if self.try_lock("follower")?.is_none() {
-            return Ok(());
+    /// Ends a pause after which this process will not follow, or not for long. If no other does, it replays the stream
+    /// up to now. A failure goes into the `report` of the reload.
+    pub fn end_pause(&self, _pause: Pause, job: &Job, host: &Host, report: &mut Report) {
+        let catch_up = || {
+            if self.try_lock("follower")?.is_none() {
+                return Ok(());
+            }
+            let bounds = [&from(time_of(job)?)[..], &[("stop", "latest".to_owned())]].concat();
+            // An edge can be rejected for a vertex that comes just after the stop, so the next follower tries again.
+            if self.replay(job, host, &bounds)? == 0 { self.forget_rewind() } else { Ok(()) }
+        };
+        if let Err(error) = catch_up() {
+            report.status = Status::Failed;
+            report.error.get_or_insert(Error { kind: ErrorKind::Failed, ..error });
         }
-        self.replay(job, host, &[&from(time_of(job)?)[..], &[("stop", "latest".to_owned())]].concat())?;
-        self.forget_rewind()
     }
 
-    /// Writes a stretch of the stream, in a run that `resume` does not find.
-    fn replay(&self, job: &Job, host: &Host, bounds: &[(&str, String)]) -> Result<()> {
+    /// Writes a stretch of the stream, in a run that `resume` does not find. Gives the number of rejects.
+    fn replay(&self, job: &Job, host: &Host, bounds: &[(&str, String)]) -> Result<u64> {
         let phases = job.phases.last().map(|last| Phase { before: Vec::new(), ..bounded(last, bounds) });
         let settings =
             Settings { snapshot_time: None, rejects: None, rate_during: Default::default(), ..job.settings.clone() };
@@ -115,7 +124,8 @@ impl Snapshot {
                 file.display()
             ));
         }
-        report.error.map_or(Ok(()), |error| Err(Error { place: None, ..error }.context("catching up with the stream")))
+        let failure = |error| Error { place: None, ..error }.context("catching up with the stream");
+        report.error.map(failure).map_or(Ok(report.counts.rejected), Err)
     }
 
     /// Calls `follow` between reloads until it ends by itself or the user stops it, unless another process follows.
@@ -210,7 +220,9 @@ pub fn stop_when<T>(host: &Host, condition: impl Fn() -> bool + Send, work: impl
 
 /// Puts the value of `snapshot_time` in its place, so that a resume on another day means the same snapshot.
 pub fn pin_time(job: &mut Job) {
-    if let Ok(time) = time_of(job) {
+    if job.settings.snapshot_time.is_some()
+        && let Ok(time) = time_of(job)
+    {
         job.settings.snapshot_time = Some(spell(time));
     }
 }
@@ -262,17 +274,4 @@ fn sources(phase: &Phase) -> impl Iterator<Item = &Endpoint> {
     let own = phase.mappings().filter_map(|(.., mapping)| mapping.source.as_ref());
     let is_used = phase.mappings().next().is_none() || phase.mappings().any(|(.., mapping)| mapping.source.is_none());
     own.chain(phase.source.iter().filter(move |_| is_used))
-}
-
-/// Whether two phases can write the same element.
-fn overlap(a: &Phase, b: &Phase) -> bool {
-    let labels = |phase: &Phase| {
-        let all: Option<Vec<String>> =
-            phase.mappings().map(|(.., it)| crate::input::fixed_label(it).cloned()).collect();
-        all.filter(|labels| !labels.is_empty())
-    };
-    let reads = a.source.is_some() || a.mappings().next().is_some();
-    reads
-        && a.target == b.target
-        && labels(a).zip(labels(b)).is_none_or(|(a, b)| a.iter().any(|label| b.contains(label)))
 }

@@ -13,6 +13,9 @@ use crate::args::{Flags, SyncFlags, Variables};
 use crate::report_file::ReportFile;
 use crate::terminal;
 
+/// Between rounds, a stream is followed for as long as the last one took, and at least long enough to join its group.
+const SHORTEST_FOLLOW: Duration = Duration::from_secs(10);
+
 impl Session<'_> {
     pub(super) fn sync(
         &mut self,
@@ -40,7 +43,9 @@ impl Session<'_> {
                 drop(syncer);
                 return Ok(if follows && !matches!(exit, Exit::Usage) { self.follow(&job, None, exit) } else { exit });
             };
-            let exit = if follows { self.follow(&job, began.checked_add(every), exit) } else { exit };
+            let took = began.elapsed();
+            let end = began.checked_add(every.max(took + took.max(SHORTEST_FOLLOW)));
+            let exit = if follows { self.follow(&job, end, exit) } else { exit };
             if !self.wait_for_round(began, every) {
                 return Ok(exit);
             }

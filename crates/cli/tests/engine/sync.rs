@@ -185,7 +185,7 @@ fn statements_that_empty_a_table_run_neither_in_a_sync_nor_in_a_repair() {
 #[test]
 fn statements_that_drop_a_label_run_only_on_an_empty_graph() {
     let Some(space) = Space::written_by("direct") else { return };
-    let mut case = Case::new(env!("CARGO_BIN_EXE_graphferry"), space);
+    let case = Case::new(env!("CARGO_BIN_EXE_graphferry"), space);
     case.target.create("INT64", "CREATE TAG item(old int)");
     let before = ["DROP TAG IF EXISTS item", "CREATE TAG item(stock string)"];
     case.job(json!({"before": before, "vertices": [{"label": "item", "table": "item.csv", "id": "id"}]}));

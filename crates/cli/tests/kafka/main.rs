@@ -4,6 +4,7 @@ mod access;
 mod following;
 mod graphs;
 mod reading;
+mod snapshots;
 mod writing;
 
 use std::process::Command;

@@ -102,6 +102,13 @@ pub struct Writes<'a> {
     pub upserts: Option<Excerpt>,
 }
 
+impl Writes<'_> {
+    /// Whether the target is to change.
+    pub fn has_any(&self) -> bool {
+        self.deletes.is_some() || self.upserts.is_some()
+    }
+}
+
 /// Is told of each row that a phase rejects, and whether the target may have taken it after all.
 pub type RejectWatcher<'a> = &'a (dyn Fn(usize, &Reject, bool) -> Result<()> + Sync);
 
@@ -129,11 +136,11 @@ pub fn write(
     let own_rejects = job.settings.rejects.is_none().then(|| dir.join("rejects.jsonl"));
     job.settings.rejects = job.settings.rejects.or(own_rejects.clone());
     let mut phases = Vec::new();
-    for Writes { target, after, deletes, upserts } in writes {
-        let bare = Phase { target: target.clone(), ..Phase::default() };
-        let after = if deletes.is_some() || upserts.is_some() { after.to_vec() } else { Vec::new() };
+    for writes in writes {
+        let bare = Phase { target: writes.target.clone(), ..Phase::default() };
+        let after = if writes.has_any() { writes.after.to_vec() } else { Vec::new() };
         job.phases.extend([bare.clone(), Phase { after, ..bare }]);
-        phases.extend([deletes, upserts]);
+        phases.extend([writes.deletes, writes.upserts]);
     }
     let host = &Host { state_dir: dir.to_owned(), ..host.clone() };
     discard_runs(&job, host);

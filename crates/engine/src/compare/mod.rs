@@ -18,6 +18,6 @@ mod stash;
 pub use excerpt::{Excerpt, Excerpts, RejectWatcher, Writes, write};
 pub use identity::{Identity, Winner};
 pub use records::{Group, Key, Kind, PARTS, Place, Record, Records, Writer};
-pub use scope::{Purpose, Reading, Scope, by_target};
+pub use scope::{Purpose, Reading, Scope, by_target, can_meet};
 pub use side::{Mark, Side};
 pub use stash::{Slot, Stash};

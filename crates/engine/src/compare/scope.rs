@@ -44,7 +44,10 @@ pub fn by_target(job: &Job, host: &Host, scratch: &Path) -> Result<Vec<Vec<usize
     }
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (index, phase) in job.phases[..count].iter().enumerate() {
-        if let Some(other) = job.phases[..index].iter().find(|other| overlaps(phase, other)) {
+        if let Some(other) =
+            job.phases[..index].iter().find(|other| other.target != phase.target && can_meet(phase, other))
+        {
+            // Each would take the other's rows for extras.
             let error = Error::usage(format!("two phases write the same label to {} with other options", other.target));
             return Err(error.help("give them the same `target`").in_job(format!("phases[{index}].target")));
         }
@@ -65,8 +68,8 @@ fn is_endless(env: &Env) -> Result<bool> {
     Ok(source.stream().is_some_and(|stream| stream.is_endless))
 }
 
-/// Whether two phases name one store in two ways and can share a label. Each would take the other's rows for extras.
-fn overlaps(a: &Phase, b: &Phase) -> bool {
+/// Whether two phases can write the same label of one store, whatever options they give it.
+pub fn can_meet(a: &Phase, b: &Phase) -> bool {
     fn place(endpoint: &Endpoint) -> Option<&str> {
         endpoint.url.split('?').next()
     }
@@ -75,7 +78,7 @@ fn overlaps(a: &Phase, b: &Phase) -> bool {
         phase.mappings().map(|(.., mapping)| fixed_label(mapping)).chain(whole).collect()
     }
     let shares = |own: &Option<&String>| labels(b).iter().any(|other| own.zip(*other).is_none_or(|(a, b)| a == b));
-    a.target != b.target && place(&a.target) == place(&b.target) && labels(a).iter().any(shares)
+    place(&a.target) == place(&b.target) && labels(a).iter().any(shares)
 }
 
 /// A side that cannot be read is no fault of the job.

@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::round::Round;
 use self::state::State;
-use crate::compare::{self, Purpose, Scope, by_target};
+use crate::compare::{self, Purpose, Scope, Writes, by_target};
 use crate::env::Env;
 use crate::rows::Reject;
 use crate::snapshot::Snapshot;
@@ -137,7 +137,8 @@ impl Syncer {
         let found =
             scopes.iter().zip(&self.targets).map(|(scope, (_, state))| Round::find(scope, state, &self.options, now));
         let (rounds, writes): (Vec<_>, Vec<_>) = found.collect::<Result<_>>()?;
-        let _pause = snapshot.map(|snapshot| snapshot.pause(job, host)).transpose()?;
+        let snapshot = snapshot.filter(|_| writes.iter().any(Writes::has_any));
+        let pause = snapshot.as_ref().map(|snapshot| snapshot.pause(job, host)).transpose()?;
         for (round, (_, state)) in rounds.iter().zip(&mut self.targets) {
             state.save(round.announced.clone())?;
         }
@@ -157,6 +158,10 @@ impl Syncer {
                 rounds.into_iter().zip(&mut self.targets).try_for_each(|(round, (_, state))| round.settle(state, now))
         {
             (run.status, run.error) = (Status::Failed, Some(error));
+        }
+        // The next round would cut the follower short, and could rewind it again before it has caught up.
+        if let Some((snapshot, pause)) = snapshot.zip(pause).filter(|_| self.options.every.is_some()) {
+            snapshot.end_pause(pause, job, host, &mut run);
         }
         Ok(SyncReport { run, changes })
     }

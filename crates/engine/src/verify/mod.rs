@@ -25,7 +25,7 @@ use serde_json::{Map, Value};
 use self::comparison::Comparison;
 use self::target::Held;
 use crate::census::SHOWN_REJECTS;
-use crate::compare::{self, Purpose, Reading, Scope, by_target};
+use crate::compare::{self, Purpose, Reading, Scope, Writes, by_target};
 use crate::rows::Name;
 use crate::snapshot::Snapshot;
 use crate::{Host, Report};
@@ -199,14 +199,13 @@ pub fn verify(job: &Job, host: &Host, options: &VerifyOptions) -> Result<Verdict
     let has_rejects = verdict.tables.iter().any(|table| table.rejected > 0);
     verdict.equal = !has_rejects && verdict.tables.iter().all(|table| table.differences() == 0);
 
-    if writes.iter().any(|writes| writes.deletes.is_some() || writes.upserts.is_some()) {
+    if writes.iter().any(Writes::has_any) {
         let snapshot = Snapshot::of(job, host)?;
         let pause = snapshot.as_ref().map(|snapshot| snapshot.pause(job, host)).transpose()?;
         let mut report =
             compare::write(job, host, &host.state_dir.join("repair"), writes, Vec::new(), &|_, _, _| Ok(()));
-        if let Some(Err(error)) = snapshot.zip(pause).map(|(snapshot, pause)| snapshot.end_pause(pause, job, host)) {
-            report.status = crate::Status::Failed;
-            report.error.get_or_insert(Error { kind: graphferry_model::ErrorKind::Failed, ..error });
+        if let Some((snapshot, pause)) = snapshot.zip(pause) {
+            snapshot.end_pause(pause, job, host, &mut report);
         }
         let is_complete = report.error.is_none() && report.counts.rejected + report.counts.unknown == 0;
         verdict.repaired = is_complete && !keeps_extras && !has_rejects;

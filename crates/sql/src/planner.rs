@@ -19,8 +19,7 @@ use graphferry_model::{Column, Type};
 use crate::{datax, dates, hive, java, nebula, spark};
 
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
-    let ours =
-        dates::functions().into_iter().chain(java::functions()).chain(nebula::functions()).chain(datax::functions());
+    let ours = dates::functions().chain(java::functions()).chain(nebula::functions()).chain(datax::functions());
     Defaults::default_scalar_functions().into_iter().chain(ours).chain(spark::functions()).collect()
 });
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(Defaults::default_aggregate_functions);

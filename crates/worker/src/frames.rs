@@ -27,7 +27,7 @@ pub const TICK: Duration = Duration::from_millis(50);
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     Splits(What),
-    Read(ReadSplit),
+    Read(Box<ReadSplit>),
     Table { name: String, description: Option<Box<Table>> },
     Run(RunJob),
     Plan(RunJob),

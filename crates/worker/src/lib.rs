@@ -40,7 +40,7 @@ fn answer(host: &Host, input: &Input, output: &Output) -> Result<()> {
     while let Some((request, payload)) = input.next(&host.stop)? {
         match request {
             Request::Splits(what) => reading.splits(host, what, output)?,
-            Request::Read(read) => reading.read(host, read, output)?,
+            Request::Read(read) => reading.read(host, *read, output)?,
             Request::Table { name, description } => tables.push(pipe::declare(name, description, &payload)?),
             Request::Run(job) => with_job(host, job, take(&mut tables), input, output, running::run)?,
             Request::Plan(job) => with_job(host, job, take(&mut tables), input, output, running::plan)?,

@@ -38,7 +38,7 @@ struct Pair<'a> {
 pub fn run(bench: &Bench) -> Result<()> {
     let is_served = bench.options.into == Store::Hugegraph;
     let server = is_served.then(|| Server::launch(HugeGraph::v1_7().full_jit())).transpose()?;
-    let target = server.as_ref().map_or_else(|| BUNDLE.to_owned(), Server::url);
+    let target = server.as_ref().map_or_else(|| BUNDLE.to_owned(), |server| server.url());
     let mut pair = Pair::new(bench, 10_000_000, &target)?;
     pair.servers.extend(server.iter().filter_map(Server::pid).map(|pid| ("server", vec![pid])));
 

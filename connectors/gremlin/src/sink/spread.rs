@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, StringArray};
+use arrow::array::{Array, ArrayRef, ListArray, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use graphferry_model::{Error, Result, RowError, Type, cast};
@@ -39,9 +39,7 @@ type Found = BTreeMap<(String, bool, usize), Vec<(usize, String)>>;
 pub fn spread(columns: &[StringArray], rows: usize, sets: bool) -> Result<(Vec<Spread>, Vec<RowError>)> {
     let (mut found, mut errors) = (Found::new(), Vec::new());
     for row in 0..rows {
-        for json in
-            columns.iter().filter_map(|column| arrow::array::Array::is_valid(column, row).then(|| column.value(row)))
-        {
+        for json in columns.iter().filter(|column| column.is_valid(row)).map(|column| column.value(row)) {
             errors.extend(read(json, row, sets, &mut found).err().map(|reason| RowError::new(row, reason)));
         }
     }

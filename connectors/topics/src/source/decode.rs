@@ -342,7 +342,7 @@ impl Decoder {
         }
         // What a row was before an update means nothing without what it is after.
         let is_good = |&record: &usize| {
-            !bad.contains_key(&record) && !(group.records[record].is_before && bad.contains_key(&(record + 1)))
+            !(bad.contains_key(&record) || group.records[record].is_before && bad.contains_key(&(record + 1)))
         };
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         let mut batch = RecordBatch::try_new_with_options(table.schema(), arrays, &options)?;

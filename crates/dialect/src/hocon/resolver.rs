@@ -193,7 +193,7 @@ impl Resolver<'_> {
                 }
                 _ => {
                     merged.extend_from_slice(fields(part));
-                    fields(part).len() * size_of::<Field>()
+                    size_of_val(fields(part))
                 }
             };
             self.spend(weight, at)?;

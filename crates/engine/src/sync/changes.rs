@@ -72,8 +72,14 @@ struct PartSearch<'a> {
     deleted: Option<&'a KeyIndex<0>>,
     recent: EntryWriter,
     found: Found,
-    /// By label, the deletes that are not stashed yet, and how many those are.
-    deletes: (HashMap<usize, Vec<(Vec<u8>, u32)>>, usize),
+    deletes: Unstashed,
+}
+
+/// The deletes that are not stashed yet.
+#[derive(Default)]
+struct Unstashed {
+    by_label: HashMap<usize, Vec<(Vec<u8>, u32)>>,
+    count: usize,
 }
 
 impl Search<'_> {
@@ -255,9 +261,9 @@ impl PartSearch<'_> {
     fn delete_copies(&mut self, label: usize, name: &[u8], numbers: Range<u64>) -> Result<()> {
         for number in numbers {
             self.found.changes[label].deleted += 1;
-            self.deletes.0.entry(label).or_default().push((name.to_vec(), number as u32));
-            self.deletes.1 += 1;
-            if self.deletes.1 == DELETES_PER_BATCH {
+            self.deletes.by_label.entry(label).or_default().push((name.to_vec(), number as u32));
+            self.deletes.count += 1;
+            if self.deletes.count == DELETES_PER_BATCH {
                 self.stash_deletes()?;
             }
         }
@@ -266,7 +272,7 @@ impl PartSearch<'_> {
 
     fn stash_deletes(&mut self) -> Result<()> {
         self.search.env.check_stop()?;
-        for (label, elements) in std::mem::take(&mut self.deletes).0 {
+        for (label, elements) in std::mem::take(&mut self.deletes).by_label {
             let rows = self.search.treatments[label].label.deletes(&elements)?;
             self.found.deletes[label].push(self.search.stash.put_made_up("the last sync", &rows, &[])?);
         }

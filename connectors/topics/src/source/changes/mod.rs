@@ -68,7 +68,8 @@ pub struct Stated {
 
 impl Description<'_> {
     pub fn apply(self, known: &mut Known, syntax: &Syntax) -> Result<(), String> {
-        let (text, read): (_, fn(&str) -> Result<Vec<Declared>, String>) = match self {
+        type ReadColumns = fn(&str) -> Result<Vec<Declared>, String>;
+        let (text, read): (_, ReadColumns) = match self {
             Self::Nothing => return Ok(()),
             Self::Debezium { schema, key } => {
                 if known.primary_key.is_empty() {

@@ -12,7 +12,7 @@ use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
 use graphferry_connector::{Cursor, Split};
 use graphferry_job::{Defines, Endpoint};
-use graphferry_model::{Error, Result, Table};
+use graphferry_model::{Error, Result, Table, Type};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,6 +53,8 @@ pub struct ReadSplit {
     pub versions: BTreeMap<String, String>,
     pub cursor: Option<Cursor>,
     pub columns: Option<Vec<String>>,
+    #[serde(default)]
+    pub types: BTreeMap<String, Type>,
 }
 
 #[derive(Deserialize)]

@@ -38,9 +38,13 @@ pub fn with_job(
     let (input, spool) = (input.clone(), scratch.path().join("input"));
     let pipe = Pipe::new(host.connectors, tables, request.follow, input, rejects.clone(), spool);
     let host = Host { connectors: &pipe, state_dir: scratch.path().join("state"), ..host.clone() };
-    let is_text = request.job.is_string();
+    let (is_text, follows) = (request.job.is_string(), request.follow);
     let locate = move |error: Error| {
-        let error = Error { message: hide_secrets(&error.message), ..error };
+        let mut error = Error { message: hide_secrets(&error.message), ..error };
+        if follows && error.message.starts_with("a stream that never ends") {
+            // The engine's advice is for a topic.
+            error = error.help("to write all rows at their end, leave out `follow`");
+        }
         if is_text { file.locate(error) } else { error }
     };
     action(job, &host, &rejects, &locate)

@@ -146,6 +146,24 @@ fn a_label_is_found_among_others_in_a_file() {
 }
 
 #[test]
+fn columns_come_in_the_types_asked_for_and_what_does_not_fit_is_a_reject() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("a.csv"), "size,price,day\n1,1.50,2024-03-01\n300,2.5,2024-03-02\n").unwrap();
+    let mut worker = Worker::start(dir.path());
+    let listed = worker.ask(json!({ "type": "splits", "source": "a.csv" }));
+    let (split, versions) = (&listed.last()["splits"][0], &listed.last()["versions"]);
+    let mut read = |types: Value| {
+        let of = json!({ "source": "a.csv" });
+        worker.ask(json!({ "type": "read", "of": of, "split": split, "versions": versions, "types": types }))
+    };
+    let typed = read(json!({ "size": "byte", "price": "string", "day": "arrow:Timestamp(ms)" }));
+    assert_eq!(typed.rows, ["1,1.50,2024-03-01T00:00:00"]);
+    let reject = typed.all("reject")[0];
+    assert_eq!((&reject["column"], &reject["origin"]["line"]), (&json!("size"), &json!(3)));
+    assert_eq!(read(json!({ "day": "int" })).last()["message"], "`day` is a date, which cannot become a int");
+}
+
+#[test]
 fn the_callers_rows_are_loaded_and_its_rejects_come_back() {
     let dir = tempfile::tempdir().unwrap();
     let mut worker = Worker::start(dir.path());

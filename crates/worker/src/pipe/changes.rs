@@ -64,7 +64,9 @@ impl Source for Changes {
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { is_endless: true, has_ended: self.has_ended.load(Ordering::Relaxed), ..Stream::default() })
+        let has_ended = self.has_ended.load(Ordering::Relaxed);
+        // Other workers can add and delete the ends of these edges.
+        Some(Stream { is_endless: true, is_shared: true, has_ended, ..Stream::default() })
     }
 
     fn acknowledge(&self, _: &Split, cursor: &Cursor) -> Result<()> {

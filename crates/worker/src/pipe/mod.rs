@@ -7,6 +7,7 @@ mod spool;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use graphferry_connector::{Catalog, Chunk, Context, Selection, Sink, Source};
 use graphferry_engine::Connectors;
@@ -129,23 +130,29 @@ fn decode(table: &Table, payload: &[u8], wanted: &[Table], before: &mut u64) -> 
         if table.columns.is_empty() || !names().eq(table.columns.iter().map(|column| &column.name)) {
             return Err(Error::usage(format!("rows of `{}` have other columns than its `table` frame", table.name)));
         }
-        let (mut arrays, mut faults) = (Vec::new(), Vec::new());
-        for (column, given) in table.columns.iter().zip(batch.columns()) {
-            let from = Some(&column.ty).filter(|ty| ty.arrow() == *given.data_type()).cloned();
-            let from = from.unwrap_or_else(|| Type::of(given.data_type()));
-            let converted = cast::exact(given, &from, &column.ty);
-            faults.extend(converted.errors.into_iter().map(|error| {
-                let value = text::to_text(&given.slice(error.row, 1), &from).value(0).to_owned();
-                (RowError { column: Some(column.name.clone()), ..error }, value)
-            }));
-            arrays.push(converted.array);
-        }
         let origins =
             Origins { name: table.name.as_str().into(), unit: Unit::Offset, positions: Positions::From(*before) };
         *before += batch.num_rows() as u64;
-        chunks.push(Chunk { table: index, ..Chunk::sifted(&table.columns, &arrays, faults, &wanted[index], origins)? });
+        chunks.push(Chunk { table: index, ..convert(&batch, &table.columns, table, &wanted[index], origins)? });
     }
     Ok(chunks)
+}
+
+/// Converts rows of the `known` columns to the types of `table`, and keeps the columns `wanted`. A row with a value
+/// that does not fit is bad.
+pub fn convert(rows: &RecordBatch, known: &[Column], table: &Table, wanted: &Table, origins: Origins) -> Result<Chunk> {
+    let (mut arrays, mut faults) = (Vec::new(), Vec::new());
+    for ((column, known), given) in table.columns.iter().zip(known).zip(rows.columns()) {
+        let from = Some(&known.ty).filter(|ty| ty.arrow() == *given.data_type()).cloned();
+        let from = from.unwrap_or_else(|| Type::of(given.data_type()));
+        let converted = cast::exact(given, &from, &column.ty);
+        faults.extend(converted.errors.into_iter().map(|error| {
+            let value = text::to_text(&given.slice(error.row, 1), &from).value(0).to_owned();
+            (RowError { column: Some(column.name.clone()), ..error }, value)
+        }));
+        arrays.push(converted.array);
+    }
+    Chunk::sifted(&table.columns, &arrays, faults, wanted, origins)
 }
 
 fn out_of_place() -> Error {

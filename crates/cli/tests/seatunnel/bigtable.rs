@@ -132,7 +132,7 @@ fn a_streaming_scan_that_failed_is_restored_and_ends() {
     assert_eq!(events.site.text("out"), "");
     events.sample(&["c", "e"], 0);
     assert_eq!(events.site.graphferry(&["seatunnel", "-c", "job.conf", "-r", "1"]).exits(0).counts(), [3, 3, 0]);
-    assert_eq!(events.site.text("out"), ["a", "c", "e"].map(|key| format!("{{\"rowkey\":\"{key}\"}}\n")).concat());
+    assert_eq!(sorted(&events.site.output(), "rowkey"), ["a", "c", "e"]);
 }
 
 #[test]

@@ -73,6 +73,11 @@ impl Site {
     fn rows(&self, job: &str) -> Vec<Value> {
         let _ = fs::remove_dir_all(self.path("out"));
         self.run(&format!("{job}\n{TO_JSON}")).exits(0);
+        self.output()
+    }
+
+    /// The rows that [`TO_JSON`] has written.
+    fn output(&self) -> Vec<Value> {
         self.text("out").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 

@@ -63,6 +63,18 @@ fn what_cannot_be_converted_or_written_is_a_counted_reject() {
 }
 
 #[test]
+fn each_header_places_the_fields_and_must_have_one() {
+    let site = Site::new();
+    site.write("in/a.csv", "s,n\nx,1\n");
+    site.write("in/b.csv", "n,s\n2,y\n");
+    let options = "file_format_type = csv, csv_use_header_line = true";
+    let rows = [json!({"n": 1, "s": "x", "other": null}), json!({"n": 2, "s": "y", "other": null})];
+    assert_eq!(site.rows(&source(options, "n = int, s = string, other = int")), rows);
+    let skipped = source(&format!("{options}, skip_header_row_number = 1"), "n = int");
+    site.run(&(skipped + crate::TO_JSON)).refused(1, "none of the schema's fields");
+}
+
+#[test]
 fn folders_give_partitions_and_patterns_choose_files() {
     let site = Site::new();
     for (file, text) in

@@ -149,6 +149,10 @@ fn delimited(
     if is_csv && block.flag("csv_use_header_line")? == Some(true) {
         let header = build.describe_one(&files.clone().with("limit", 1), None, (block, "path"))?;
         present.retain(|column| header.column(&column.name).is_some());
+        if present.is_empty() {
+            let help = "spell the fields as the header does, and leave the header out of `skip_header_row_number`";
+            return block.refuse("csv_use_header_line", "the header has none of the schema's fields", help);
+        }
         files = files.with("types", text::listed(present.iter().map(|it| text::heading(&it.name, &it.ty))));
     } else {
         let heading =

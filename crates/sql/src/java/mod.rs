@@ -1,5 +1,8 @@
 //! Functions that give what Java gives, for the jobs of tools that are written in it.
 
+mod ciphers;
+mod encoded;
+mod json;
 mod nested;
 mod numbers;
 mod pairs;
@@ -38,8 +41,15 @@ type Definition = (&'static str, &'static [Takes], fn(&[DataType]) -> DataType, 
 const DEFINITIONS: &[Definition] = &[
     ("add_micros", &[Moment, Long], times::with_time, times::add_micros),
     ("add_months", &[Moment, Long, Long], |given| given[0].clone(), times::add_months),
-    ("des_decrypt", &[Text, Text], |_| DataType::Utf8, text::des_decrypt),
-    ("des_encrypt", &[Text, Text], |_| DataType::Utf8, text::des_encrypt),
+    ("aes_decrypt", &[Text, Text], |_| DataType::Utf8, ciphers::aes_decrypt),
+    ("aes_decrypt_with", &[Text, Text, Text], |_| DataType::Utf8, ciphers::aes_decrypt),
+    ("aes_encrypt", &[Text, Text], |_| DataType::Utf8, ciphers::aes_encrypt),
+    ("aes_encrypt_with", &[Text, Text, Text], |_| DataType::Utf8, ciphers::aes_encrypt),
+    ("debezium_time", &[Any, Text], times::text_for_integers, times::spell_ticks),
+    ("des_decrypt", &[Text, Text], |_| DataType::Utf8, ciphers::des_decrypt),
+    ("des_encrypt", &[Text, Text], |_| DataType::Utf8, ciphers::des_encrypt),
+    ("from_base64", &[Text, Text], |_| DataType::Utf8, encoded::from_base64),
+    ("get_json_object", &[Text, Text], |_| DataType::Utf8, json::get),
     ("java_find", &[Text, Regex, Long, Long, Long], |_| DataType::Utf8, patterns::find),
     ("java_hex", &[Any], |_| DataType::Utf8, text::hex),
     ("java_index", &[Text, Text, Long], |_| DataType::Int32, text::index),
@@ -62,6 +72,7 @@ const DEFINITIONS: &[Definition] = &[
     ("separated_json", &[Text, Text], |_| DataType::Utf8, nested::separated_json),
     ("separated_text", &[Any, Text, Text, Text], |_| DataType::Utf8, nested::separated_text),
     ("soundex", &[Text], |_| DataType::Utf8, text::soundex),
+    ("to_base64", &[Any, Text], |_| DataType::Utf8, encoded::to_base64),
     ("vector_compare", &[Vector, Vector, Text], |_| DataType::Float64, vectors::compare),
     ("vector_norm", &[Vector], |_| DataType::Float64, vectors::norm),
     ("vector_normalize", &[Vector], |_| vectors::data_type(), vectors::normalize),

@@ -4,11 +4,7 @@ use std::fmt::LowerExp;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array, Int64Array, StringArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use cbc::cipher::block_padding::Pkcs7;
-use cbc::cipher::{BlockModeDecrypt, BlockModeEncrypt, KeyIvInit};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use des::Des;
+use datafusion::common::{Result, exec_err};
 use graphferry_model::Type;
 use graphferry_model::text::to_text;
 
@@ -97,28 +93,4 @@ pub fn soundex(call: &Call) -> Result<ArrayRef> {
         let code = first.into_iter().chain(sounds.into_iter().skip(1).flatten()).chain(std::iter::repeat('0'));
         Ok(Some(code.take(4).collect::<String>()))
     })
-}
-
-pub fn des_encrypt(call: &Call) -> Result<ArrayRef> {
-    call.each::<StringArray, _>(|row| {
-        let cipher: cbc::Encryptor<Des> = cipher(call.text(0, row))?;
-        Ok(Some(BASE64_STANDARD.encode(cipher.encrypt_padded_vec::<Pkcs7>(call.text(1, row).as_bytes()))))
-    })
-}
-
-pub fn des_decrypt(call: &Call) -> Result<ArrayRef> {
-    call.each::<StringArray, _>(|row| {
-        let cipher: cbc::Decryptor<Des> = cipher(call.text(0, row))?;
-        let sealed = BASE64_STANDARD.decode(call.text(1, row)).ok();
-        match sealed.and_then(|sealed| String::from_utf8(cipher.decrypt_padded_vec::<Pkcs7>(&sealed).ok()?).ok()) {
-            None => exec_err!("the text was not encrypted with this password"),
-            text => Ok(text),
-        }
-    })
-}
-
-/// The key and the start vector that SeaTunnel's functions of these names use.
-fn cipher<Cipher: KeyIvInit>(password: &str) -> Result<Cipher> {
-    Cipher::new_from_slices(password.as_bytes().get(..8).unwrap_or_default(), b"12345678")
-        .map_err(|_| exec_datafusion_err!("a password for DES has at least 8 characters"))
 }

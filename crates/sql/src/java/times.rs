@@ -77,6 +77,31 @@ pub fn spell_integers(call: &Call) -> Result<ArrayRef> {
     })
 }
 
+/// The same for Debezium, whose integers count from 1970 or from midnight.
+pub fn spell_ticks(call: &Call) -> Result<ArrayRef> {
+    /// The year 2286 in milliseconds, and the spring of 1970 in microseconds.
+    const SURELY_MILLIS: u64 = 10_000_000_000_000;
+    /// Past the year 9999 in milliseconds.
+    const SURELY_FINER: u64 = 26 * SURELY_MILLIS;
+    if !call.arguments[0].data_type().is_integer() {
+        return Ok(Arc::clone(&call.arguments[0]));
+    }
+    let numbers = integers(&call.arguments[0])?;
+    call.each::<StringArray, _>(|row| {
+        let (ticks, kind) = (numbers.value(row), call.text(1, row));
+        let text = match (kind, ticks.unsigned_abs()) {
+            ("date", _) => ticks.checked_mul(DAY).and_then(clock).map(|it| it.date().to_string()),
+            ("time", _) => clock(ticks).filter(|_| (0..DAY).contains(&ticks)).map(|it| it.time().to_string()),
+            (_, ..SURELY_MILLIS) => clock(ticks * 1000).map(|it| it.to_string()),
+            (_, SURELY_MILLIS..SURELY_FINER) => None,
+            (_, size) if size < 1000 * SURELY_FINER => clock(ticks).map(|it| it.to_string()),
+            _ => Some(DateTime::from_timestamp_nanos(ticks).naive_utc().to_string()),
+        };
+        let unclear = || exec_datafusion_err!("only the event's schema could say which {kind} {ticks} is");
+        text.map(Some).ok_or_else(unclear)
+    })
+}
+
 fn shift(call: &Call, change: impl Fn(i64, usize) -> Option<i64>) -> Result<ArrayRef> {
     let starts = micros(&call.arguments[0])?;
     let ticks = call.each::<Int64Array, _>(|row| {

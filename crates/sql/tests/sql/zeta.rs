@@ -80,6 +80,47 @@ fn text_functions() {
     );
 }
 
+/// The sealed texts are OpenSSL's.
+#[test]
+fn digests_base64_and_aes() {
+    check(
+        "
+        md5(name) => string c1375ae8411855374f46102392bc7a8b
+        md5(cast(name as bytes)) = md5(name) and md5(none) is null => boolean true
+        concat_ws(' ', to_base64('é'), to_base64(cast('é' as bytes)), to_base64(id), to_base64(none)) => string w6k= w6k= Nw==
+        concat_ws(' ', to_base64('é', 'UTF-16'), to_base64('é', 'utf-16le'), to_base64('é', 'ISO-8859-1')) => string /v8A6Q== 6QA= 6Q==
+        from_base64('w6k') || from_base64('//7pAA==', 'UTF-16') || from_base64('1tA=', 'GBK') => string éé中
+        to_base64('中', 'ISO-8859-1') => ! ISO-8859-1 cannot hold `中`
+        from_base64('6Q==') => ! `6Q==` is not the Base64 of text in UTF-8
+        to_base64(name, 'x') => ! unknown character set `x`
+        aes_encrypt(name, 'pass', '1234567890123456') => string dc7jMYtmGE07UpYC4JFFFw==
+        aes_decrypt('QyW5p1UfyntsFLgCwGcBQg==', 'base64:a2tra2tra2tra2tra2tra2tra2tra2tra2tra2tra2s=', '1234567890123456') => string Ada Byron
+        aes_decrypt('MTIzNDU2Nzg5MDEyMzQ1NnXO4zGLZhhNO1KWAuCRRRc=', 'pass') => string Ada Byron
+        aes_decrypt(aes_encrypt(id, 'pass'), 'pass') => string 7
+        aes_encrypt(id, 'pass') = aes_encrypt('7', 'pass') => boolean false
+        aes_encrypt(none, 'pass') => null
+        aes_decrypt('MTIzNDU2Nzg5MDEyMzQ1Ng==', 'pass') => ! the text was not encrypted with this key
+        aes_encrypt(name, none) => ! a key for AES is a passphrase, or `base64:` and 16, 24 or 32 bytes
+        aes_encrypt(name, 'pass', null) => ! a start vector for AES has 16 bytes
+        ",
+    );
+}
+
+#[test]
+fn a_path_reaches_into_json() {
+    check(
+        r#"
+        get_json_object('{"a": {"b.c": [1, "x\"y"]}}', '$.a[''b.c''][1]') => string x"y
+        get_json_object('{"a": {"b": [1.50, "x \" y"], "a": true}}', '$["a"]') => string {"b":[1.50,"x \" y"],"a":true}
+        get_json_object(' [123456789012345678901234567890]', '$[0]') => string 123456789012345678901234567890
+        get_json_object('{"a": null}', '$.a') => null
+        get_json_object('[1]', '$[1].a') => null
+        get_json_object(name, '$') => null
+        get_json_object('[1]', '$[*]') => ! `$[*]` is not `$` with steps such as `.key`, `['key']` and `[0]`
+        "#,
+    );
+}
+
 #[test]
 fn regular_expressions_are_javas() {
     check(

@@ -100,6 +100,11 @@ impl Syntax {
         self.given.clone()
     }
 
+    /// Whether a key of JSON records is none of the `columns` that end in `...`.
+    pub fn leaves_out(&self, name: &str) -> bool {
+        self.settings.may_be_wider && self.given.field(name).is_none()
+    }
+
     /// Cuts the records at these places of `bytes` into cells.
     pub fn scan<'a>(
         &'a self,
@@ -112,6 +117,7 @@ impl Syntax {
             let keys = layout.fields.iter().map(|field| field.name.clone()).collect();
             let mut objects = Objects::new(Framing::Lines, keys, &self.settings);
             objects.most_keys = MAX_COLUMNS.max(layout.fields.len());
+            objects.skips_others = self.settings.may_be_wider;
             block.width = layout.fields.len();
             for record in records {
                 objects.take(bytes, record.start, record.end, &mut block);
@@ -215,8 +221,7 @@ impl Records<'_> {
     /// that a stray word among numbers is a bad row.
     pub fn teach(&self, layout: &mut Layout, are_in_use: bool) {
         let settings = &self.syntax.settings;
-        let keys = if settings.may_be_wider { &[][..] } else { &self.keys };
-        for (cell, key) in keys.iter().enumerate().skip(layout.fields.len()) {
+        for (cell, key) in self.keys.iter().enumerate().skip(layout.fields.len()) {
             layout.fields.push(Field::new(key, cell, Form::Json, None, settings));
         }
         for field in layout.fields.iter_mut().filter(|field| field.declared.is_none()) {

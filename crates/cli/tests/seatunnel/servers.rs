@@ -159,6 +159,48 @@ fn kafka_carries_each_format_from_each_start() {
     let two_sinks = format!("{}{TO_JSON}, sink {{ Console {{}} }}", source(&place("json")));
     site.run(&two_sinks.replace("} }, sink { ", "}, ")).refused(1, "can feed one target");
     site.run(&(source(&(place("json") + ", format = avro")) + TO_JSON)).refused(1, "no format `avro`");
+    only_declared_keys_are_read(&server);
+    debezium_needs_no_schema(&server);
+}
+
+/// Sends messages to a new topic, and gives the job that reads them.
+fn job_over(server: &Server<Kafka>, topic: &str, messages: &[String], format: &str, fields: &str) -> String {
+    server.create(topic, 1);
+    messages.iter().for_each(|message| server.send(topic, 0, None, None, Some(message.as_bytes())));
+    let place = format!("bootstrap.servers = \"127.0.0.1:{}\", topic = {topic}, start_mode = earliest", server.port());
+    format!("source {{ Kafka {{ {place}, format = {format}, schema {{ fields {{ {fields} }} }} }} }}\n")
+}
+
+fn only_declared_keys_are_read(server: &Server<Kafka>) {
+    let many: String = (0..1001).map(|key| format!("\"k{key}\": 0, ")).collect();
+    let plain = format!(r#"{{"id": 1, {many} "k0": "\ud800", "~op": "other", "name": "a"}}"#);
+    let canal = json!({
+        "type": "INSERT", "table": "t", "mysqlType": {"id": "int", "name": "text", "at": "datetime"}, "pkNames": ["at"],
+        "data": [{"id": "1", "name": "a", "at": "0000-00-00 00:00:00"}],
+    });
+    let debezium = json!({
+        "schema": {"fields": [{"field": "after", "fields": [{"field": "at", "name": "io.debezium.time.MicroTime"}]}]},
+        "payload": {"op": "c", "after": {"id": 1, "name": "a", "at": -1}},
+    });
+    for (format, message) in
+        [("json", plain), ("canal_json", canal.to_string()), ("debezium_json", debezium.to_string())]
+    {
+        let job = job_over(server, &format!("wide_{format}"), &[message], format, FIELDS);
+        assert_eq!(Site::new().rows(&job), [json!({"id": 1, "name": "a"})], "{format}");
+    }
+}
+
+fn debezium_needs_no_schema(server: &Server<Kafka>) {
+    let event = |at: i64| {
+        let row = json!({"d": 19109, "t": 52_200_000_000_i64, "at": at, "zoned": "2023-04-27T03:08:40Z", "none": null});
+        json!({"op": "c", "after": row}).to_string()
+    };
+    let events = [1_651_069_800_000, 1_651_069_800_000_000, 1_651_069_800_000_000_000, 100_000_000_000_000].map(event);
+    let fields = "d = date, t = time, at = timestamp, zoned = timestamp, none = date";
+    let site = Site::new();
+    site.run(&(job_over(server, "bare", &events, "debezium_json", fields) + TO_JSON)).exits(3).says("event's schema");
+    let row = json!({"d": "2022-04-27", "t": "14:30:00", "at": "2022-04-27T14:30:00", "zoned": "2023-04-27T03:08:40", "none": null});
+    assert_eq!(site.text("out"), format!("{row}\n").repeat(3));
 }
 
 #[test]

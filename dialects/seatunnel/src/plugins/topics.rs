@@ -158,14 +158,31 @@ fn read(source: Endpoint, block: Block, plugin: Block, reading: Reading) -> Resu
         }
         return Ok(flow);
     }
-    flow.mapping.source = Some(source.with("columns", text::keys(&declared)));
+    // Other keys are left out, so that no value of theirs can reject a message.
+    flow.mapping.source = Some(source.with("columns", text::keys(&declared) + ",..."));
     flow.read_declared()?;
+    if format == "debezium" {
+        read_ticks(&mut flow)?;
+    }
     if format != "json" {
         flow.read(column::OP, column::OP, Type::Text);
         let kind = format!("CASE {} WHEN 'delete' THEN 'DELETE' ELSE 'INSERT' END", sql::name(column::OP));
         flow.kind = Some(flow.add("kind", &kind, None)?.column);
     }
     Ok(flow)
+}
+
+/// Debezium writes dates and times as numbers, which the source decodes only if an event has its schema.
+fn read_ticks(flow: &mut Flow) -> Result<()> {
+    for field in flow.fields.clone() {
+        if matches!(field.ty, Type::Date | Type::Time | Type::DateTime) {
+            flow.mapping.types.shift_remove(&field.column);
+            let sql = format!("debezium_time({}, '{}')", field.sql(), field.ty);
+            let decoded = flow.add(&field.name, &sql, Some(&field.ty))?;
+            flow.set(decoded);
+        }
+    }
+    Ok(())
 }
 
 pub fn kafka_sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {

@@ -31,6 +31,8 @@ pub struct Objects<'a> {
     closed: bool,
     /// A record that would bring the keys beyond this is malformed.
     pub most_keys: usize,
+    /// Keys that it did not start with are passed over, whatever their values.
+    pub skips_others: bool,
 }
 
 pub fn too_many_keys(name: &str) -> Error {
@@ -41,7 +43,18 @@ pub fn too_many_keys(name: &str) -> Error {
 impl<'a> Objects<'a> {
     pub fn new(framing: Framing, keys: IndexSet<String>, settings: &'a Settings) -> Self {
         let last_met = vec![0; keys.len()];
-        Self { settings, framing, last_met, keys, records: 0, cells: Vec::new(), closed: false, most_keys: usize::MAX }
+        let (most_keys, skips_others) = (usize::MAX, false);
+        Self {
+            settings,
+            framing,
+            last_met,
+            keys,
+            records: 0,
+            cells: Vec::new(),
+            closed: false,
+            most_keys,
+            skips_others,
+        }
     }
 
     /// Adds the record at `start..end` to the block, as a row or as a malformed one.
@@ -222,6 +235,9 @@ impl<'de> Visitor<'de> for Members<'_, '_> {
         use serde::de::Error;
         let mut expected = 0;
         while let Some((Key(key), value)) = members.next_entry::<Key, &RawValue>()? {
+            if self.objects.skips_others && !self.objects.keys.contains(&*key) {
+                continue;
+            }
             let span = self.span(value.get()).map_err(A::Error::custom)?;
             let Objects { keys, last_met, records, cells, most_keys, .. } = self.objects;
             // Most records have their keys in one order.

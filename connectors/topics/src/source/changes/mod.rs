@@ -87,7 +87,8 @@ impl Description<'_> {
         known.has_changes = true;
         let text = text.map_or("", RawValue::get);
         if text != known.stated.text {
-            let columns = if text.is_empty() { Vec::new() } else { read(text)? };
+            let mut columns = if text.is_empty() { Vec::new() } else { read(text)? };
+            columns.retain(|(name, ..)| !syntax.leaves_out(name));
             columns.iter().for_each(|(name, ty, _)| syntax.declare(&mut known.layout, name, ty.clone()));
             let encoded = columns.into_iter().filter_map(|(name, _, logical)| Some((name, logical?))).collect();
             known.stated = Stated { text: text.to_owned(), encoded };

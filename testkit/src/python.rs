@@ -1,7 +1,7 @@
 //! Python with a package from the user's cache.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -64,6 +64,26 @@ impl Python {
         let mut command = Command::new(&self.interpreter);
         command.env("PYTHONPATH", &self.packages).env("PYTHONUTF8", "1");
         command
+    }
+
+    /// For one with [`PYSPARK`]: the variables that start Spark on loopback, with its home and its files in `folder`.
+    pub fn spark_variables(&self, folder: &Path) -> Result<Vec<(&'static str, OsString)>> {
+        // A local cluster writes into its home.
+        let home = folder.join("spark");
+        if !home.exists() {
+            std::fs::create_dir(&home)?;
+            for part in ["bin", "jars", "python"] {
+                std::os::unix::fs::symlink(Path::new(&self.packages).join("pyspark").join(part), home.join(part))?;
+            }
+        }
+        Ok(vec![
+            ("SPARK_HOME", home.clone().into()),
+            ("SPARK_LOCAL_DIRS", home.into()),
+            ("SPARK_SCALA_VERSION", "2.13".into()),
+            ("SPARK_LOCAL_IP", "127.0.0.1".into()),
+            ("SPARK_LOCAL_HOSTNAME", "127.0.0.1".into()),
+            ("PYSPARK_PYTHON", self.interpreter.clone().into()),
+        ])
     }
 
     /// Runs a script and its arguments, and gives what it printed.

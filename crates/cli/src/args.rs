@@ -83,6 +83,8 @@ pub enum Command {
         variables: Variables,
         #[command(flatten)]
         flags: Flags,
+        #[command(flatten)]
+        engine: EngineFlags,
     },
     /// Check a job against both ends and show what it would do; writes nothing
     #[command(
@@ -164,6 +166,8 @@ pub enum Command {
         variables: Variables,
         #[command(flatten)]
         flags: Flags,
+        #[command(flatten)]
+        engine: EngineFlags,
     },
     /// Load rejected rows after a fix
     #[command(after_help = "Example:\n  graphferry replay rejects.jsonl --dangling stub")]
@@ -215,6 +219,25 @@ pub enum Layout {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Engine {
+    Local,
+    Spark,
+    // Spark's driver has started us, and our standard input is a socket to it.
+    #[value(hide = true)]
+    SparkDriver,
+}
+
+#[derive(Args, Default)]
+pub struct EngineFlags {
+    /// What reads and writes the rows: this process, or the executors of Spark [default: local]
+    #[arg(long)]
+    pub engine: Option<Engine>,
+    /// Arguments for spark-submit, as in '--master yarn --num-executors 20'
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    pub spark_args: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! The one list of connectors.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -88,11 +88,19 @@ pub struct Opener<'a> {
     /// Standard input and output carry a worker's frames.
     is_worker: bool,
     answers: Mutex<HashMap<String, String>>,
+    variables: Mutex<BTreeMap<String, String>>,
 }
 
 impl<'a> Opener<'a> {
     pub fn new(terminal: &'a Terminal, is_worker: bool) -> Self {
-        Self { terminal, is_worker, answers: Mutex::default() }
+        Self { terminal, is_worker, answers: Mutex::default(), variables: Mutex::default() }
+    }
+
+    /// The environment variables that endpoints have needed, but for those that name places on this machine.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let mut variables = self.variables.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        variables.retain(|name, _| !["HOME", "XDG_CONFIG_HOME", "GRAPHFERRY_CONNECTIONS"].contains(&name.as_str()));
+        variables
     }
 
     fn locate(&self, endpoint: &Endpoint, context: &Context) -> Result<Address> {
@@ -152,7 +160,9 @@ impl Connectors for Opener<'_> {
 
 impl Surroundings for Opener<'_> {
     fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
+        let value = std::env::var(name).ok()?;
+        self.variables.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), value.clone());
+        Some(value)
     }
 
     fn ask(&self, what: &str) -> Result<Option<String>> {

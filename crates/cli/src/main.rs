@@ -9,6 +9,7 @@ mod connectors;
 mod dialects;
 mod metrics;
 mod report_file;
+mod spark;
 mod terminal;
 
 use std::panic::AssertUnwindSafe;
@@ -92,8 +93,9 @@ fn run(cli: args::Cli) -> Exit {
         }
         let state_dir = std::path::absolute(cli.state_dir.as_deref().unwrap_or(".graphferry".as_ref()))?;
         let host = Host { connectors: &opener, monitor: &terminal, state_dir, stop };
+        let (state_dir, engine) = (cli.state_dir, args::EngineFlags::default());
         let session =
-            Session { host, terminal: &terminal, opener: &opener, state_dir: cli.state_dir, file: None, foreign: None };
+            Session { host, terminal: &terminal, opener: &opener, state_dir, engine, file: None, foreign: None };
         Ok(terminal.while_showing_progress(&signalled, || session.execute(cli.command)))
     });
     outcome.unwrap_or_else(|error| {

@@ -99,6 +99,27 @@ impl<const N: usize> KeyIndex<N> {
         self.len == 0
     }
 
+    /// How many keys it holds.
+    pub fn count(&self) -> u64 {
+        self.len
+    }
+
+    /// Each value, with a hash that finds it.
+    pub fn entries(&self) -> Result<Vec<(Hash, [u32; N])>> {
+        let mut entries = Vec::new();
+        for shard in &self.shards {
+            let slots = match shard.slots {
+                Slots::Memory(ref slots) => slots.clone(),
+                Slots::Disk { offset, capacity } => {
+                    self.read(offset, 0..capacity).map_err(|cause| self.failure(cause))?
+                }
+            };
+            let hash = |key: Key| key.into_iter().fold(0, |hash: Hash, word| (hash | Hash::from(word)) << 32);
+            entries.extend(slots.into_iter().filter(|slot| slot.key != FREE).map(|slot| (hash(slot.key), slot.value)));
+        }
+        Ok(entries)
+    }
+
     /// Whether some keys are on disk.
     pub fn is_spilled(&self) -> bool {
         self.file.is_some()

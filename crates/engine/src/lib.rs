@@ -6,9 +6,11 @@
 //!
 //! Inside, a phase goes through these modules in order: `input` opens the sources, `flow` binds the
 //! mappings to their tables, `graph` surveys ids and keys, `plan` agrees the loads with the sink, and
-//! `load` writes them. `read` drives every pass over the input, and `state` keeps the account.
+//! `load` writes them. `read` drives every pass over the input, and `state` keeps the account. `cluster` has
+//! other machines do the writing.
 
 mod census;
+mod cluster;
 mod compare;
 mod env;
 mod flow;
@@ -32,6 +34,7 @@ mod state;
 mod sync;
 mod verify;
 
+pub use cluster::{Cluster, Step, Work, run_task};
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
 pub use preview::{draft, inspect, plan, tables};
 pub use report::{Counts, PhasePlan, PlannedTable, Report, Status, TableReport};

@@ -10,10 +10,11 @@ use arrow::datatypes::{Field, Schema};
 use graphferry_connector::BadRow;
 use graphferry_model::cast::{self, Converted};
 use graphferry_model::{Column, Error, Origin, Origins, Result, Role, RowError, Type, text};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A label or table at the target, as the report names it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name {
     /// What its rows are.
     pub role: Role,

@@ -9,6 +9,7 @@ use graphferry_connector::{Delivery, Sink, Start};
 use graphferry_job::{Job, Phase};
 use graphferry_model::{Error, ErrorKind, Result, Table};
 
+use crate::cluster::{Cluster, Hired, Prepared, note_undivided};
 use crate::compare::{Excerpt, Excerpts};
 use crate::env::Env;
 use crate::flow::{Flows, Target, bind};
@@ -44,6 +45,8 @@ struct Execution<'a> {
     work_dir: PathBuf,
     /// What to load in place of the job's sources.
     excerpts: Option<&'a Excerpts<'a>>,
+    /// Writes what can be divided.
+    cluster: Option<Hired<'a>>,
     /// This process may have changed a target.
     wrote: bool,
 }
@@ -87,21 +90,26 @@ impl Run {
 
     /// Runs until the end, a failure or a request to stop.
     pub fn execute(self, host: &Host) -> Report {
-        self.execute_on(host, None)
+        self.execute_on(host, None, None)
+    }
+
+    /// Like [`Run::execute`]. The cluster, if any, writes the phases that can be divided.
+    pub fn execute_with(self, host: &Host, cluster: Option<&dyn Cluster>) -> Report {
+        self.execute_on(host, None, cluster.map(Hired::new))
     }
 
     /// Like [`Run::execute`], with rows that are at hand.
     pub(crate) fn execute_excerpts(self, host: &Host, excerpts: &Excerpts) -> Report {
-        self.execute_on(host, Some(excerpts))
+        self.execute_on(host, Some(excerpts), None)
     }
 
-    fn execute_on(mut self, host: &Host, excerpts: Option<&Excerpts>) -> Report {
+    fn execute_on(mut self, host: &Host, excerpts: Option<&Excerpts>, cluster: Option<Hired>) -> Report {
         replay::apply_mode(&mut self.job);
         snapshot::pin_time(&mut self.job);
         let start = Checkpoint { phase: self.first_phase, ..Checkpoint::default() };
         let ledger = Ledger::new(host, &self.dir, &self.job, start);
         let mut execution =
-            Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), excerpts, wrote: false };
+            Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), excerpts, cluster, wrote: false };
         let mut lock = None;
         let mut error = execution.start(&mut lock).err();
         let Execution { mut ledger, work_dir, wrote, .. } = execution;
@@ -296,6 +304,7 @@ impl<'a> Execution<'a> {
         let is_graph = sink.traits().graph;
         let (mut inputs, is_followed) = stream::open(env, phase, sink)?;
         if is_followed {
+            self.cluster.iter().for_each(|_| note_undivided(env, "it reads a stream"));
             self.statements(env, sink, "before", &phase.before, Stage::Before)?;
             self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
             let books = Books::new(&mut self.ledger, &mut self.wrote);
@@ -384,6 +393,9 @@ impl<'a> Execution<'a> {
         self.ledger.checkpoint.mappings.extend(counted);
         self.ledger.expect(plan, rows, env.phase + 1 == env.job.phases.len());
         self.ledger.show(Activity::Loading);
+        if let Some(cluster) = self.cluster {
+            Prepared { env, inputs, flows, sink, plan, graph }.divide(cluster, &mut self.ledger)?;
+        }
         Loader::new(env, sink, plan, graph, &mut self.ledger).run(inputs, flows)
     }
 

@@ -15,6 +15,7 @@ use graphferry_job::{Defines, Endpoint};
 use graphferry_model::{Error, Result, Table, Type};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 const MAX_LINE: u64 = 64 << 20;
@@ -32,6 +33,8 @@ pub enum Request {
     Run(RunJob),
     Plan(RunJob),
     Rows { table: Option<String> },
+    Task(Task),
+    Parcel,
     Flush,
     End,
 }
@@ -68,13 +71,27 @@ pub struct RunJob {
     pub follow: bool,
 }
 
-pub type Frame = (Request, Vec<u8>);
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    /// As the step gave it.
+    pub job: String,
+    /// Without one, the task writes parcels.
+    pub share: Option<usize>,
+}
+
+pub type Frame<T = Request> = (T, Vec<u8>);
 
 /// The caller's frames. A thread reads them, so that waiting for one can be given up.
-#[derive(Clone)]
-pub struct Input(Arc<Mutex<Receiver<Result<Frame>>>>);
+pub struct Input<T = Request>(Arc<Mutex<Receiver<Result<Frame<T>>>>>);
 
-impl Input {
+impl<T> Clone for Input<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static> Input<T> {
     pub fn new(input: impl Read + Send + 'static) -> Self {
         let (sender, receiver) = mpsc::sync_channel(1);
         std::thread::spawn(move || {
@@ -85,7 +102,7 @@ impl Input {
     }
 
     /// The next frame, or `None` at the end of the input.
-    pub fn next(&self, stop: &AtomicBool) -> Result<Option<Frame>> {
+    pub fn next(&self, stop: &AtomicBool) -> Result<Option<Frame<T>>> {
         while !stop.load(Ordering::Relaxed) {
             match self.0.lock().recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}
@@ -96,7 +113,7 @@ impl Input {
     }
 
     /// The next frame of a job's rows, if one comes within a [`TICK`].
-    pub fn poll(&self) -> Result<Option<Frame>> {
+    pub fn poll(&self) -> Result<Option<Frame<T>>> {
         match self.0.lock().recv_timeout(TICK) {
             Err(RecvTimeoutError::Disconnected) => Err(Error::failed("the input has ended without an `end` frame")),
             received => received.ok().transpose(),
@@ -104,7 +121,7 @@ impl Input {
     }
 }
 
-fn read_frame(input: &mut impl BufRead) -> Result<Option<Frame>> {
+fn read_frame<T: DeserializeOwned>(input: &mut impl BufRead) -> Result<Option<Frame<T>>> {
     let mut line = Vec::new();
     if input.take(MAX_LINE).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
@@ -117,7 +134,7 @@ fn read_frame(input: &mut impl BufRead) -> Result<Option<Frame>> {
     }
     let mut payload = vec![0; bytes as usize];
     input.read_exact(&mut payload).map_err(|cause| Error::failed(format!("a frame is cut short: {cause}")))?;
-    Ok(Some((Request::deserialize(Value::Object(header)).map_err(invalid)?, payload)))
+    Ok(Some((T::deserialize(Value::Object(header)).map_err(invalid)?, payload)))
 }
 
 /// Our frames, from any thread.

@@ -1,12 +1,14 @@
 //! The interface by which Python, Spark and Flink read, write and run jobs. `docs/worker.md` is its contract.
 //!
 //! Requests and answers are [`frames`] on a pair of pipes. `reading` serves splits, and `running` runs a job, in which
-//! the endpoint [`pipe`] stands for the caller.
+//! the endpoint [`pipe`] stands for the caller. A run that has a [`Scheduler`] hands out its writing, as [`task`]s.
 
 mod frames;
 mod pipe;
 mod reading;
 mod running;
+mod scheduler;
+mod task;
 
 use std::io::{Read, Write};
 use std::mem::take;
@@ -19,6 +21,7 @@ use serde_json::json;
 use self::frames::{Input, Output, Request};
 use self::reading::Reading;
 use self::running::with_job;
+pub use self::scheduler::{Scheduler, Variables};
 
 /// Goes up with each change that an older caller could not follow.
 const VERSION: u32 = 1;
@@ -44,6 +47,8 @@ fn answer(host: &Host, input: &Input, output: &Output) -> Result<()> {
             Request::Table { name, description } => tables.push(pipe::declare(name, description, &payload)?),
             Request::Run(job) => with_job(host, job, take(&mut tables), input, output, running::run)?,
             Request::Plan(job) => with_job(host, job, take(&mut tables), input, output, running::plan)?,
+            Request::Task(request) => return task::run(host, request, &payload, input, output),
+            Request::Parcel => return Err(Error::usage("a `parcel` is for a task, and none runs")),
             Request::Rows { .. } | Request::Flush | Request::End => {
                 return Err(Error::usage("`rows`, `flush` and `end` are for a job that reads `pipe:`, and none runs"));
             }

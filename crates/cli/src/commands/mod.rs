@@ -9,16 +9,17 @@ mod verify;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use graphferry_engine::{Host, Report, Run, Status};
+use graphferry_engine::{Cluster, Host, Report, Run, Status};
 use graphferry_job::{Endpoint, Job, JobFile, Mapping, Phase, hide_secrets};
 use graphferry_model::{Error, ErrorKind, Mode, Place, Result};
 use serde_json::json;
 
 use self::job_file::{Foreign, Print};
 use crate::Exit;
-use crate::args::{Command, Flags, Layout, Variables};
+use crate::args::{Command, Engine, EngineFlags, Flags, Layout, Variables};
 use crate::connectors::Opener;
 use crate::report_file::ReportFile;
+use crate::spark::Spark;
 use crate::terminal::{self, Terminal};
 
 /// What every command works with.
@@ -28,6 +29,8 @@ pub struct Session<'a> {
     pub opener: &'a Opener<'a>,
     /// `--state-dir` as it was given, for the commands that we suggest.
     pub state_dir: Option<PathBuf>,
+    /// What runs the job.
+    pub engine: EngineFlags,
     /// The job file, once it has been read, for errors to point into.
     pub file: Option<JobFile>,
     /// What else is known of it, if it is another tool's.
@@ -36,16 +39,19 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// Does what the command says, and prints how it went.
-    pub fn execute(mut self, command: Command) -> Exit {
+    pub fn execute(mut self, mut command: Command) -> Exit {
+        if let Command::Run { engine, .. } | Command::Resume { engine, .. } = &mut command {
+            self.engine = std::mem::take(engine);
+        }
         let outcome = match command {
             Command::Copy { endpoints, verify: true, flags } => self.copy_and_verify(&endpoints, &flags),
             Command::Copy { endpoints, flags, .. } => self
                 .load(&flags, true, |session| Ok(Run::new(session.copy_job(&endpoints, flags.mode)?, &session.host))),
-            Command::Run { job, variables, flags } => {
+            Command::Run { job, variables, flags, .. } => {
                 let job = self.read_job(&job, &variables);
                 self.run_job(job, &flags)
             }
-            Command::Resume { run, variables, flags } => self.load(&flags, true, |session| {
+            Command::Resume { run, variables, flags, .. } => self.load(&flags, true, |session| {
                 if let Some(flag) = flags.fixed() {
                     return Err(Error::usage(format!("--{flag} cannot change in the middle of a run"))
                         .help("resume without it, or start the job again"));
@@ -87,6 +93,9 @@ impl Session<'_> {
         let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
         let run = start(self).and_then(|mut run| flags.apply(&mut run.job.settings).map(|()| run));
         let run = run.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let spark = Spark::start(&self.engine, &self.host, Box::new(|| self.opener.variables()));
+        let spark = spark.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let cluster = spark.as_ref().map(|spark| &spark.scheduler as &dyn Cluster);
         if !summary {
             self.terminal.drop_notes();
         }
@@ -94,10 +103,11 @@ impl Session<'_> {
         let print: Print = if flags.report.as_deref() == Some("-".as_ref()) { |_| Ok(()) } else { terminal::print };
         let mut report = match &self.foreign {
             Some(foreign) => foreign
-                .watch(self.terminal, print, || run.execute(&self.host))
+                .watch(self.terminal, print, || run.execute_with(&self.host, cluster))
                 .map_err(|error| self.report_failure(error, report_file.as_ref()))?,
-            None => run.execute(&self.host),
+            None => run.execute_with(&self.host, cluster),
         };
+        drop(spark);
         self.terminal.end_progress();
         report.error = report.error.map(|error| self.locate(error));
         let saved = report_file.map_or(Ok(()), |file| file.write(&report));
@@ -162,6 +172,12 @@ impl Session<'_> {
     fn command(&self, name: &str, argument: &str) -> String {
         let program = std::env::args_os().next().unwrap_or_else(|| "graphferry".into());
         let mut words = vec![program.to_string_lossy(), name.into(), argument.into()];
+        if name == "resume" && matches!(self.engine.engine, Some(Engine::Spark)) {
+            words.extend(["--engine".into(), "spark".into()]);
+            words.extend(
+                self.engine.spark_args.iter().flat_map(|all| ["--spark-args".into(), hide_secrets(all).into()]),
+            );
+        }
         if let Some(dir) = &self.state_dir {
             words.extend(["--state-dir".into(), dir.to_string_lossy()]);
         }

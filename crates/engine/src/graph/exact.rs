@@ -30,6 +30,16 @@ impl Graph<'_> {
         Ok(is_copy && key == flow.key && !key.is_some_and(|key| flow.numbers_edges(&key)))
     }
 
+    /// Tells the sources whose rows are known by their place not to cut their splits.
+    pub(super) fn fix_splits(&self, inputs: &Inputs) -> Result<()> {
+        for flow in &self.flows.all {
+            if !self.gives_each_once(inputs, flow)? {
+                inputs.all[flow.source.0].source.fix_splits();
+            }
+        }
+        Ok(())
+    }
+
     /// The links that a flow's source declares, between labels that the graph has. They hold without any rows.
     pub fn declared_links(&self, flow: &Flow) -> BTreeSet<Link> {
         let labels = self.rules.vertex_labels();

@@ -8,6 +8,7 @@ mod dangling;
 mod edges;
 mod ends;
 mod exact;
+mod findings;
 mod ids;
 mod keys;
 mod outline;
@@ -23,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch, StringArray};
+pub use findings::Findings;
 use graphferry_connector::{Sink, Traits};
 use graphferry_job::Dangling;
 use graphferry_model::{EdgeKey, Error, Link, Mode, Result, Role, RowError, Table, Type, cast, column};

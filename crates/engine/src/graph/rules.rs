@@ -10,6 +10,7 @@ use graphferry_connector::Sink;
 use graphferry_model::{EdgeKey, Error, IdRule, Mode, Result, Role, Table, Type, column};
 use indexmap::IndexMap;
 use parking_lot::{RwLock, RwLockReadGuard};
+use serde::{Deserialize, Serialize};
 
 use crate::census::{MAX_LABELS, common, too_many_labels};
 use crate::flow::{Flow, Flows};
@@ -23,7 +24,7 @@ pub const KEPT_PREFIX: &str = "edge_";
 pub type LabelId = u32;
 
 /// What is known of a vertex label.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct VertexLabel {
     /// Its name.
     pub name: Arc<str>,
@@ -71,6 +72,25 @@ pub struct Rules {
     pub any_stored_dangling: bool,
     vertices: RwLock<VertexLabels>,
     edges: RwLock<HashMap<Arc<str>, EdgeKey>>,
+}
+
+/// [`Rules`] as they are sent to another process.
+#[derive(Serialize, Deserialize)]
+pub struct Settled {
+    stored: Vec<(Name, Table)>,
+    prefix_undecided: bool,
+    only_global_ids: bool,
+    any_stored_dangling: bool,
+    vertices: VertexLabels,
+    edges: HashMap<Arc<str>, EdgeKey>,
+}
+
+impl From<Settled> for Rules {
+    fn from(settled: Settled) -> Self {
+        let Settled { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges } = settled;
+        let (stored, vertices, edges) = (stored.into_iter().collect(), vertices.into(), edges.into());
+        Self { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges }
+    }
 }
 
 impl Rules {
@@ -123,6 +143,14 @@ impl Rules {
             }
         }
         Ok(rules)
+    }
+
+    /// The rules so far.
+    pub fn settled(&self) -> Settled {
+        let Self { prefix_undecided, only_global_ids, any_stored_dangling, .. } = *self;
+        let stored = self.stored.clone().into_iter().collect();
+        let (vertices, edges) = (self.vertex_labels().clone(), self.edges.read().clone());
+        Settled { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges }
     }
 
     /// A label as the target has it. One that is replaced has no rows.

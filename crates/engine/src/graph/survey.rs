@@ -77,11 +77,7 @@ pub fn survey<'a>(
     };
 
     let mut survey = start(false)?;
-    for flow in &flows.all {
-        if !survey.graph.gives_each_once(inputs, flow)? {
-            inputs.all[flow.source.0].source.fix_splits();
-        }
-    }
+    survey.graph.fix_splits(inputs)?;
     if !survey.graph.own_ids && survey.graph.is_exact(inputs)? {
         survey.skip(resumed)?;
         return Ok(Surveyed { graph: survey.graph, census: survey.census, notes });

@@ -9,6 +9,7 @@ mod end_labels;
 mod flow_control;
 mod lanes;
 mod merge;
+mod shares;
 mod staged;
 pub mod stream;
 mod window;
@@ -36,11 +37,18 @@ use crate::rows::{Name, Piece, SetAside};
 use crate::state::{Checkpoint, Ledger, Stage};
 
 /// The steps of a graph, as a role and whether it deletes. Vertices come before their edges and go after them.
-const GRAPH_STEPS: [(Role, bool); 4] =
+pub const GRAPH_STEPS: [(Role, bool); 4] =
     [(Role::Vertices, false), (Role::Edges, false), (Role::Edges, true), (Role::Vertices, true)];
 
 /// Larger windows sort no better, and keep the target waiting for the first one.
 const MAX_WINDOW_BYTES: usize = 256 << 20;
+
+/// The pass over the flows of a step. Plain rows have only the first.
+pub fn pass_of<'a>(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, is_graph: bool, step: usize) -> Pass<'a> {
+    let step_of =
+        |flow: &Flow| GRAPH_STEPS.iter().position(|step| is_graph && *step == (flow.role, flow.mode == Mode::Delete));
+    Pass::new(env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step)
+}
 
 /// Everything that writing a phase needs.
 pub struct Loader<'a, 'l> {
@@ -104,15 +112,12 @@ impl<'a, 'l> Loader<'a, 'l> {
     }
 
     fn steps(&self, inputs: &Inputs, flows: &Flows) -> Result<()> {
-        let step_of = |flow: &Flow| {
-            GRAPH_STEPS.iter().position(|step| self.traits.graph && *step == (flow.role, flow.mode == Mode::Delete))
-        };
         let (first, mut start, mut known_rows) = {
             let Checkpoint { stage, position, window, .. } = &self.ledger.lock().checkpoint;
             let &Stage::Load(first) = stage else { return Ok(()) };
             (first, position.clone(), window.as_ref().map(|window| window.rows_read).filter(|rows| *rows > 0))
         };
-        let pass = |step| Pass::new(self.env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step);
+        let pass = |step| pass_of(self.env, inputs, flows, self.traits.graph, step);
         let passes: &Vec<Pass> = &(0..GRAPH_STEPS.len()).map(pass).collect();
         let reach = |step| {
             let mut ledger = self.ledger.lock();

@@ -12,6 +12,7 @@ use graphferry_model::{Error, ErrorKind, Link, Mode, Place, Result, Role, Table,
 use serde::{Deserialize, Serialize};
 
 use self::dividing::is_divisible;
+pub use self::dividing::obstacle_to_tasks;
 use self::label::{Label, check_widening, describe_label};
 use crate::census::{Census, empty_pieces};
 use crate::env::Env;
@@ -69,6 +70,9 @@ pub struct Method {
     pub repeatable: bool,
     /// Its rows are merged with each other and the stored ones before the sink sees them.
     pub merged: bool,
+    /// No element of it comes twice, so its rows can be written in any order.
+    #[serde(default)]
+    pub distinct: bool,
 }
 
 /// A plan that has passed.
@@ -128,6 +132,7 @@ pub fn plan<'a>(
     let rewritten = traits.rewrites();
     let mut loads = Vec::new();
     let mut merged = Vec::new();
+    let mut distinct = Vec::new();
     let mut tables = Vec::new();
     for (name, seen) in census.in_order() {
         let feeding: Vec<&Flow> = seen.flows.keys().map(|&flow| &flows.all[flow]).collect();
@@ -152,6 +157,8 @@ pub fn plan<'a>(
                     &mut notes,
                 )?;
                 notes.extend(left_behind(&load.table, sink).filter(|_| !rewritten && load.mode != Mode::Delete));
+                let sees_repeats = feeding.iter().map(|flow| graph.sees_repeats(inputs, flow, name));
+                distinct.push(!seen.repeats && !sees_repeats.collect::<Result<Vec<_>>>()?.contains(&false));
                 load.table.rows = (!census.declared).then_some(seen.rows);
                 if sink.has_own_ids() {
                     load.distinct = !seen.repeats && seen.stubs.is_none() && !load.deletes;
@@ -216,7 +223,8 @@ pub fn plan<'a>(
     let mut methods = Vec::new();
     for ((load, table_plan), merged) in loads.iter_mut().zip(sink_plan.tables).zip(merged) {
         load.table.columns.iter_mut().zip(table_plan.types).for_each(|(column, ty)| column.ty = ty);
-        methods.push(Method { repeatable: table_plan.repeatable, merged });
+        let distinct = distinct.get(methods.len()) == Some(&true);
+        methods.push(Method { repeatable: table_plan.repeatable, merged, distinct });
     }
     tables.iter_mut().zip(&loads).for_each(|(planned, load)| planned.table = load.table.clone());
 

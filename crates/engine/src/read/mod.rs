@@ -111,6 +111,22 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// How many splits it reads.
+    pub fn splits(&self) -> usize {
+        self.own_tasks().count()
+    }
+
+    /// The position from which it reads only one of so many stretches of its splits.
+    pub fn share(&self, share: usize, shares: usize) -> Position {
+        let start = |share: usize| self.own_tasks().nth(self.splits() * share / shares).unwrap_or(self.tasks.len());
+        let finished = (start(share + 1)..self.tasks.len()).collect();
+        Position { finished_before: start(share), finished, ..Position::default() }
+    }
+
+    fn own_tasks(&self) -> impl Iterator<Item = usize> {
+        (0..self.tasks.len()).filter(|&index| !self.users(&self.tasks[index]).is_empty())
+    }
+
     /// Reads from `position` on. `work` gets the mapped rows of each event on a reading thread, and
     /// `consume` gets its results on this one.
     pub fn run<T: Send>(

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use graphferry_connector::Half;
 use graphferry_job::{Job, RejectBudget};
 use graphferry_model::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::rejects::{RejectLine, RejectsFile};
 use super::{Account, Checkpoint, DeadLetters, FORMAT, Partial, RowSet, RunDir, Stage};
@@ -19,10 +20,29 @@ use crate::hash::Hash;
 use crate::plan::{Plan, PlannedFlow};
 use crate::read::Position;
 use crate::rows::{Name, Reject, SetAside};
-use crate::{Activity, Counts, Host, Progress, Report, Status};
+use crate::{Activity, Counts, Host, Progress, Report, Status, TableReport};
 
 /// With no budget, a run stops once it has this many rejects and they are nearly all of its rows.
 const HOPELESS_REJECTS: u64 = 1000;
+
+/// What a task of a cluster adds to the account of its run.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Lines for the rejects file.
+    pub rejects: Vec<RejectLine>,
+    /// The vertices that the target refused.
+    pub doubts: Vec<Hash>,
+    /// The message and help with which it stopped early, for its rejects.
+    pub stopped: Option<(String, Option<String>)>,
+    /// Its counts, which include the rejects.
+    pub tables: Vec<TableReport>,
+    /// The first few rejects, a line each.
+    pub first_rejects: Vec<String>,
+    /// Writes that were sent again.
+    pub retries: u64,
+    /// See [`Report::bytes`].
+    pub bytes: u64,
+}
 
 /// The account of a run.
 pub struct Ledger<'a> {
@@ -32,6 +52,8 @@ pub struct Ledger<'a> {
     pub checkpoint: Checkpoint,
     /// Checkpoints are saved. They are not once output has gone where it cannot be taken back.
     pub resumable: bool,
+    /// It has stopped the run for its rejects.
+    pub is_over_budget: bool,
     account: Account,
     rejects: RejectsFile,
     /// Where rejects go besides.
@@ -66,6 +88,7 @@ impl<'a> Ledger<'a> {
             host,
             dir,
             resumable: true,
+            is_over_budget: false,
             account: checkpoint.window.as_ref().map_or(&checkpoint.account, |window| &window.account).clone(),
             rejects: RejectsFile::new(dir.rejects_file(job)),
             dead_letters: None,
@@ -245,17 +268,48 @@ impl<'a> Ledger<'a> {
             flow: self.stored_flows.get(reject.flow).copied().unwrap_or(reject.flow),
             format: FORMAT,
         };
-        let before = self.account.rejects_bytes;
-        let length = self.rejects.append(before, &line).and_then(|length| {
-            self.dead_letters.iter_mut().try_for_each(|letters| letters.add(&line, (length - before) as usize))?;
-            Ok(length)
-        });
-        self.broken |= length.is_err();
-        self.account.rejects_bytes = length?;
+        self.write_reject(&line)?;
         self.account.add(&reject.name, if unknown { Counts::unknown(1) } else { Counts::rejected(1) });
         if self.account.first_rejects.len() < SHOWN_REJECTS {
             self.account.first_rejects.push(reject.summary());
         }
+        Ok(())
+    }
+
+    fn write_reject(&mut self, line: &RejectLine) -> Result<()> {
+        let before = self.account.rejects_bytes;
+        let length = self.rejects.append(before, line).and_then(|length| {
+            self.dead_letters.iter_mut().try_for_each(|letters| letters.add(line, (length - before) as usize))?;
+            Ok(length)
+        });
+        self.broken |= length.is_err();
+        self.account.rejects_bytes = length?;
+        Ok(())
+    }
+
+    /// The counts so far.
+    pub fn counts(&self) -> Counts {
+        self.account.total()
+    }
+
+    /// The account of a task, but for the lines in its rejects file.
+    pub fn into_outcome(mut self) -> Result<Outcome> {
+        self.save()?;
+        let (Account { tables, first_rejects, .. }, Checkpoint { retries, bytes, .. }) =
+            (self.account, self.checkpoint);
+        Ok(Outcome { doubts: self.doubts, tables, first_rejects, retries, bytes, ..Outcome::default() })
+    }
+
+    /// Adds what a task has done.
+    pub fn absorb(&mut self, outcome: Outcome) -> Result<()> {
+        outcome.rejects.iter().try_for_each(|line| self.write_reject(line))?;
+        outcome.tables.iter().for_each(|table| self.account.add(&Name::new(table.kind, &table.name), table.counts));
+        self.account.first_rejects.extend(outcome.first_rejects);
+        self.account.first_rejects.truncate(SHOWN_REJECTS);
+        self.doubts.extend(outcome.doubts);
+        self.checkpoint.retries += outcome.retries;
+        self.checkpoint.bytes += outcome.bytes;
+        self.show(Activity::Loading);
         Ok(())
     }
 
@@ -379,7 +433,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Fails if the rejects are over the budget, or hopeless, even if `pending` more rows arrive.
-    fn check_budget(&self, pending: u64) -> Result<()> {
+    pub fn check_budget(&mut self, pending: u64) -> Result<()> {
         let total = self.account.total();
         let is_hopeless = |rejected: u64, written: u64| {
             rejected >= HOPELESS_REJECTS && rejected >= (written + self.left_out).saturating_mul(19)
@@ -398,6 +452,7 @@ impl<'a> Ledger<'a> {
             }
             _ => return Ok(()),
         };
+        self.is_over_budget = true;
         let help = "fix the cause and run the job again, or resume with a larger `--max-rejects`, such as 100%";
         Err(Error::failed(format!("stopped after {rejected} rejected rows, {problem}")).help(help))
     }

@@ -22,7 +22,7 @@ pub use checkpoint::{Account, Checkpoint, Partial, RowSet, Stage};
 pub use dead_letters::DeadLetters;
 use graphferry_job::Job;
 use graphferry_model::{Error, Result};
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Outcome};
 pub use rejects::RejectLine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,11 @@ impl RunDir {
     /// The folder of a new run, not yet created. Names sort by their time.
     pub fn new(state_dir: &Path) -> Self {
         let name = format!("{}-{:04x}", chrono::Utc::now().format("%Y%m%d-%H%M%S%3f"), fastrand::u16(..));
+        Self::named(state_dir, name)
+    }
+
+    /// The folder of the run of this name, which need not exist.
+    pub fn named(state_dir: &Path, name: String) -> Self {
         Self { path: state_dir.join("runs").join(&name), name }
     }
 

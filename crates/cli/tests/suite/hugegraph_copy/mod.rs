@@ -4,6 +4,7 @@ mod dump;
 mod nebula;
 mod reading;
 mod seeded;
+mod spark;
 
 use graphferry_testkit::proxy::{Fault, Proxy, When};
 use graphferry_testkit::servers::{HugeGraph, Lease};

@@ -1,0 +1,46 @@
+//! `task`, which is a worker's last request.
+
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, SyncSender};
+
+use graphferry_engine::{Host, Work, run_task};
+use graphferry_job::Job;
+use graphferry_model::{Error, Result};
+use serde_json::json;
+
+use crate::frames::{Input, Output, Request, Task};
+
+pub fn run(host: &Host, task: Task, assignment: &[u8], input: &Input, output: &Output) -> Result<()> {
+    let job: Job = serde_json::from_str(&task.job).map_err(|_| Error::usage("`job` is not that of a step"))?;
+    let scratch = tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;
+    let host = Host { state_dir: scratch.path().to_owned(), ..host.clone() };
+    let (sender, parcels) = mpsc::sync_channel(1);
+    let (input, stop) = (input.clone(), host.stop.clone());
+    std::thread::spawn(move || {
+        if let Err(error) = pass_parcels(&input, &sender) {
+            stop.store(true, Ordering::Relaxed);
+            let _ = sender.send(Err(error));
+        }
+        drop(sender);
+        // Once the caller is gone, another try of the task can start, and this one must not write beside it.
+        while input.poll().is_ok() {}
+        stop.store(true, Ordering::Relaxed);
+    });
+    let work = task.share.map_or(Work::Bucket(parcels), Work::Share);
+    run_task(&job, assignment, work, &host, &|bucket, payload| match bucket {
+        Some(bucket) => output.send_with(json!({ "type": "parcel", "bucket": bucket }), payload),
+        None => output.send_with(json!({ "type": "outcome" }), payload),
+    })?;
+    output.send(&json!({ "type": "done" }))
+}
+
+fn pass_parcels(input: &Input, sender: &SyncSender<Result<Vec<u8>>>) -> Result<()> {
+    loop {
+        match input.poll()? {
+            None => {}
+            Some((Request::Parcel, parcel)) => sender.send(Ok(parcel)).map_err(|_| Error::interrupted())?,
+            Some((Request::End, _)) => return Ok(()),
+            Some(_) => return Err(Error::usage("a task takes only `parcel` frames, and then `end`")),
+        }
+    }
+}

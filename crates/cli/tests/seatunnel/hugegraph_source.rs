@@ -271,6 +271,17 @@ fn without_a_label_each_one_of_a_type_is_a_table() {
         ["person", "thing", "knows"].map(|label| graph.site.text(&format!("out/{label}")).lines().count()),
         [2, 2, 0]
     );
+    assert_eq!(names(&graph.site.output()[0]), ["~id", "~label", "age", "name"]);
+    // The labels share one scan, also into partitions.
+    let proxy = Proxy::http(graph.server.port());
+    let scans = proxy.count("/vertices/shards");
+    let sink = "sink { LocalFile { path = \"parts/${table_name}\", partition_by = [\"~label\"] } }";
+    graph.site.run(&(job(proxy.port(), "label = person") + TO_JSON)).exits(0);
+    let for_one = scans.matched();
+    graph.site.run(&(job(proxy.port(), "") + sink)).exits(0);
+    assert!(for_one > 0 && scans.matched() == 2 * for_one, "{for_one}, then {}", scans.matched());
+    let folders = graph.site.files("parts").into_iter().map(|file| file.rsplit_once('/').unwrap().0.to_owned());
+    assert_eq!(Vec::from_iter(folders), ["person/~label=person", "thing/~label=thing"]);
     assert_eq!(sorted(&graph.rows("label_type = EDGE"), "~label"), ["knows"]);
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use graphferry_connector::template::literal;
-use graphferry_dialect::Block;
+use graphferry_dialect::{Block, sql};
 use graphferry_job::{Endpoint, Phase};
 use graphferry_model::Result;
 
@@ -14,6 +14,8 @@ use crate::options::Options;
 
 pub const SCHEMA_MODES: [&str; 4] =
     ["CREATE_SCHEMA_WHEN_NOT_EXIST", "RECREATE_SCHEMA", "ERROR_WHEN_SCHEMA_NOT_EXIST", "IGNORE"];
+
+const TABLE_FOLDER: &str = "table folder";
 
 pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
     let mut flow = flows[index].clone();
@@ -65,9 +67,16 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
     if let Some(own) = block.text("filename_extension")? {
         extension = format!(".{}", own.trim_start_matches('.'));
     }
-    let is_shared = flows
+    let mut is_shared = flows
         .iter()
         .any(|other| other.schema.id != flow.schema.id && filled(block, "path", other).ok() == Some(path.clone()));
+    let mut above = String::new();
+    if let Some((parent, own)) = plain_folder(&path).filter(|_| !is_shared && can_share_scan(block, flows, &target)) {
+        target.url = stores::files(build, block, block, parent)?.url;
+        fields.push(flow.compute(TABLE_FOLDER, &sql::text(own))?);
+        (is_shared, above) = (true, format!("{{{TABLE_FOLDER}}}/"));
+        target = target.with("folders", &above);
+    }
     target = with_names(target, block, &flow, &extension, is_shared)?;
 
     let by = flow.fill_list(block.list("partition_by")?)?;
@@ -91,9 +100,27 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
             let help = "use ${k0} and ${v0} for the first field of `partition_by`, and so on";
             return block.refuse("partition_dir_expression", "this names a partition that there is not", help);
         }
-        target = target.with("folders", folders.trim_start_matches('/'));
+        target = target.with("folders", above + folders.trim_start_matches('/'));
     }
     Ok(vec![super::rows(target, flow.write(&flow.schema.id, &fields))])
+}
+
+/// A folder's parent and its name, if a partition could have that name without escapes.
+fn plain_folder(path: &str) -> Option<(&str, &str)> {
+    let (parent, name) = path.trim_end_matches('/').rsplit_once('/')?;
+    let is_plain =
+        name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    (is_plain && !parent.is_empty() && !parent.ends_with(['/', ':'])).then_some((parent, name))
+}
+
+/// Each target has its own reading, and HugeGraph scans all labels to find one. So where nothing but the files' names
+/// would change, the labels' folders are written as partitions of one target.
+fn can_share_scan(block: Block, flows: &[Flow], target: &Endpoint) -> bool {
+    flows.len() > 1
+        && flows.iter().all(|flow| flow.plugin == "HugeGraph")
+        && ["others", "create"].iter().all(|option| !target.options.contains_key(*option))
+        && block.node("file_name_expression").is_none()
+        && !matches!(block.flag("create_empty_file_when_no_data"), Ok(Some(true)))
 }
 
 fn with_save_modes(target: Endpoint, block: Block) -> Result<Endpoint> {

@@ -231,12 +231,14 @@ mod tests {
     }
 
     fn digests(dir: &Path, base: &Sealed, recent: Option<&Sealed>) -> Result<Vec<u64>> {
-        let (mut entries, mut digests) = (Entries::open(dir, Some(base), recent)?, Vec::new());
+        let (mut entries, mut digests, mut is_right) = (Entries::open(dir, Some(base), recent)?, Vec::new(), true);
         while let Some((found, _)) = entries.peek() {
-            assert_eq!(found, entry(digests.len() as u32, found.digest));
+            is_right &= found == entry(digests.len() as u32, found.digest);
             digests.push(found.digest);
             entries.pass(found.key)?;
         }
+        // Another sound file shows only at its end, which a round reaches before it writes.
+        assert!(is_right);
         Ok(digests)
     }
 

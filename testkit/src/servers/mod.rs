@@ -13,6 +13,7 @@
 mod bigtable;
 mod clickhouse;
 mod databases;
+mod flink;
 mod gremlin;
 mod hive;
 mod hugegraph;
@@ -32,6 +33,7 @@ use anyhow::{Context, Result, bail};
 pub use bigtable::Bigtable;
 pub use clickhouse::ClickHouse;
 pub use databases::{MariaDb, Postgres, ask};
+pub use flink::Flink;
 pub use gremlin::Gremlin;
 pub use hive::{HiveMetastore, Warehouse};
 pub use hugegraph::HugeGraph;

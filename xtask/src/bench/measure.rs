@@ -62,7 +62,8 @@ pub fn measure_with_servers(command: Command, servers: &[(&'static str, Vec<u32>
     Ok((Cost { server_cpu: servers.iter().map(|(name, _)| *name).zip(spent).collect(), ..cost }, output))
 }
 
-fn cpu_once_idle(servers: &[(&str, Vec<u32>)]) -> Result<Vec<f64>> {
+/// The CPU time so far of each kind of server, once none is busy.
+pub fn cpu_once_idle(servers: &[(&str, Vec<u32>)]) -> Result<Vec<f64>> {
     const TICKS_PER_SECOND: f64 = 100.0;
     let of_process = |pid: &u32| -> Result<f64> {
         let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).context("a server's CPU time needs /proc")?;

@@ -5,6 +5,7 @@ mod bigtable;
 mod data;
 mod dialects;
 mod duckdb;
+mod flink;
 mod graph;
 mod gremlin;
 mod hugegraph;
@@ -83,6 +84,8 @@ enum Benchmark {
     Bigtable,
     /// The same data through a native job and through each other tool's job file.
     Dialects,
+    /// Vertices and edges into HugeGraph, and CSV to Parquet, through Flink and by the binary alone.
+    Flink,
     /// Vertices and edges into TinkerPop 3.4.13 and out again, beside the requests that DataX makes.
     Gremlin,
     /// Vertices and edges into HugeGraph, beside hugegraph-loader.
@@ -152,6 +155,7 @@ pub fn run(options: Options) -> Result<()> {
         match benchmark {
             Benchmark::Bigtable => bigtable::run(&bench),
             Benchmark::Dialects => dialects::run(&bench),
+            Benchmark::Flink => flink::run(&bench),
             Benchmark::Gremlin => gremlin::run(&bench),
             Benchmark::Hugegraph => hugegraph::run(&bench),
             Benchmark::HugegraphExport => hugegraph_export::run(&bench),

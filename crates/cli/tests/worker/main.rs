@@ -1,5 +1,6 @@
 //! The worker interface, as a caller sees it.
 
+mod flink;
 mod python;
 
 use std::fs;

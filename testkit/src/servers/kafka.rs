@@ -173,7 +173,14 @@ impl Server<Kafka> {
     pub fn position(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, partition);
-        let found = self.reader(group).committed_offsets(list, TIMEOUT).unwrap().elements()[0].offset();
+        let started = Instant::now();
+        let found = loop {
+            match self.reader(group).committed_offsets(list.clone(), TIMEOUT) {
+                // A new broker refuses until it has loaded its groups.
+                Err(_) if started.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(100)),
+                answer => break answer.unwrap().elements()[0].offset(),
+            }
+        };
         if let Offset::Offset(offset) = found { Some(offset) } else { None }
     }
 

@@ -12,7 +12,7 @@ use graphferry_model::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use self::task::{Work, run_task};
+pub use self::task::{Outlet, Work, run_task};
 use crate::env::Env;
 use crate::flow::Flows;
 use crate::graph::{Findings, Graph};

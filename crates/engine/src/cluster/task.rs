@@ -29,14 +29,11 @@ pub enum Work {
     Bucket(Receiver<Result<Vec<u8>>>),
 }
 
-/// Does a task of a [`Step`](super::Step). `send` gets parcels with their bucket, and at last outcomes with none.
-pub fn run_task(
-    job: &Job,
-    assignment: &[u8],
-    work: Work,
-    host: &Host,
-    send: &dyn Fn(Option<usize>, &[u8]) -> Result<()>,
-) -> Result<()> {
+/// Gets a task's parcels with their bucket, and at last its outcomes with none.
+pub type Outlet<'a> = &'a dyn Fn(Option<usize>, &[u8]) -> Result<()>;
+
+/// Does a task of a [`Step`](super::Step).
+pub fn run_task(job: &Job, assignment: &[u8], work: Work, host: &Host, send: Outlet) -> Result<()> {
     let Assignment { run, phase, step, shares, buckets, read_before, now, plan, findings } = decode(assignment)?;
     if matches!(work, Work::Share(share) if share >= shares) {
         return Err(Error::usage(format!("the step has only {shares} shares")));

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Loader;
 use super::window::{Ready, Window};
-use crate::cluster::{decode, encode};
+use crate::cluster::{Outlet, decode, encode};
 use crate::hash;
 use crate::read::{Pass, Position};
 use crate::rows::{Name, Piece, Raw, SetAside};
@@ -48,13 +48,7 @@ impl Loader<'_, '_> {
     }
 
     /// Sends the rows of a pass as parcels, those of one element always to the same bucket. Counts only the others.
-    pub fn scatter(
-        &self,
-        pass: &Pass,
-        start: Position,
-        buckets: usize,
-        send: &dyn Fn(Option<usize>, &[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn scatter(&self, pass: &Pass, start: Position, buckets: usize, send: Outlet) -> Result<()> {
         let work = |pieces: Vec<Piece>, aside: &mut SetAside| -> Result<Vec<_>> {
             self.make_ready(pieces, aside)?.iter().map(|ready| self.parcels(ready, buckets)).collect()
         };

@@ -11,7 +11,7 @@ use super::Bench;
 use super::data::{Kind, Shuffle, Table};
 use super::duckdb::DuckDb;
 use super::graph::{self, EDGES, ID, Ids, VERTICES};
-use super::hugegraph::{checksums, create_schema};
+use super::hugegraph::{check_graph, create_schema};
 use super::measure::{Cost, Series, cpu_once_idle, measure_with_servers, print_medians};
 use super::parquet::ROWS;
 
@@ -40,8 +40,7 @@ fn into_hugegraph(bench: &Bench, flink: &mut Flink, edges: u64) -> Result<()> {
     let title = format!("{} vertices and {edges} edges into HugeGraph 1.7.0, in streaming mode", edges / 5);
     let rows = expected.values().map(|checksum| checksum.rows).sum();
     compare(bench, flink, &jobs, &[("server", Vec::from_iter(server.pid()))], (&title, rows), || {
-        let found = checksums(&rest);
-        ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
+        check_graph(&rest, &expected)?;
         rest.clear();
         create_schema(&rest, Ids::Number);
         Ok(())

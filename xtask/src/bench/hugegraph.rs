@@ -26,8 +26,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         rest.clear();
         create_schema(&rest, ids);
         let (cost, _) = measure_with_servers(command, &[("server", vec![pid])])?;
-        let found = checksums(&rest);
-        ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
+        check_graph(&rest, &expected)?;
         Ok(cost)
     };
 
@@ -105,7 +104,14 @@ pub fn create_schema(rest: &Rest, ids: Ids) {
     }
 }
 
-pub fn checksums(rest: &Rest) -> Checksums {
+/// Fails unless the graph holds exactly what is expected.
+pub fn check_graph(rest: &Rest, expected: &Checksums) -> Result<()> {
+    let found = checksums(rest);
+    ensure!(found == *expected, "HugeGraph holds {found:?}, not {expected:?}");
+    Ok(())
+}
+
+fn checksums(rest: &Rest) -> Checksums {
     // An id of any kind ends in the vertex's number.
     let number = |id: &Value| id.as_u64().or_else(|| id.as_str()?.rsplit('v').next()?.parse().ok()).unwrap_or_default();
     let digest = |value: &Value| match value {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use super::graph;
-use super::hugegraph::{checksums, create_schema};
+use super::hugegraph::{check_graph, create_schema};
 use super::measure::{Cost, Series, measure, measure_with_servers, print_medians};
 
 const EXECUTORS: usize = 2;
@@ -41,8 +41,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         command.args(flags).envs(variables.clone());
         let (cost, output) = measure_with_servers(command, &servers)?;
         ensure!(!output.contains("the driver alone"), "the job was not divided:\n{output}");
-        let found = checksums(&target.rest());
-        ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
+        check_graph(&target.rest(), &expected)?;
         let report: Value = serde_json::from_slice(&std::fs::read(folder.join("report.json"))?)?;
         let wall = report["seconds"].as_f64().context("the report has no time")?;
         let besides = cost.wall - wall;

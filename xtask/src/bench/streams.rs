@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use super::Bench;
 use super::data::Table;
 use super::graph::{self, EDGES, Ids, VERTICES};
-use super::hugegraph::{checksums, create_schema};
+use super::hugegraph::{check_graph, create_schema};
 use super::measure::{Series, measure_with_servers, print_medians};
 
 const PARTITIONS: u32 = 2;
@@ -58,8 +58,7 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
         rest.clear();
         create_schema(&rest, Ids::Number);
         let (cost, _) = measure_with_servers(bench.graphferry(&["run", job]), &[("server", vec![pid])])?;
-        let found = checksums(&rest);
-        ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
+        check_graph(&rest, &expected)?;
         Ok(cost)
     };
     eprintln!("Warming the server up");

@@ -1,10 +1,10 @@
 //! CSV files into HugeGraph, by a job of hugegraph-loader.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use graphferry_testkit::servers::{HugeGraph, Server};
 
 use super::{Side, compare};
-use crate::bench::hugegraph::{checksums, create_schema};
+use crate::bench::hugegraph::{check_graph, create_schema};
 use crate::bench::measure::measure_with_servers;
 use crate::bench::{Bench, graph, loader};
 
@@ -25,8 +25,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             }
         };
         let (cost, _) = measure_with_servers(command, &[("server", vec![pid])])?;
-        let found = checksums(&rest);
-        ensure!(found == expected, "HugeGraph holds {found:?}, not {expected:?}");
+        check_graph(&rest, &expected)?;
         Ok(cost)
     };
     eprintln!("Warming the server up");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use graphferry_testkit::bigtable::Emulator;
 use graphferry_testkit::servers::{Bigtable, HugeGraph, Server};
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::bench::Bench;
 use crate::bench::data::{Checksum, Shuffle, Table};
 use crate::bench::duckdb::DuckDb;
 use crate::bench::graph::{self, EDGES, ID, Ids, VERTICES};
-use crate::bench::hugegraph::{checksums, create_schema};
+use crate::bench::hugegraph::{check_graph, create_schema};
 use crate::bench::measure::{Cost, measure, measure_with_servers};
 use crate::bench::parquet::ROWS;
 
@@ -131,7 +131,7 @@ fn hugegraph(bench: &Bench, duckdb: &DuckDb, edges: u64) -> Result<()> {
         let command =
             if side == Side::Native { bench.graphferry(&["run", "job.yaml"]) } else { job(bench, &source, &sink)? };
         let (cost, _) = measure_with_servers(command, &servers)?;
-        ensure!(checksums(&rest) == expected, "HugeGraph does not hold what was loaded");
+        check_graph(&rest, &expected)?;
         Ok(cost)
     };
     eprintln!("Warming the server up");

@@ -3,6 +3,7 @@
 //! A [`Pattern`] reads and writes a [`Moment`]. It has the letters of both `DateTimeFormatter` and
 //! `SimpleDateFormat`, and English names.
 
+mod layout;
 mod pattern;
 mod read;
 mod write;

@@ -5,6 +5,8 @@ use std::str::{Chars, FromStr};
 
 use graphferry_model::Error;
 
+use crate::layout::Layout;
+
 const MAX_BYTES: usize = 1000;
 
 pub const MONTHS: [&str; 12] = [
@@ -29,6 +31,8 @@ pub const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "
 pub struct Pattern {
     pub(crate) text: String,
     pub(crate) choices: Vec<Vec<Item>>,
+    /// For each choice.
+    pub(crate) layouts: Vec<Vec<Layout>>,
     pub(crate) is_strict: bool,
 }
 
@@ -98,9 +102,10 @@ impl FromStr for Pattern {
             }
             Ok(items)
         });
-        let choices = choices.collect::<Result<_, String>>();
+        let choices = choices.collect::<Result<Vec<_>, String>>();
         let choices = choices.map_err(|why| Error::usage(format!("the date pattern `{text}` {why}")))?;
-        Ok(Self { text: text.to_owned(), choices, is_strict: false })
+        let layouts = choices.iter().map(|items| Layout::all(items)).collect();
+        Ok(Self { text: text.to_owned(), choices, layouts, is_strict: false })
     }
 }
 

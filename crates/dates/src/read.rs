@@ -10,7 +10,10 @@ use crate::{Moment, Pattern, Zone};
 impl Pattern {
     /// What a text says, if it fits. `home` settles abbreviations that several zones share, such as `CST`.
     pub fn read(&self, text: &[u8], home: Zone) -> Option<Moment> {
-        self.choices.iter().find_map(|items| {
+        self.choices.iter().zip(&self.layouts).find_map(|(items, layouts)| {
+            if let Some(moment) = layouts.iter().find_map(|layout| layout.read(text)) {
+                return Some(moment);
+            }
             let mut reader = Reader { rest: text, is_strict: self.is_strict, home, ..Reader::default() };
             reader.items(items, false)?;
             reader.rest.is_empty().then(|| reader.moment())?

@@ -6,7 +6,7 @@ use super::block::{Cell, Cells};
 use super::ids;
 use super::infer::Guess;
 use super::options::Settings;
-use super::spelling::Spelling;
+use super::spelling::{DateFormat, Spelling};
 
 #[derive(Debug, Clone)]
 pub struct Field {
@@ -56,10 +56,10 @@ pub enum Form {
 
 impl Field {
     pub fn new(name: &str, cell: usize, form: Form, declared: Option<Type>, settings: &Settings) -> Self {
+        // A Java pattern is applied whatever the values look like, so they need not be read twice.
+        let has_fixed_dates = matches!(settings.date_format, None | Some(DateFormat::Java(..)));
         let guess = match &declared {
-            Some(_) if settings.exact && settings.decimal.is_none() && settings.date_format.is_none() => {
-                Guess::default()
-            }
+            Some(_) if settings.exact && settings.decimal.is_none() && has_fixed_dates => Guess::default(),
             Some(ty) => Guess::declared(ty, settings),
             None if settings.spark && form == Form::Json => Guess::as_spark(),
             None if !settings.infer && form != Form::Json => Guess::default(),

@@ -5,9 +5,11 @@
 mod cells;
 mod escape;
 mod options;
+mod reference;
 mod sink;
 mod source;
 mod wire;
 
+pub use reference::REFERENCE;
 pub use sink::sink;
 pub use source::source;

@@ -2,12 +2,14 @@
 
 mod check;
 mod print;
+mod reference;
 mod rule;
 
 pub use check::check;
 use graphferry_connector::{Address, Delivery, Options, Traits};
 use graphferry_model::{Error, Result};
 pub use print::console;
+pub use reference::REFERENCE;
 
 fn options(address: Address) -> Result<Options> {
     if !address.host.is_empty() || !address.path.is_empty() {

@@ -7,6 +7,7 @@ mod clickhouse;
 mod database;
 mod mysql;
 mod postgres;
+mod reference;
 mod rows;
 mod server;
 mod sink;
@@ -16,6 +17,7 @@ mod values;
 
 use graphferry_connector::{Address, Context, Sink, Source};
 use graphferry_model::Result;
+pub use reference::REFERENCE;
 
 use crate::clickhouse::ClickHouse;
 use crate::mysql::MySql;

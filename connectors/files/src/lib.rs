@@ -4,8 +4,10 @@ pub mod codec;
 pub mod columnar;
 pub mod format;
 mod lzop;
+mod reference;
 mod sink;
 mod source;
 
+pub use reference::REFERENCE;
 pub use sink::{sink, staging};
 pub use source::{records, source};

@@ -3,9 +3,11 @@
 //! Each batch of each column has a seed of its own, so a row is the same whenever and wherever it is read.
 
 mod maker;
+mod reference;
 mod source;
 mod spec;
 #[cfg(test)]
 mod tests;
 
+pub use reference::REFERENCE;
 pub use source::source;

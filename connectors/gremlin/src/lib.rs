@@ -6,11 +6,13 @@
 mod identity;
 mod listing;
 mod options;
+mod reference;
 mod sink;
 mod source;
 mod spool;
 mod vendor;
 mod wire;
 
+pub use reference::REFERENCE;
 pub use sink::sink;
 pub use source::source;

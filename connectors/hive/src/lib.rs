@@ -8,6 +8,7 @@ mod layout;
 mod listing;
 mod metastore;
 mod options;
+mod reference;
 mod rows;
 mod source;
 mod stored;
@@ -16,4 +17,5 @@ mod text;
 mod types;
 mod values;
 
+pub use reference::REFERENCE;
 pub use source::source;

@@ -60,8 +60,8 @@ impl Settings {
             stores: Options::default(),
         };
         // No table is on a web server, and `query` would be taken for SQL.
-        for name in graphferry_stores::OPTIONS.iter().filter(|name| !name.ends_with("query")) {
-            options.take::<String>(name)?.into_iter().for_each(|value| settings.stores.set(*name, value));
+        for name in graphferry_stores::REFERENCE.names().filter(|name| !name.ends_with("query")) {
+            options.take::<String>(name)?.into_iter().for_each(|value| settings.stores.set(name, value));
         }
         address.options.finish().map(|()| settings)
     }

@@ -7,6 +7,7 @@
 
 mod ids;
 mod options;
+mod reference;
 mod schema;
 mod scripts;
 mod sink;
@@ -17,6 +18,7 @@ mod wire;
 
 use graphferry_connector::{Address, Context, Sink, Source};
 use graphferry_model::Result;
+pub use reference::REFERENCE;
 
 /// Opens `hugegraph[+s]://[user:password@]host:8080/[GRAPHSPACE/]GRAPH` for writing, and checks
 /// that the server answers, accepts the login and has that graph.

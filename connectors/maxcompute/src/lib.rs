@@ -6,10 +6,12 @@
 mod options;
 mod partitions;
 mod records;
+mod reference;
 mod scan;
 mod source;
 mod types;
 mod values;
 mod wire;
 
+pub use reference::REFERENCE;
 pub use source::source;

@@ -4,6 +4,7 @@
 //! `values` checks Arrow columns against those, and writes them as nGQL, as Thrift or as stored rows.
 //! [`source()`] and [`sink()`] build on these, and `sst` is the sink that writes files to ingest.
 
+mod reference;
 mod schema;
 mod sink;
 mod source;
@@ -11,5 +12,6 @@ mod sst;
 mod values;
 mod wire;
 
+pub use reference::REFERENCE;
 pub use sink::sink;
 pub use source::source;

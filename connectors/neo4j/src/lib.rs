@@ -4,6 +4,7 @@
 //! Arrow and PackStream, and `schema` holds what is known of labels. [`source()`] and [`sink()`] build on these.
 
 mod options;
+mod reference;
 mod schema;
 mod sink;
 mod source;
@@ -14,6 +15,7 @@ use std::num::NonZeroUsize;
 
 use graphferry_connector::{Address, Context, Sink, Source};
 use graphferry_model::Result;
+pub use reference::REFERENCE;
 
 use crate::options::Endpoint;
 use crate::wire::{Access, Client};

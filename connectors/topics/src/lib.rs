@@ -5,10 +5,12 @@
 mod broker;
 mod format;
 mod message;
+mod reference;
 mod sink;
 mod source;
 
 pub use broker::{At, Broker, Consumer, Places, Progress, Share};
 pub use message::{Message, Messages, Offset, Partition, dropped};
+pub use reference::REFERENCE;
 pub use sink::sink;
 pub use source::source;

@@ -10,6 +10,7 @@
 mod address;
 mod ahead;
 mod pace;
+mod reference;
 mod sift;
 mod sink;
 mod source;
@@ -23,6 +24,7 @@ pub use address::{Address, AddressParts, Options, is_secret_option};
 pub use ahead::ahead;
 use graphferry_model::{Error, Result};
 pub use pace::Pace;
+pub use reference::{OptionEntry, OptionGroup, Reference};
 pub use sink::{
     Batch, Batches, Delivery, Fate, Found, Half, Load, MARK, MARK_BYTES, Op, Order, Sink, SinkPlan, Start, TablePlan,
     Traits, WriteError, Written,

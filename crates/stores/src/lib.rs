@@ -13,6 +13,7 @@ mod http;
 mod local;
 mod object;
 pub mod parallel;
+mod reference;
 mod runtime;
 mod sftp;
 mod spool;
@@ -30,21 +31,12 @@ pub use folder::{Folder, open};
 use graphferry_connector::{Address, Context};
 use graphferry_model::{Error, Result};
 pub use object::{Object, Reader};
+pub use reference::REFERENCE;
 pub use store::{Entry, Store};
 pub use writing::{DRAFT, NewFile};
 
 /// The schemes of remote stores.
 pub const SCHEMES: &[&str] = &["s3", "s3a", "s3n", "oss", "gs", "hdfs", "sftp", "ftp", "ftps", "http", "https"];
-
-/// Every option that some store takes.
-#[rustfmt::skip]
-pub const OPTIONS: &[&str] = &[
-    "connections", "spool_mib", "ca_file",
-    "endpoint", "region", "access_key", "secret_key", "session_token", "credentials_file", "anonymous",
-    "conf_dir", "hadoop_conf", "principal", "keytab", "ticket_cache",
-    "key_file", "key_password", "known_hosts", "host_key",
-    "token", "query", "secret_query",
-];
 
 impl Store {
     /// The store of an address, and the absolute path in it. Takes the store's options, and leaves the others.

@@ -8,6 +8,7 @@ use arrow::datatypes::Int64Type;
 use graphferry_model::{Column, Error, Link, Origins, Positions, Result, Type, Unit, column};
 use indexmap::IndexMap;
 
+use crate::Reasons;
 use crate::flow::{Flow, Flows};
 use crate::rows::{Name, Piece, Raw, SetAside};
 
@@ -29,6 +30,8 @@ pub struct Census {
     pub rejected: u64,
     /// The first few of them.
     pub first_rejects: Vec<String>,
+    /// All of them, by reason.
+    pub reasons: Reasons,
 }
 
 /// What a pass has seen of one label.
@@ -114,6 +117,7 @@ impl Census {
     pub fn set_aside(&mut self, aside: &SetAside) {
         self.left_out.extend(aside.filtered.iter().map(|(name, _)| name.label.clone()));
         self.rejected += aside.rejects.len() as u64;
+        aside.rejects.iter().for_each(|reject| self.reasons.count(reject));
         let room = SHOWN_REJECTS.saturating_sub(self.first_rejects.len());
         self.first_rejects.extend(aside.rejects.iter().take(room).map(|reject| reject.summary()));
     }

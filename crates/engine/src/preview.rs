@@ -47,7 +47,7 @@ pub fn plan(job: &Job, host: &Host) -> Result<Vec<PhasePlan>> {
             if stream::is_followed(env, &inputs, &*sink)? {
                 stream::take_sample(env, &inputs, &mut flows)?;
             }
-            let mut summary = crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.summary;
+            let mut summary = crate::plan::plan(env, &inputs, &flows, &*sink, stored)?.plan.summary;
             if !is_foreseen {
                 summary.notes.push("this is the plan for the target as it is now; `before` may change it".to_owned());
             }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use graphferry_model::{Error, Mode, Role, Table};
 use serde::{Deserialize, Serialize};
 
+use crate::Reasons;
+
 /// What became of some rows. `read` is always the sum of the others.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
@@ -102,6 +104,12 @@ pub struct Report {
     /// The first few rejects, a line each.
     #[serde(skip)]
     pub first_rejects: Vec<String>,
+    /// The rejects, by reason.
+    #[serde(skip)]
+    pub reasons: Reasons,
+    /// The plan of each phase that got as far as one.
+    #[serde(skip)]
+    pub phases: Vec<PhasePlan>,
     /// What the targets have left for the user to do.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -117,7 +125,7 @@ fn error_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Res
 }
 
 /// What one phase would do.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct PhasePlan {
     /// The target, without secrets.
     pub target: String,
@@ -127,6 +135,9 @@ pub struct PhasePlan {
     pub rejected: u64,
     /// The first few of them, a line each.
     pub first_rejects: Vec<String>,
+    /// All of them, by reason.
+    #[serde(skip)]
+    pub reasons: Reasons,
     /// What was inferred, and what would be created, converted or emptied.
     pub notes: Vec<String>,
     /// The target keeps the rows that it holds, as files do not.
@@ -136,7 +147,7 @@ pub struct PhasePlan {
 }
 
 /// What a phase would write to one table or label.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedTable {
     /// The table as the target would get it, with the number of rows to write if that is known.
     #[serde(flatten)]
@@ -147,4 +158,21 @@ pub struct PlannedTable {
     pub exists: bool,
     /// The source tables that feed it.
     pub sources: Vec<String>,
+    /// The mappings that do so.
+    pub feeds: Vec<Feed>,
+}
+
+/// What one mapping gives to a table or label. SQL that may hold a secret is left out.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Feed {
+    /// The source table.
+    pub table: String,
+    /// The query that makes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// The condition that its rows must meet.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// For each column at the target, the source columns or the expression that it comes from.
+    pub columns: BTreeMap<String, String>,
 }

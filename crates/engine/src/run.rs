@@ -1,6 +1,6 @@
 //! A run: the phases of a job from start to end, each stage of which a resume can take up.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::plan::{Plan, Planned, check_target, foresee, plan};
 use crate::sequel::{Series, Share};
 use crate::snapshot::{self, Snapshot};
 use crate::state::{Checkpoint, DeadLetters, Ledger, RunDir, Stage};
-use crate::{Activity, Host, Report, preview, replay};
+use crate::{Activity, Host, PhasePlan, Report, preview, replay};
 
 /// How many finished runs keep their report, besides those with rejects to replay and those that a sequel needs.
 const KEPT_RUNS: usize = 20;
@@ -47,6 +47,8 @@ struct Execution<'a> {
     excerpts: Option<&'a Excerpts<'a>>,
     /// Writes what can be divided.
     cluster: Option<Hired<'a>>,
+    /// The plans that this process has prepared a target for, by phase.
+    prepared: BTreeMap<usize, PhasePlan>,
     /// This process may have changed a target.
     wrote: bool,
 }
@@ -108,11 +110,11 @@ impl Run {
         snapshot::pin_time(&mut self.job);
         let start = Checkpoint { phase: self.first_phase, ..Checkpoint::default() };
         let ledger = Ledger::new(host, &self.dir, &self.job, start);
-        let mut execution =
-            Execution { run: &self, host, ledger, work_dir: self.dir.work_dir(), excerpts, cluster, wrote: false };
+        let (work_dir, prepared) = (self.dir.work_dir(), BTreeMap::new());
+        let mut execution = Execution { run: &self, host, ledger, work_dir, excerpts, cluster, prepared, wrote: false };
         let mut lock = None;
         let mut error = execution.start(&mut lock).err();
-        let Execution { mut ledger, work_dir, wrote, .. } = execution;
+        let Execution { mut ledger, work_dir, mut prepared, wrote, .. } = execution;
 
         let is_refused = !wrote && error.as_ref().is_some_and(|error| error.kind == ErrorKind::Usage);
         if let Some(error) = error.as_mut().filter(|error| wrote && error.kind == ErrorKind::Usage) {
@@ -120,7 +122,9 @@ impl Run {
         }
         let keeps_state = ledger.resumable && lock.is_some() && (self.resumed || !is_refused);
         ledger.resumable = keeps_state && !is_refused;
-        let report = ledger.report(error);
+        // Only the state has the plans of streams, and of the phases before a resume.
+        let summary = |phase| prepared.remove(&phase).or_else(|| Some(self.dir.plan(phase).ok()?.summary));
+        let report = ledger.report((0..self.job.phases.len()).filter_map(summary).collect(), error);
         let is_ours = lock.is_some() || !self.resumed;
         if is_ours && (!keeps_state || report.error.is_none()) {
             let _ = fs::remove_dir_all(work_dir);
@@ -364,8 +368,8 @@ impl<'a> Execution<'a> {
         sink: &mut dyn Sink,
         stored: Vec<Table>,
     ) -> Result<(Plan, Option<Graph<'g>>)> {
-        let Planned { plan, graph, summary } = plan(env, inputs, flows, sink, stored)?;
-        summary.notes.iter().for_each(|note| self.host.monitor.note(note));
+        let Planned { plan, graph } = plan(env, inputs, flows, sink, stored)?;
+        plan.summary.notes.iter().for_each(|note| self.host.monitor.note(note));
         let unwritable = |error: Error| Error { kind: ErrorKind::Usage, ..error };
         self.ledger.open_rejects(env.settings().rejects.is_some()).map_err(unwritable)?;
         self.ledger.resumable &= sink.traits().delivery != Delivery::Streamed;
@@ -416,6 +420,12 @@ impl<'a> Execution<'a> {
                 links.insert(place, link.clone());
             }
         }
+        let summary = self.prepared.entry(env.phase).or_insert_with(|| plan.summary.clone());
+        summary
+            .tables
+            .iter_mut()
+            .zip(&loads)
+            .for_each(|(planned, load)| planned.table.links.clone_from(&load.table.links));
         env.retry(|| sink.prepare(&loads, &start)).inspect_err(|error| self.wrote |= error.kind != ErrorKind::Usage)?;
         self.wrote = true;
         if start == Start::Fresh {

@@ -5,6 +5,7 @@ mod bind;
 mod binder;
 mod conform;
 pub mod conventions;
+mod feed;
 mod images;
 pub mod relations;
 mod unfold;

@@ -41,6 +41,9 @@ pub struct Plan {
     pub loads: Vec<Load>,
     /// How the engine treats each load.
     pub methods: Vec<Method>,
+    /// The plan, for a person to read.
+    #[serde(default)]
+    pub summary: PhasePlan,
 }
 
 /// What a source held.
@@ -81,8 +84,6 @@ pub struct Planned<'a> {
     pub plan: Plan,
     /// What the survey learnt, if the target is a graph.
     pub graph: Option<Graph<'a>>,
-    /// The plan, for a person to read.
-    pub summary: PhasePlan,
 }
 
 /// Refuses a phase that its target cannot run, whatever the data.
@@ -192,7 +193,8 @@ pub fn plan<'a>(
         let may_stay_empty = before.is_some() && seen.rows == 0 && load.mode != Mode::Replace;
         merged.push(rewritten && (occupied || partial || may_stay_empty));
         let sources = feeding.iter().map(|flow| flow.table.name.clone()).collect::<BTreeSet<_>>().into_iter().collect();
-        tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists: before.is_some(), sources });
+        let (exists, feeds) = (before.is_some(), feeding.iter().map(|flow| flow.feed()).collect());
+        tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists, sources, feeds });
         loads.push(load);
     }
     if traits.delivery == Delivery::Direct
@@ -235,6 +237,7 @@ pub fn plan<'a>(
         tables,
         rejected: census.rejected,
         first_rejects: census.first_rejects,
+        reasons: census.reasons,
         notes,
     };
     let inputs = inputs
@@ -250,8 +253,9 @@ pub fn plan<'a>(
         surveyed_rows,
         loads,
         methods,
+        summary,
     };
-    Ok(Planned { plan, graph, summary })
+    Ok(Planned { plan, graph })
 }
 
 impl Plan {

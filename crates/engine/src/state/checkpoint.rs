@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::read::Position;
 use crate::rows::Name;
-use crate::{Counts, TableReport};
+use crate::{Counts, Reasons, TableReport};
 
 /// Where a resume goes on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -89,6 +89,9 @@ pub struct Account {
     pub rejects_bytes: u64,
     /// The first few rejects.
     pub first_rejects: Vec<String>,
+    /// The rejects, by reason.
+    #[serde(default)]
+    pub reasons: Reasons,
     /// The index in `tables` of each name that has been counted since loading.
     #[serde(skip)]
     index: BTreeMap<Name, usize>,

@@ -20,7 +20,7 @@ use crate::hash::Hash;
 use crate::plan::{Plan, PlannedFlow};
 use crate::read::Position;
 use crate::rows::{Name, Reject, SetAside};
-use crate::{Activity, Counts, Host, Progress, Report, Status, TableReport};
+use crate::{Activity, Counts, Host, PhasePlan, Progress, Reasons, Report, Status, TableReport};
 
 /// With no budget, a run stops once it has this many rejects and they are nearly all of its rows.
 const HOPELESS_REJECTS: u64 = 1000;
@@ -38,6 +38,8 @@ pub struct Outcome {
     pub tables: Vec<TableReport>,
     /// The first few rejects, a line each.
     pub first_rejects: Vec<String>,
+    /// The rejects, by reason.
+    pub reasons: Reasons,
     /// Writes that were sent again.
     pub retries: u64,
     /// See [`Report::bytes`].
@@ -270,6 +272,7 @@ impl<'a> Ledger<'a> {
         };
         self.write_reject(&line)?;
         self.account.add(&reject.name, if unknown { Counts::unknown(1) } else { Counts::rejected(1) });
+        self.account.reasons.count(reject);
         if self.account.first_rejects.len() < SHOWN_REJECTS {
             self.account.first_rejects.push(reject.summary());
         }
@@ -295,9 +298,9 @@ impl<'a> Ledger<'a> {
     /// The account of a task, but for the lines in its rejects file.
     pub fn into_outcome(mut self) -> Result<Outcome> {
         self.save()?;
-        let (Account { tables, first_rejects, .. }, Checkpoint { retries, bytes, .. }) =
+        let (Account { tables, first_rejects, reasons, .. }, Checkpoint { retries, bytes, .. }) =
             (self.account, self.checkpoint);
-        Ok(Outcome { doubts: self.doubts, tables, first_rejects, retries, bytes, ..Outcome::default() })
+        Ok(Outcome { doubts: self.doubts, tables, first_rejects, reasons, retries, bytes, ..Outcome::default() })
     }
 
     /// Adds what a task has done.
@@ -306,6 +309,7 @@ impl<'a> Ledger<'a> {
         outcome.tables.iter().for_each(|table| self.account.add(&Name::new(table.kind, &table.name), table.counts));
         self.account.first_rejects.extend(outcome.first_rejects);
         self.account.first_rejects.truncate(SHOWN_REJECTS);
+        self.account.reasons.merge(outcome.reasons);
         self.doubts.extend(outcome.doubts);
         self.checkpoint.retries += outcome.retries;
         self.checkpoint.bytes += outcome.bytes;
@@ -462,7 +466,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The report of a run that has ended, with `error` if it failed.
-    pub fn report(mut self, error: Option<Error>) -> Report {
+    pub fn report(mut self, phases: Vec<PhasePlan>, error: Option<Error>) -> Report {
         // The rejects of a run that failed are worth reading, whether or not a checkpoint covers them.
         let _ = self.rejects.sync();
         let counts = self.account.total();
@@ -481,6 +485,8 @@ impl<'a> Ledger<'a> {
             rejects_file: (counts.rejected + counts.unknown > 0).then(|| self.rejects.path().to_owned()),
             tables: self.account.tables,
             first_rejects: self.account.first_rejects,
+            reasons: self.account.reasons,
+            phases,
             mappings: self.checkpoint.mappings,
             notes: self.checkpoint.notes,
             resumable: self.resumable && error.is_some(),

@@ -71,6 +71,12 @@ impl Field {
 }
 
 impl Conformer {
+    /// The columns of the table that one of its own is read from.
+    pub fn sources_of(&self, name: &str) -> Option<String> {
+        let field = self.fields.iter().find(|field| field.name == name)?;
+        Some(field.sources.iter().map(|source| source.column.as_str()).collect::<Vec<_>>().join(", "))
+    }
+
     /// The columns that it gives.
     pub fn columns(&self) -> Vec<Column> {
         self.fields.iter().map(|field| Column::new(&field.name, field.column_type())).collect()

@@ -75,14 +75,14 @@ impl<'a> Target<'a> {
         let open = || env.retry(|| env.sink());
         let mut sink = open()?;
         let stored = env.retry(|| sink.describe())?;
-        let Planned { plan, graph, summary } = plan(env, inputs, flows, &*sink, stored)?;
+        let Planned { plan, graph } = plan(env, inputs, flows, &*sink, stored)?;
         if let Some((load, _)) =
             plan.loads.iter().zip(&plan.methods).find(|(_, way)| graph.is_some() && !way.repeatable)
         {
             let message = format!("writing a row of `{}` twice is not the same as writing it once", load.table.name);
             return Err(Error::usage(message).help(ONLY_REPEATABLE));
         }
-        books.start(env, &plan, summary.notes)?;
+        books.start(env, &plan, plan.summary.notes.clone())?;
         env.retry(|| sink.prepare(&plan.loads, &Start::Fresh))?;
         // Indexes are built by the commit, which a stream may never reach.
         if plan.loads.iter().any(|load| !load.table.indexes.is_empty()) {

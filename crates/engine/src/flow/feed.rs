@@ -1,0 +1,36 @@
+//! A flow, for a person to read.
+
+use super::{Flow, Value};
+use crate::Feed;
+
+impl Flow {
+    /// What it reads, and where each of its columns comes from.
+    pub fn feed(&self) -> Feed {
+        let source = |name: &String| {
+            let conformed = self.conformer.as_ref().and_then(|conformer| conformer.sources_of(name));
+            conformed.or_else(|| self.mapping.compute.get(name).map(|sql| shown(sql))).unwrap_or_else(|| name.clone())
+        };
+        let columns = self.outputs.iter().map(|output| {
+            let origin = match &output.value {
+                Value::Column(name) | Value::Op(name) => source(name),
+                Value::Identity(names) => names.iter().map(source).collect::<Vec<_>>().join(", "),
+                Value::Constant(text) => format!("'{text}'"),
+                Value::Stamp(_) => "the time of the write".to_owned(),
+            };
+            (output.column.name.clone(), origin)
+        });
+        Feed {
+            table: self.table.name.clone(),
+            query: self.mapping.query.as_deref().map(shown),
+            filter: self.mapping.filter.as_deref().map(shown),
+            columns: columns.collect(),
+        }
+    }
+}
+
+/// The functions that encrypt and decrypt take their key as an argument.
+fn shown(sql: &str) -> String {
+    let lower = sql.to_lowercase();
+    let is_secret = ["encrypt", "decrypt", "password"].iter().any(|word| lower.contains(word));
+    if is_secret { "(SQL that may hold a secret)".to_owned() } else { graphferry_job::hide_secrets(sql) }
+}

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use graphferry_job::{Dangling, Defines, Endpoint, Hours, Interval, Rate, RejectBudget, Settings, Size};
 use graphferry_model::{Mode, Result};
 use serde::de::DeserializeOwned;
@@ -145,7 +146,7 @@ pub enum Command {
         /// The source, then the target [default target: ./NAME.graph]. Put a pattern in quotes
         #[arg(required = true, value_name = "ENDPOINT")]
         endpoints: Vec<String>,
-        /// Write the job to this new file, not to standard output
+        /// Write the job to this new file, with paths that start from it, and not to standard output
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -188,6 +189,9 @@ pub enum Command {
         /// How to print it
         #[arg(long, default_value = "table")]
         format: Layout,
+        /// Also draw it, as a page in this file
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
     /// Run SQL over any source, with its labels as tables
     #[command(after_help = "Example:\n  graphferry query routes.graph 'select code from airport limit 5'")]
@@ -202,6 +206,21 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// List the options that an endpoint takes
+    #[command(after_help = "Example:\n  graphferry options nebula")]
+    Options {
+        /// A scheme, or `files` [default: list the connectors]
+        connector: Option<String>,
+    },
+    /// Print the script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  graphferry completions bash > /etc/bash_completion.d/graphferry")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  graphferry man | man -l -")]
+    Man,
     /// Read, write and run jobs for another program, over standard input and output
     Worker,
     /// Another tool's own command line.
@@ -258,7 +277,7 @@ pub struct SyncFlags {
     /// Start a sync this often, until stopped
     #[arg(long, value_name = "TIME")]
     pub every: Option<Interval>,
-    /// Refuse to delete more than this of a label [default: 20%]
+    /// Refuse to delete more than this of a label in one round [default: 20%]
     #[arg(long, value_name = "N|P%")]
     pub max_deletes: Option<RejectBudget>,
     /// Forget what earlier syncs wrote, and write every row
@@ -269,7 +288,7 @@ pub struct SyncFlags {
 /// What a job file is read with.
 #[derive(Args, Default)]
 pub struct Variables {
-    /// Give ${NAME} in the job file a value; NAME alone takes it from the environment
+    /// Give `${NAME}` in the job file a value; NAME alone takes it from the environment
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = define)]
     defines: Vec<(String, String)>,
     /// The tool that the job file was written for [default: detected]
@@ -295,13 +314,16 @@ fn define(text: &str) -> Result<(String, String), &'static str> {
 
 #[derive(Args, Default)]
 pub struct Flags {
-    /// Write the report to this file as JSON
+    /// Write the report, or the plan, to this file as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
-    /// Write rejected rows to this file [default: one in the state folder]
+    /// Draw the report, or the plan, as a page in this file
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write rejected rows to this file, as JSON Lines [default: one in the state folder]
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
-    /// Also send rejected rows to this topic
+    /// Also send rejected rows to this topic or table
     #[arg(long, value_name = "ENDPOINT")]
     dead_letters: Option<String>,
     /// Succeed with up to this many rejects, and stop at more
@@ -310,7 +332,7 @@ pub struct Flags {
     /// What the writes do; `replace` first empties the job's labels [default: upsert]
     #[arg(long, value_parser = word::<Mode>(&["upsert", "insert", "skip", "update", "delete", "replace"]))]
     pub mode: Option<Mode>,
-    /// Move only this label; repeat it for more
+    /// Move only this label; repeat it for more [default: all]
     #[arg(long)]
     label: Vec<String>,
     /// What becomes of an edge whose end is missing [default: reject; allow into NebulaGraph]
@@ -328,16 +350,16 @@ pub struct Flags {
     /// The time that the job's snapshot is from; its topic is read again from then
     #[arg(long, value_name = "TIME")]
     snapshot_time: Option<String>,
-    /// The time that stamps and lifetimes go by [default: now]
+    /// The time that stamps, lifetimes and SQL's `now()` go by [default: now]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     as_of: Option<i64>,
-    /// The memory budget [default: 512MiB]
+    /// The memory budget; MB and GB are decimal, and MiB, GiB, M and G binary [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
-    /// The time between checkpoints [default: 2s]
+    /// The time between checkpoints, in ms, s, min or h [default: 2s]
     #[arg(long, value_name = "TIME")]
     checkpoint_every: Option<Interval>,
-    /// How long to keep trying a store that fails [default: 1min]
+    /// How long to keep trying a store that fails [default: 1min; for ever in a stream with no end]
     #[arg(long, value_name = "TIME")]
     retry_for: Option<Interval>,
     /// How long an edge of a stream waits for its vertices [default: 90s]

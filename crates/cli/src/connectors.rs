@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use graphferry_connector::{Address, Context, Sink, Source};
+use graphferry_connector::{Address, Context, Reference, Sink, Source};
 use graphferry_databases as databases;
 use graphferry_engine::Connectors;
 use graphferry_job::{Endpoint, Resolver, Surroundings};
@@ -19,32 +19,57 @@ type Open<T> = fn(Address, &Context) -> Result<Box<T>>;
 struct Connector {
     source: Open<dyn Source>,
     sink: Open<dyn Sink>,
+    reference: &'static Reference,
 }
 
-const fn of(source: Open<dyn Source>, sink: Open<dyn Sink>) -> Connector {
-    Connector { source, sink }
+const fn of(source: Open<dyn Source>, sink: Open<dyn Sink>, reference: &'static Reference) -> Connector {
+    Connector { source, sink, reference }
 }
 
-const FILES: Connector = of(graphferry_files::source, graphferry_files::sink);
-const BUNDLE: Connector = of(graphferry_bundle::source, graphferry_bundle::sink);
+const FILES: Connector = of(graphferry_files::source, graphferry_files::sink, &graphferry_files::REFERENCE);
+const BUNDLE: Connector = of(graphferry_bundle::source, graphferry_bundle::sink, &graphferry_stores::REFERENCE);
 const SCHEMES: &[(&[&str], Connector)] = &[
-    (&["nebula"], of(graphferry_nebula::source, graphferry_nebula::sink)),
-    (&["hugegraph"], of(graphferry_hugegraph::source, graphferry_hugegraph::sink)),
-    (&["gremlin", "gdb", "janusgraph", "neptune", "cosmos"], of(graphferry_gremlin::source, graphferry_gremlin::sink)),
-    (&["neo4j", "bolt"], of(graphferry_neo4j::source, graphferry_neo4j::sink)),
-    (&["postgres", "postgresql"], of(databases::postgres_source, databases::postgres_sink)),
-    (&["mysql", "mariadb"], of(databases::mysql_source, databases::mysql_sink)),
-    (&["sqlite"], of(databases::sqlite_source, databases::sqlite_sink)),
-    (&["clickhouse"], of(databases::clickhouse_source, no_sink)),
-    (&["bigtable"], of(graphferry_bigtable::source, graphferry_bigtable::sink)),
-    (&["hive"], of(graphferry_hive::source, no_sink)),
-    (&["maxcompute"], of(graphferry_maxcompute::source, no_sink)),
-    (&["kafka"], of(graphferry_kafka::source, graphferry_kafka::sink)),
-    (&["pulsar"], of(graphferry_pulsar::source, graphferry_pulsar::sink)),
-    (&["generate"], of(graphferry_generate::source, no_sink)),
-    (&["console"], of(no_source, graphferry_console::console)),
-    (&["check"], of(no_source, graphferry_console::check)),
+    (&["nebula"], of(graphferry_nebula::source, graphferry_nebula::sink, &graphferry_nebula::REFERENCE)),
+    (&["hugegraph"], of(graphferry_hugegraph::source, graphferry_hugegraph::sink, &graphferry_hugegraph::REFERENCE)),
+    (
+        &["gremlin", "gdb", "janusgraph", "neptune", "cosmos"],
+        of(graphferry_gremlin::source, graphferry_gremlin::sink, &graphferry_gremlin::REFERENCE),
+    ),
+    (&["neo4j", "bolt"], of(graphferry_neo4j::source, graphferry_neo4j::sink, &graphferry_neo4j::REFERENCE)),
+    (&["postgres", "postgresql"], of(databases::postgres_source, databases::postgres_sink, &databases::REFERENCE)),
+    (&["mysql", "mariadb"], of(databases::mysql_source, databases::mysql_sink, &databases::REFERENCE)),
+    (&["sqlite"], of(databases::sqlite_source, databases::sqlite_sink, &databases::REFERENCE)),
+    (&["clickhouse"], of(databases::clickhouse_source, no_sink, &databases::REFERENCE)),
+    (&["bigtable"], of(graphferry_bigtable::source, graphferry_bigtable::sink, &graphferry_bigtable::REFERENCE)),
+    (&["hive"], of(graphferry_hive::source, no_sink, &graphferry_hive::REFERENCE)),
+    (&["maxcompute"], of(graphferry_maxcompute::source, no_sink, &graphferry_maxcompute::REFERENCE)),
+    (&["kafka"], of(graphferry_kafka::source, graphferry_kafka::sink, &graphferry_topics::REFERENCE)),
+    (&["pulsar"], of(graphferry_pulsar::source, graphferry_pulsar::sink, &graphferry_topics::REFERENCE)),
+    (&["generate"], of(graphferry_generate::source, no_sink, &graphferry_generate::REFERENCE)),
+    (&["console"], of(no_source, graphferry_console::console, &graphferry_console::REFERENCE)),
+    (&["check"], of(no_source, graphferry_console::check, &graphferry_console::REFERENCE)),
 ];
+
+/// The options of each connector, with the schemes that have them.
+pub fn references() -> Vec<(&'static Reference, Vec<&'static str>)> {
+    let mut references = vec![(FILES.reference, vec!["file"]), (BUNDLE.reference, graphferry_stores::SCHEMES.to_vec())];
+    for (schemes, Connector { reference, .. }) in SCHEMES {
+        match references.iter_mut().find(|(known, _)| known.name == reference.name) {
+            Some((_, known)) => known.extend(*schemes),
+            None => references.push((reference, schemes.to_vec())),
+        }
+    }
+    references
+}
+
+/// The options of a connector, by its name or one of its schemes.
+pub fn reference(name: &str) -> Result<&'static Reference> {
+    let references = references();
+    let known =
+        || references.iter().flat_map(|(it, schemes)| schemes.iter().chain([&it.name]).map(move |name| (*name, *it)));
+    let found = known().find(|(known, _)| *known == name);
+    found.map(|(_, reference)| reference).ok_or_else(|| Error::unknown("connector", name, known().map(|it| it.0)))
+}
 
 fn no_source(address: Address, _: &Context) -> Result<Box<dyn Source>> {
     Err(Error::usage(format!("`{}://` can be a target, but not a source", address.scheme)))

@@ -1,16 +1,19 @@
 //! Moves data into, out of and between graph databases.
 //!
 //! [`args`] reads the command line, [`commands`] turns it into a job for the engine, [`connectors`]
-//! opens endpoints, and [`terminal`] prints. Data goes to standard output and all else to standard error.
+//! opens endpoints, [`terminal`] prints and [`page`] draws. Data goes to standard output and all else to standard error.
 
 mod args;
 mod commands;
 mod connectors;
 mod dialects;
+mod manual;
 mod metrics;
+mod page;
 mod report_file;
 mod spark;
 mod terminal;
+mod timeline;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;

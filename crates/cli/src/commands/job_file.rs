@@ -15,7 +15,7 @@ use super::Session;
 use crate::Exit;
 use crate::args::{Flags, Variables};
 use crate::dialects::{self, ToolCall};
-use crate::report_file::ReportFile;
+use crate::report_file::Reports;
 use crate::terminal::{self, Terminal};
 
 /// What a [`Translation`] has besides its job.
@@ -78,7 +78,7 @@ impl Session<'_> {
     /// Runs a job file, or plans it if the flags of its tool say so.
     pub(super) fn run_job(&mut self, job: Result<Job>, flags: &Flags) -> Result<Exit> {
         if self.foreign.as_ref().is_some_and(|foreign| foreign.only_checks) {
-            return self.show_plan(job, flags, flags.report.as_deref().map(ReportFile::new).transpose()?);
+            return self.show_plan(job, flags, Reports::of(flags)?);
         }
         self.load(flags, true, |Session { foreign, host, .. }| {
             match foreign.as_ref().map_or(Start::Anew, |foreign| foreign.manner.start()) {

@@ -2,6 +2,7 @@
 
 mod endpoints;
 mod init;
+mod inspect;
 mod job_file;
 mod sync;
 mod verify;
@@ -15,12 +16,12 @@ use graphferry_model::{Error, ErrorKind, Mode, Place, Result};
 use serde_json::json;
 
 use self::job_file::{Foreign, Print};
-use crate::Exit;
-use crate::args::{Command, Engine, EngineFlags, Flags, Layout, Variables};
+use crate::args::{Command, Engine, EngineFlags, Flags, Variables};
 use crate::connectors::Opener;
-use crate::report_file::ReportFile;
+use crate::report_file::Reports;
 use crate::spark::Spark;
 use crate::terminal::{self, Terminal};
+use crate::{Exit, manual, page};
 
 /// What every command works with.
 pub struct Session<'a> {
@@ -77,7 +78,10 @@ impl Session<'_> {
             }
             Command::Tool(call) => return self.stand_in(&call),
             Command::Init { endpoints, output } => self.init(&endpoints, output.as_deref()),
-            Command::Inspect { endpoint, format } => self.inspect(endpoint, format),
+            Command::Inspect { endpoint, format, html } => self.inspect(endpoint, format, html.as_deref()),
+            Command::Options { connector } => manual::options(connector.as_deref()).and_then(|text| print(&text)),
+            Command::Completions { shell } => print(&manual::completions(shell)),
+            Command::Man => print(&manual::man_page()),
         };
         outcome.unwrap_or_else(|error| self.fail(&error))
     }
@@ -90,11 +94,11 @@ impl Session<'_> {
 
     /// Executes the run that `start` gives. A `summary` is printed even if all went well.
     fn load(&mut self, flags: &Flags, summary: bool, start: impl FnOnce(&mut Self) -> Result<Run>) -> Result<Exit> {
-        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let reports = Reports::of(flags)?;
         let run = start(self).and_then(|mut run| flags.apply(&mut run.job.settings).map(|()| run));
-        let run = run.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let run = run.map_err(|error| self.report_failure(error, &reports))?;
         let spark = Spark::start(&self.engine, &self.host, Box::new(|| self.opener.variables()));
-        let spark = spark.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let spark = spark.map_err(|error| self.report_failure(error, &reports))?;
         let cluster = spark.as_ref().map(|spark| &spark.scheduler as &dyn Cluster);
         if !summary {
             self.terminal.drop_notes();
@@ -104,13 +108,13 @@ impl Session<'_> {
         let mut report = match &self.foreign {
             Some(foreign) => foreign
                 .watch(self.terminal, print, || run.execute_with(&self.host, cluster))
-                .map_err(|error| self.report_failure(error, report_file.as_ref()))?,
+                .map_err(|error| self.report_failure(error, &reports))?,
             None => run.execute_with(&self.host, cluster),
         };
         drop(spark);
         self.terminal.end_progress();
         report.error = report.error.map(|error| self.locate(error));
-        let saved = report_file.map_or(Ok(()), |file| file.write(&report));
+        let saved = reports.write(&report, || page::run(&report, &self.terminal.timeline(), Ok(None)));
         let exit = self.conclude(&report, summary && !self.terminal.quiet, true);
         self.foreign.iter().try_for_each(|foreign| foreign.conclude(&report, self.terminal.requests(), print))?;
         saved.map(|()| exit)
@@ -145,13 +149,13 @@ impl Session<'_> {
     }
 
     /// Saves a report of what failed before the engine could make one, so that no older report stays.
-    fn report_failure(&self, error: Error, file: Option<&ReportFile>) -> Error {
+    fn report_failure(&self, error: Error, reports: &Reports) -> Error {
         let error = self.locate(error);
         let report = json!({
             "status": Status::Failed, "read": 0, "written": 0, "rejected": 0, "filtered": 0, "unknown": 0,
             "seconds": 0.0, "tables": [], "error": error.to_string(), "resumable": false,
         });
-        if let Some(Err(unsaved)) = file.map(|file| file.write(&report)) {
+        if let Err(unsaved) = reports.write(&report, || page::failure(&error)) {
             terminal::error(&unsaved, None);
         }
         error
@@ -185,9 +189,9 @@ impl Session<'_> {
     }
 
     fn plan(&mut self, arguments: &[String], variables: &Variables, flags: &Flags) -> Result<Exit> {
-        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let reports = Reports::of(flags)?;
         let job = self.job_of(arguments, variables, flags.mode);
-        self.show_plan(job, flags, report_file)
+        self.show_plan(job, flags, reports)
     }
 
     /// The job in a file, or the one that copies a source to a target.
@@ -205,35 +209,28 @@ impl Session<'_> {
         }
     }
 
-    fn show_plan(&self, job: Result<Job>, flags: &Flags, report_file: Option<ReportFile>) -> Result<Exit> {
+    fn show_plan(&self, job: Result<Job>, flags: &Flags, reports: Reports) -> Result<Exit> {
         // The plan lists its notes itself.
         self.terminal.drop_notes();
         let phases = job.and_then(|mut job| {
             flags.apply(&mut job.settings)?;
             graphferry_engine::plan(&job, &self.host)
         });
-        let mut phases = phases.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let mut phases = phases.map_err(|error| self.report_failure(error, &reports))?;
         if let Some((foreign, first)) = self.foreign.as_ref().zip(phases.first_mut()) {
             first.notes.extend(foreign.notes());
         }
         self.terminal.end_progress();
-        report_file.map_or(Ok(()), |file| file.write(&json!({ "status": "planned", "phases": phases })))?;
+        reports.write(&json!({ "status": "planned", "phases": phases }), || page::plan(&phases))?;
         if flags.report.as_deref() != Some("-".as_ref()) {
             terminal::print(&terminal::plan(&phases))?;
         }
         Ok(Exit::Success)
     }
+}
 
-    fn inspect(&self, endpoint: String, format: Layout) -> Result<Exit> {
-        let job = job_here(Phase { source: Some(Endpoint::new(endpoint)), ..Phase::default() })?;
-        let tables = graphferry_engine::inspect(&job, &self.host)?;
-        self.terminal.end_progress();
-        terminal::print(&match format {
-            Layout::Table => terminal::schema(&tables),
-            Layout::Json => format!("{:#}\n", json!({ "tables": tables })),
-        })?;
-        Ok(Exit::Success)
-    }
+fn print(text: &str) -> Result<Exit> {
+    terminal::print(text).map(|()| Exit::Success)
 }
 
 /// A job of one phase, whose paths start from the current folder.

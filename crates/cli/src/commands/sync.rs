@@ -10,8 +10,8 @@ use graphferry_model::Result;
 use super::Session;
 use crate::Exit;
 use crate::args::{Flags, SyncFlags, Variables};
-use crate::report_file::ReportFile;
-use crate::terminal;
+use crate::report_file::Reports;
+use crate::{page, terminal};
 
 /// Between rounds, a stream is followed for as long as the last one took, and at least long enough to join its group.
 const SHORTEST_FOLLOW: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ impl Session<'_> {
         variables: &Variables,
         flags: &Flags,
     ) -> Result<Exit> {
-        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let reports = Reports::of(flags)?;
         let every = how.every.map(|interval| interval.0);
         let opened = self.job_of(arguments, variables, flags.mode).and_then(|mut job| {
             self.refuse_dry_run()?;
@@ -32,11 +32,11 @@ impl Session<'_> {
             let options = SyncOptions { max_deletes: how.max_deletes, every, reset: how.reset };
             Ok((Syncer::open(&job, &self.host, options)?, job))
         });
-        let (mut syncer, job) = opened.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let (mut syncer, job) = opened.map_err(|error| self.report_failure(error, &reports))?;
         let mut is_first = true;
         loop {
             let began = Instant::now();
-            let exit = self.sync_once(&mut syncer, &job, report_file.as_ref());
+            let exit = self.sync_once(&mut syncer, &job, &reports);
             let follows = job.settings.snapshot_time.is_some();
             // A job that is wrong from the start stays so. Any later fault can pass by the next round.
             let Some(every) = every.filter(|_| !(is_first && matches!(exit, Exit::Usage))) else {
@@ -54,12 +54,13 @@ impl Session<'_> {
     }
 
     /// Does one round, and tells how it went.
-    fn sync_once(&self, syncer: &mut Syncer, job: &Job, report_file: Option<&ReportFile>) -> Exit {
-        let outcome = syncer.round(job, &self.host).map_err(|error| self.report_failure(error, report_file));
+    fn sync_once(&self, syncer: &mut Syncer, job: &Job, reports: &Reports) -> Exit {
+        let outcome = syncer.round(job, &self.host).map_err(|error| self.report_failure(error, reports));
         self.terminal.between_runs(|| {
             let shown = outcome.and_then(|mut report| {
                 report.run.error = report.run.error.map(|error| self.locate(error));
-                let saved = report_file.map_or(Ok(()), |file| file.write(&report));
+                let saved =
+                    reports.write(&report, || page::sync(&report.run, &report.changes, &self.terminal.timeline()));
                 if !self.terminal.quiet && report.run.error.is_none() {
                     terminal::changes(&report);
                 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::Exit;
 use crate::args::{Flags, Variables, VerifyFlags};
-use crate::report_file::ReportFile;
-use crate::terminal;
+use crate::report_file::Reports;
+use crate::{page, terminal};
 
 impl Session<'_> {
     pub(super) fn verify(
@@ -19,7 +19,7 @@ impl Session<'_> {
         variables: &Variables,
         flags: &Flags,
     ) -> Result<Exit> {
-        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let reports = Reports::of(flags)?;
         // Two files of one kind are what one compares, and neither gets overwritten.
         let job = self.job_of(arguments, variables, Some(Mode::Replace));
         let verdict = job.and_then(|mut job| {
@@ -35,21 +35,21 @@ impl Session<'_> {
             };
             self.compare(&job, &options)
         });
-        let verdict = verdict.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
-        let saved = report_file.map_or(Ok(()), |file| file.write(&with_status(&verdict)));
+        let verdict = verdict.map_err(|error| self.report_failure(error, &reports))?;
+        let saved = reports.write(&with_status(&verdict), || page::verification(&verdict, &self.terminal.timeline()));
         let exit = self.conclude_verdict(&verdict, flags)?;
         saved.map(|()| exit)
     }
 
     pub(super) fn copy_and_verify(&mut self, endpoints: &[String], flags: &Flags) -> Result<Exit> {
-        let report_file = flags.report.as_deref().map(ReportFile::new).transpose()?;
+        let reports = Reports::of(flags)?;
         let job = self.copy_job(endpoints, flags.mode).and_then(|mut job| {
             if endpoints.iter().any(|endpoint| endpoint == "-" || endpoint.starts_with("-?")) {
                 return Err(Error::usage("--verify reads both ends again, which a pipe does not allow"));
             }
             flags.apply(&mut job.settings).map(|()| job)
         });
-        let job = job.map_err(|error| self.report_failure(error, report_file.as_ref()))?;
+        let job = job.map_err(|error| self.report_failure(error, &reports))?;
         let mut report = Run::new(job.clone(), &self.host).execute(&self.host);
         report.error = report.error.map(|error| self.locate(error));
         let copied = self.terminal.between_runs(|| self.conclude(&report, !self.terminal.quiet, true));
@@ -67,7 +67,8 @@ impl Session<'_> {
             Ok(None) => {}
             Err(error) => (account["status"], account["error"]) = (json!("failed"), json!(error.to_string())),
         }
-        let saved = report_file.map_or(Ok(()), |file| file.write(&account));
+        let compared = verdict.as_ref().map(Option::as_ref);
+        let saved = reports.write(&account, || page::run(&report, &self.terminal.timeline(), compared));
         let exit = match verdict?.map(|verdict| self.conclude_verdict(&verdict, flags)).transpose()? {
             Some(Exit::Success) | None => copied,
             Some(exit) => exit,

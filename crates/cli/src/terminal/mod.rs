@@ -2,7 +2,7 @@
 
 mod comparison;
 pub mod log;
-mod plan;
+pub mod plan;
 mod progress;
 mod report;
 

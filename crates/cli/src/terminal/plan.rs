@@ -21,7 +21,9 @@ pub fn plan(phases: &[PhasePlan]) -> String {
         lines.push(format!("{number}Target: {}", printable(&phase.target)));
         for planned in &phase.tables {
             lines.push(format!("\n{}", heading(&planned.table)));
-            lines.extend(warning(planned).map(|text| format!("  {}", alarming(text, &std::io::stdout()))));
+            lines.extend(
+                warning(planned).map(|text| format!("  {}", alarming(&format!("!! {text}"), &std::io::stdout()))),
+            );
             let facts = vec![("reads", planned.sources.join(", ")), ("writes", writes(planned).to_owned())];
             lines.extend(details(&planned.table, facts));
         }
@@ -39,21 +41,25 @@ pub fn plan(phases: &[PhasePlan]) -> String {
 }
 
 fn heading(table: &Table) -> String {
-    let kind = if table.role == Role::Rows { "table".to_owned() } else { table.role.to_string() };
     let count = table.rows.map(|count| format!(": {}", rows(count))).unwrap_or_default();
-    format!("{} ({kind}){count}", printable(&table.name))
+    format!("{} ({}){count}", printable(&table.name), kind(table))
 }
 
-fn warning(planned: &PlannedTable) -> Option<&'static str> {
+pub fn kind(table: &Table) -> String {
+    if table.role == Role::Rows { "table".to_owned() } else { table.role.to_string() }
+}
+
+/// What the writes would destroy.
+pub fn warning(planned: &PlannedTable) -> Option<&'static str> {
     match (planned.mode, planned.table.role) {
-        (Mode::Delete, Role::Vertices) => Some("!! DELETES these vertices and their edges"),
-        (Mode::Delete, _) => Some("!! DELETES these rows"),
-        (Mode::Replace, _) => Some("!! REMOVES all that the target holds under this name first"),
+        (Mode::Delete, Role::Vertices) => Some("DELETES these vertices and their edges"),
+        (Mode::Delete, _) => Some("DELETES these rows"),
+        (Mode::Replace, _) => Some("REMOVES all that the target holds under this name first"),
         _ => None,
     }
 }
 
-fn writes(planned: &PlannedTable) -> &'static str {
+pub fn writes(planned: &PlannedTable) -> &'static str {
     match planned.mode {
         Mode::Delete => "delete",
         Mode::Replace => "replace",
@@ -68,6 +74,18 @@ fn writes(planned: &PlannedTable) -> &'static str {
 
 /// The indented lines under a table's heading.
 fn details(table: &Table, mut facts: Vec<(&str, String)>) -> Vec<String> {
+    facts.extend(self::facts(table));
+    let types = table.columns.iter().map(|column| {
+        vec![column.name.clone(), format!("{}{}", column.ty, if column.required { ", required" } else { "" })]
+    });
+    let types = columns(types, usize::MAX).into_iter().enumerate();
+    facts.extend(types.map(|(index, line)| (if index == 0 { "columns" } else { "" }, line)));
+    facts.iter().map(|(name, fact)| format!("  {name:<9} {}", printable(fact))).collect()
+}
+
+/// What is known of a table besides its columns, each after a word for it.
+pub fn facts(table: &Table) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
     if let Some(label) = table.label.as_ref().filter(|label| **label != table.name) {
         facts.push(("label", label.clone()));
     }
@@ -88,12 +106,7 @@ fn details(table: &Table, mut facts: Vec<(&str, String)>) -> Vec<String> {
         let on = if index.properties.is_empty() { "the label".to_owned() } else { index.properties.join(", ") };
         ("index", format!("{}: {kind}, on {on}", index.name))
     }));
-    let types = table.columns.iter().map(|column| {
-        vec![column.name.clone(), format!("{}{}", column.ty, if column.required { ", required" } else { "" })]
-    });
-    let types = columns(types, usize::MAX).into_iter().enumerate();
-    facts.extend(types.map(|(index, line)| (if index == 0 { "columns" } else { "" }, line)));
-    facts.iter().map(|(name, fact)| format!("  {name:<9} {}", printable(fact))).collect()
+    facts
 }
 
 fn id_rule(table: &Table) -> String {

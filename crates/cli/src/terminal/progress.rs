@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::{log, printable, rows, say};
 use crate::metrics::{Figures, Metrics};
+use crate::timeline::Timeline;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A run shorter than this shows no bar.
@@ -28,6 +29,9 @@ const REPEAT_AFTER: Duration = Duration::from_secs(600);
 pub struct Terminal {
     pub quiet: bool,
     pub metrics: Metrics,
+    started: Instant,
+    /// Apart from the screen, which is held while a result is written.
+    timeline: Mutex<Timeline>,
     screen: Mutex<Screen>,
 }
 
@@ -61,7 +65,8 @@ impl Terminal {
             bar: None,
             due,
         };
-        Self { quiet, metrics: Metrics::default(), screen: Mutex::new(screen) }
+        let (started, timeline) = (Instant::now(), Mutex::default());
+        Self { quiet, metrics: Metrics::default(), started, timeline, screen: Mutex::new(screen) }
     }
 
     /// Does the work while another thread draws its progress.
@@ -106,6 +111,13 @@ impl Terminal {
     /// The writes that targets have answered.
     pub fn requests(&self) -> Requests {
         self.screen().requests
+    }
+
+    /// The progress from the start until now.
+    pub fn timeline(&self) -> Timeline {
+        let mut timeline = self.timeline.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        timeline.extend(self.started.elapsed().as_secs_f64());
+        timeline
     }
 
     /// Prints no notes from now on.
@@ -153,6 +165,10 @@ impl Monitor for Terminal {
 
     fn progress(&self, progress: Progress) {
         self.metrics.figures().progress(progress);
+        self.timeline
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .record(self.started.elapsed().as_secs_f64(), progress);
         let latest = &mut self.screen().latest;
         let same = latest.take().filter(|it| it.progress.activity == progress.activity && it.began.1 <= progress.done);
         // A pass that starts over counts from its own beginning.

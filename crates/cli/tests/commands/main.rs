@@ -1,5 +1,8 @@
 //! The commands of the real binary: exit codes, messages and secrets.
 
+mod manual;
+mod pages;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;

@@ -82,12 +82,7 @@ pub fn survey<'a>(
         survey.skip(resumed)?;
         return Ok(Surveyed { graph: survey.graph, census: survey.census, notes });
     }
-    env.host.monitor.progress(Progress {
-        activity: Activity::Checking,
-        done: 0,
-        total: None,
-        counts: Counts::default(),
-    });
+    Survey::progress(&survey.graph, &mut 0, 0);
     if let Some(shared) = survey.run()? {
         if let Some(flow) = flows.all.iter().find(|flow| flow.has_unlabelled_end()) {
             return Err(unlabelled_ends(

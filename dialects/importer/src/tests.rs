@@ -78,8 +78,10 @@ fn the_last_wait_stays_where_an_index_must_spread() {
 fn stores_get_their_logins() {
     let options = |block: &str| {
         let source = translate(&with_source(block)).unwrap().job.phases.remove(0).vertices.remove(0).source.unwrap();
-        let own =
-            source.options.iter().filter(|(name, _)| graphferry_stores::REFERENCE.names().any(|known| known == *name));
+        let own = source
+            .options
+            .iter()
+            .filter(|(name, _)| graphferry_stores::REFERENCE.names().any(|known| known == name.as_str()));
         own.fold(source.url.clone(), |all, (name, value)| format!("{all} {name}={value}"))
     };
     assert_eq!(options("s3: {bucket: b, key: '/a b?c=@', token: t}"), "s3://b/a%20b%3Fc%3D%40 session_token=t");

@@ -37,7 +37,9 @@ pub fn man_page() -> String {
         }
     }
     page.control("SH", ["SEE ALSO"]).text([roman("The manual, in share/doc/graphferry of the release archive.")]);
-    page.render()
+    // troff reads only ASCII.
+    let spelled = |c: char| if c.is_ascii() { c.to_string() } else { format!("\\[u{:04X}]", u32::from(c)) };
+    page.render().chars().map(spelled).collect()
 }
 
 fn about(command: &Command) -> String {

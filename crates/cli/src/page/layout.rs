@@ -196,8 +196,8 @@ mod tests {
     fn boxes_stay_apart_and_inside() {
         let mut random = Rng::with_seed(1);
         for count in [1, 2, 7, 40, 150] {
-            let mut size = |_| Point::new(random.u8(40..240).into(), random.u8(20..120).into());
-            let sizes: Vec<_> = (0..count).map(&mut size).collect();
+            let size = |_| Point::new(random.u8(40..240).into(), random.u8(20..120).into());
+            let sizes: Vec<_> = (0..count).map(size).collect();
             let hub = (0..count / 2).map(|leaf| (0, leaf));
             let joints: Vec<_> =
                 hub.chain((0..count).map(|_| (random.usize(..count), random.usize(..count)))).collect();

@@ -27,6 +27,7 @@ class Scan:
     schema: pa.Schema
     splits: list[Any]
     versions: dict[str, str]
+    learnt: dict[str, str]
 
     @classmethod
     def open(cls, source: Endpoint, table: str | None, query: str | None, columns: Sequence[str] | None) -> "Scan":
@@ -38,7 +39,7 @@ class Scan:
             for name in filter(lambda name: name not in schema.names, columns):
                 raise UsageError(f"there is no column `{name}`\nhelp: the columns are {', '.join(schema.names)}")
             schema = pa.schema(schema.field(name) for name in columns)
-        return cls(of, os.getcwd(), schema, done["splits"], done["versions"])
+        return cls(of, os.getcwd(), schema, done["splits"], done["versions"], done["learnt"])
 
     def read(
         self, splits: Sequence[Any], on_reject: Callable[[Reject], object] = refuse
@@ -46,8 +47,8 @@ class Scan:
         request = {"type": "read", "of": self.of, "versions": self.versions, "columns": self.schema.names}
         # Another machine may lack the folder, and needs it only for a relative path.
         with Worker(self.folder if os.path.isdir(self.folder) else None) as worker:
-            for split in splits:
-                for frame in worker.ask({**request, "split": split}):
+            for index, split in enumerate(splits):
+                for frame in worker.ask({**request, "split": split, "learnt": {} if index else self.learnt}):
                     if frame["type"] == "rows":
                         yield from frame["arrow"]
                     elif frame["type"] == "reject":

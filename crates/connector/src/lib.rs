@@ -26,10 +26,12 @@ use graphferry_model::{Error, Result};
 pub use pace::Pace;
 pub use reference::{OptionEntry, OptionGroup, Reference};
 pub use sink::{
-    Batch, Batches, Delivery, Fate, Found, Half, Load, MARK, MARK_BYTES, Op, Order, Sink, SinkPlan, Start, TablePlan,
-    Traits, WriteError, Written,
+    Batch, Batches, Delivery, Fate, Found, Half, Load, MARK, MARK_BYTES, Op, Order, Sink, SinkPlan, Sorting, Start,
+    TablePlan, Traits, WriteError, Written,
 };
-pub use source::{BadRow, Catalog, Chunk, Cursor, Event, Partitions, Reader, Remark, Selection, Source, Split, Stream};
+pub use source::{
+    BadRow, Catalog, Chunk, Cursor, Event, Learnt, Partitions, Reader, Remark, Selection, Source, Split, Stream,
+};
 
 /// What a connector may use besides its address.
 #[derive(Debug, Clone)]

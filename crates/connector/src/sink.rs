@@ -76,6 +76,17 @@ pub trait Sink: Send + Sync {
     /// Safe to repeat after a crash at any point.
     fn prepare(&mut self, loads: &[Load], start: &Start) -> Result<()>;
 
+    /// Takes the place of `prepare` in a task of a cluster, whose run has prepared the target. `basis` is that of
+    /// [`Sorting::hand_out`], or empty.
+    fn join(&mut self, loads: &[Load], _basis: &str) -> Result<()> {
+        self.prepare(loads, &Start::Resumed { staged: vec![0; loads.len()] })
+    }
+
+    /// For [`Delivery::Ingested`]: how tasks can share the work that comes before the commit.
+    fn sorting(&self) -> Option<&dyn Sorting> {
+        None
+    }
+
     /// The order in which the store writes the rows of a load fastest. `None` if no order is better.
     fn order(&self, _load: usize, _rows: &RecordBatch) -> Option<Order> {
         None
@@ -163,6 +174,27 @@ pub trait Sink: Send + Sync {
     fn execute(&self, _statement: &str) -> Result<()> {
         Err(Error::usage("this target runs no statements"))
     }
+}
+
+/// Sorts rows into files on many machines, in place of [`Sink::write`].
+///
+/// The run calls `hand_out`. Then, once for vertices and once for edges, tasks `scatter` the rows, and a task for each
+/// bucket calls `gather` and `build`. At last the run calls `take_in`, and commits.
+pub trait Sorting {
+    /// Discards the files of earlier tasks, and gives what new ones need. It holds no secret.
+    fn hand_out(&self) -> Result<String>;
+
+    /// Adds rows to the parcels of their buckets, and gives the rows that it rejects.
+    fn scatter(&self, load: usize, rows: &RecordBatch, parcels: &mut [Vec<u8>]) -> Result<Vec<RowError>>;
+
+    /// Sorts all the parcels of a bucket, which come in input order.
+    fn gather(&self, parcels: &mut dyn Iterator<Item = Result<Vec<u8>>>) -> Result<()>;
+
+    /// Puts their files where the commit needs them, and gives a receipt. Safe to repeat.
+    fn build(&self) -> Result<String>;
+
+    /// Makes the files of these receipts what the commit publishes.
+    fn take_in(&self, receipts: &[String]) -> Result<()>;
 }
 
 /// A column of [`MARK_BYTES`] bytes that differ for any two rows of a phase, and that are the same whenever a row

@@ -48,6 +48,9 @@ pub trait Source: Send + Sync {
     /// that cannot leave them out gives them again.
     fn leave_out(&mut self, _versions: &BTreeMap<String, String>) {}
 
+    /// Gives before `discover` what an earlier one has [learnt](Catalog::learnt), at the same address.
+    fn recall(&mut self, _learnt: &Learnt) {}
+
     /// Says before any `read` that the run knows rows by their place in a split. Each reading of a split must then
     /// give the same rows, so a slow one must not be cut.
     fn fix_splits(&self) {}
@@ -115,6 +118,9 @@ pub struct Stream {
 /// A place in a split, in a form that only its source understands. Saved in checkpoints.
 pub type Cursor = Value;
 
+/// Facts that only their source understands, each under a name that changes when the fact can.
+pub type Learnt = BTreeMap<String, String>;
+
 /// A part of a source that a job asks for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Selection {
@@ -154,6 +160,8 @@ pub struct Catalog {
     pub store: Option<String>,
     /// A version of each input that could change, by name. A resume refuses any difference.
     pub versions: BTreeMap<String, String>,
+    /// What was costly to find out, so that another process need not.
+    pub learnt: Learnt,
     /// What was guessed or skipped, one sentence each, for the user to see.
     pub notes: Vec<String>,
     /// Notes on single columns, each after the index of its table and the column's name.

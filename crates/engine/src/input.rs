@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use graphferry_connector::{Catalog, Remark, Selection, Source};
+use graphferry_connector::{Catalog, Learnt, Remark, Selection, Source};
 use graphferry_job::{Endpoint, Label, Mapping, Phase};
 use graphferry_model::{EdgeKey, Error, Result, Role, Table, Type};
 use graphferry_sql::Use;
@@ -57,6 +57,8 @@ pub struct Inputs {
     pub seed: Hash,
     /// For streams, the rows that a survey sees in place of all.
     sample: Mutex<Option<Vec<Piece>>>,
+    /// For each source, what another process has learnt of it.
+    recalled: Vec<Learnt>,
     /// Sources to discover again in place of new ones, the last first.
     reused: Vec<Box<dyn Source>>,
     /// If streams will be followed, what [`Source::follow`] is told.
@@ -67,6 +69,11 @@ impl Inputs {
     /// Opens the sources, which also infers their types.
     pub fn open(env: &Env, phase: &Phase) -> Result<Self> {
         Self::default().discover(env, phase)
+    }
+
+    /// Opens the sources, each with what another process has learnt of it.
+    pub fn open_knowing(env: &Env, phase: &Phase, recalled: Vec<Learnt>) -> Result<Self> {
+        Self { recalled, ..Self::default() }.discover(env, phase)
     }
 
     /// Opens the sources, and tells those that are streams that `reader` will follow them.
@@ -246,6 +253,9 @@ impl Inputs {
                 let mut source = env.host.connectors.source(endpoint, &context)?;
                 source.expect_labels(labels);
                 source.leave_out(&env.settings().loaded);
+                if let Some(learnt) = self.recalled.get(self.all.len()) {
+                    source.recall(learnt);
+                }
                 if let Some(reader) = &self.follower {
                     source.follow(reader.as_ref().map(|reader| format!("{reader} {}", self.all.len())).as_deref());
                 }

@@ -244,6 +244,7 @@ impl Source for Rejects {
             exact: false,
             store: None,
             dangling_is_legal: false,
+            learnt: Default::default(),
             versions: [(self.path.display().to_string(), format!("{} {}", file.len(), modified.as_nanos()))].into(),
             notes: Vec::new(),
             remarks: Vec::new(),

@@ -190,7 +190,7 @@ pub struct SetAside {
     pub rejects: Vec<Reject>,
     /// How many the job left out, by label.
     pub filtered: Vec<(Name, u64)>,
-    /// How many had nothing left to do: deletes of edges whose ends are gone.
+    /// How many have nothing left to do, such as deletes of edges whose ends are gone.
     pub done: Vec<(Name, u64)>,
     /// A value that cannot be converted or computed becomes null, and its row goes on.
     pub is_lenient: bool,

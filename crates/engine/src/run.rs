@@ -260,6 +260,9 @@ impl<'a> Execution<'a> {
         }
         if self.ledger.checkpoint.stage == Stage::Commit {
             self.ledger.show(Activity::Finishing);
+            if let Some(sorting) = sink.sorting().filter(|_| !self.ledger.checkpoint.receipts.is_empty()) {
+                sorting.take_in(&self.ledger.checkpoint.receipts)?;
+            }
             env.retry(|| sink.commit(&self.ledger.checkpoint.unchanged))?;
             self.ledger.checkpoint.notes.extend(sink.closing_note());
             self.ledger.advance(Stage::After(0));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphferry_connector::{Chunk, Cursor, Event, Split};
+use graphferry_connector::{Chunk, Cursor, Event, Learnt, Split};
 use graphferry_job::{Job, Mapping};
 use graphferry_model::{Error, ErrorKind, Result, Table};
 use tempfile::TempDir;
@@ -20,25 +20,26 @@ pub struct Splits {
 
 impl Splits {
     /// Opens the source. A label that is spread over tables, or mixed with others in one, is read as a query.
-    pub fn open(job: &Job, host: &Host) -> Result<Self> {
+    pub fn open(job: &Job, host: &Host, learnt: &Learnt) -> Result<Self> {
         let mapping = &job.phases[0].tables[0];
-        match Self::of_table(job.clone(), host) {
+        match Self::of_table(job.clone(), host, learnt) {
             Err(error) if error.kind == ErrorKind::Usage && mapping.query.is_none() => {
                 let label = mapping.table.as_deref().unwrap_or("t").replace('"', "\"\"");
                 let mut job = job.clone();
                 job.phases[0].tables[0] =
                     Mapping { query: Some(format!("SELECT * FROM \"{label}\"")), ..Mapping::default() };
-                Self::of_table(job, host).map_err(|of_query| if mapping.table.is_some() { of_query } else { error })
+                Self::of_table(job, host, learnt)
+                    .map_err(|of_query| if mapping.table.is_some() { of_query } else { error })
             }
             opened => opened,
         }
     }
 
-    fn of_table(job: Job, host: &Host) -> Result<Self> {
+    fn of_table(job: Job, host: &Host, learnt: &Learnt) -> Result<Self> {
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;
         let mut splits = Self { job, inputs: Inputs::default(), scratch };
-        splits.inputs = Inputs::open(&splits.env(host), &splits.job.phases[0])?;
+        splits.inputs = Inputs::open_knowing(&splits.env(host), &splits.job.phases[0], vec![learnt.clone()])?;
         if splits.inputs.is_endless() {
             return Err(Error::usage("a stream that never ends has no splits").help("add ?stop=latest"));
         }
@@ -67,6 +68,11 @@ impl Splits {
     /// The version of each input that could change. Splits and cursors hold only while these do.
     pub fn versions(&self) -> &BTreeMap<String, String> {
         &self.inputs.all[0].catalog.versions
+    }
+
+    /// What lets another process open the source sooner.
+    pub fn learnt(&self) -> &Learnt {
+        &self.inputs.all[0].catalog.learnt
     }
 
     /// Gives the rows of a split that come after `cursor`, with some of the table's columns in their order.

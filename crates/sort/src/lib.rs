@@ -13,7 +13,7 @@ use arrow::compute::interleave_record_batch;
 pub use external::Sorter;
 use graphferry_model::Result;
 pub use merge::Merge;
-pub use spool::{Spool, SpoolBatch};
+pub use spool::{Spool, SpoolBatch, pack};
 
 /// Batches that are read one after another.
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;

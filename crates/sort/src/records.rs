@@ -21,7 +21,7 @@ pub fn append(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
 
 /// Where the key of the record at `start` is, and where its value ends, even if that is past `bytes`.
 #[inline]
-fn locate(bytes: &[u8], start: usize) -> Option<(Range<usize>, usize)> {
+pub fn locate(bytes: &[u8], start: usize) -> Option<(Range<usize>, usize)> {
     let mut rest = bytes.get(start..)?;
     let (key, value) = (varint::take(&mut rest)? as u32 as usize, varint::take(&mut rest)? as u32 as usize);
     let start = bytes.len() - rest.len();

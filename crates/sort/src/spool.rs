@@ -15,7 +15,7 @@ use graphferry_model::{Error, Result};
 use parking_lot::Mutex;
 
 use super::records::{self, Stretch};
-use super::{BYTES_PER_ROW, scratch_file};
+use super::{BYTES_PER_ROW, scratch_file, varint};
 
 /// Starts each run, and names the format.
 const MAGIC: u64 = u64::from_le_bytes(*b"gfspool1");
@@ -181,6 +181,13 @@ impl Spool {
     }
 }
 
+/// Adds a record to a parcel, for the spool of another process to [`unpack`](SpoolBatch::unpack).
+#[inline]
+pub fn pack(parcel: &mut Vec<u8>, section: usize, key: &[u8], value: &[u8]) {
+    varint::append(parcel, section as u64);
+    records::append(parcel, key, value);
+}
+
 /// A batch that is being added to a [`Spool`].
 pub struct SpoolBatch<'a> {
     spool: &'a Spool,
@@ -207,6 +214,19 @@ impl SpoolBatch<'_> {
         self.bytes += records.capacity() - before;
         self.most = self.most.max(*count);
         if self.bytes + self.most * BYTES_PER_ROW > self.budget { self.spill() } else { Ok(()) }
+    }
+
+    /// Adds the records of a parcel, in their order.
+    pub fn unpack(&mut self, mut parcel: &[u8]) -> Result<()> {
+        while !parcel.is_empty() {
+            let found = varint::take(&mut parcel).zip(records::locate(parcel, 0));
+            let (section, (key, end)) = found
+                .filter(|(_, (_, end))| *end <= parcel.len())
+                .ok_or_else(|| Error::failed("a parcel of records is cut short"))?;
+            self.push(section as usize, &parcel[key.clone()], &parcel[key.end..end])?;
+            parcel = &parcel[end..];
+        }
+        Ok(())
     }
 
     /// Ends the batch, which may be empty.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
-use graphferry_connector::{Cursor, Split};
+use graphferry_connector::{Cursor, Learnt, Split};
 use graphferry_job::{Defines, Endpoint};
 use graphferry_model::{Error, Result, Table, Type};
 use parking_lot::Mutex;
@@ -54,6 +54,8 @@ pub struct ReadSplit {
     pub of: What,
     pub split: Split,
     pub versions: BTreeMap<String, String>,
+    #[serde(default)]
+    pub learnt: Learnt,
     pub cursor: Option<Cursor>,
     pub columns: Option<Vec<String>>,
     #[serde(default)]
@@ -76,8 +78,10 @@ pub struct RunJob {
 pub struct Task {
     /// As the step gave it.
     pub job: String,
-    /// Without one, the task writes parcels.
     pub share: Option<usize>,
+    pub bucket: Option<usize>,
+    /// Higher for each later try.
+    pub attempt: u64,
 }
 
 pub type Frame<T = Request> = (T, Vec<u8>);

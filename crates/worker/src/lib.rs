@@ -1,9 +1,11 @@
 //! The interface by which Python, Spark and Flink read, write and run jobs. `docs/worker.md` is its contract.
 //!
 //! Requests and answers are [`frames`] on a pair of pipes. `reading` serves splits, and `running` runs a job, in which
-//! the endpoint [`pipe`] stands for the caller. A run that has a [`Scheduler`] hands out its writing, as [`task`]s.
+//! the endpoint [`pipe`] stands for the caller. A run that has a [`Scheduler`] hands out its writing, as [`task`]s
+//! that each write under a [`lease`].
 
 mod frames;
+mod lease;
 mod pipe;
 mod reading;
 mod running;

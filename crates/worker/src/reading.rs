@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphferry_connector::BadRow;
+use graphferry_connector::{BadRow, Learnt};
 use graphferry_engine::{Host, Splits};
 use graphferry_job::{Job, Mapping, Phase};
 use graphferry_model::{Error, Result, Table, Type, cast};
@@ -16,14 +16,14 @@ use crate::pipe::convert;
 pub struct Reading(Option<(What, Splits)>);
 
 impl Reading {
-    fn open(&mut self, host: &Host, what: What) -> Result<&Splits> {
+    fn open(&mut self, host: &Host, what: What, learnt: Learnt) -> Result<&Splits> {
         let splits = match self.0.take().filter(|(open, _)| *open == what) {
             Some((_, splits)) => splits,
             None => {
                 let mapping = Mapping { table: what.table.clone(), query: what.query.clone(), ..Mapping::default() };
                 let phase = Phase { source: Some(what.source.clone()), tables: vec![mapping], ..Phase::default() };
                 let job = Job { base_dir: std::env::current_dir()?, phases: vec![phase], ..Job::default() };
-                Splits::open(&job, host).map_err(crate::running::without_job_path)?
+                Splits::open(&job, host, &learnt).map_err(crate::running::without_job_path)?
             }
         };
         Ok(&self.0.insert((what, splits)).1)
@@ -31,14 +31,14 @@ impl Reading {
 
     pub fn splits(&mut self, host: &Host, what: What, output: &Output) -> Result<()> {
         self.0 = None;
-        let splits = self.open(host, what)?;
+        let splits = self.open(host, what, Learnt::new())?;
         output.send_table(splits.table())?;
-        output
-            .send(&json!({ "type": "done", "splits": splits.all().collect::<Vec<_>>(), "versions": splits.versions() }))
+        let all: Vec<_> = splits.all().collect();
+        output.send(&json!({ "type": "done", "splits": all, "versions": splits.versions(), "learnt": splits.learnt() }))
     }
 
     pub fn read(&mut self, host: &Host, request: ReadSplit, output: &Output) -> Result<()> {
-        let splits = self.open(host, request.of)?;
+        let splits = self.open(host, request.of, request.learnt)?;
         let (then, now, table) = (&request.versions, splits.versions(), splits.table());
         if let Some(name) = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name)) {
             return Err(Error::usage(format!("{name} has changed since its splits were listed")).help("start again"));

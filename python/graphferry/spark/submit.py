@@ -19,7 +19,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
-from pyspark import SparkConf, SparkContext, SparkFiles
+from pyspark import SparkConf, SparkContext, SparkFiles, TaskContext
 
 # Another name than that of a binary which came with `--files`.
 WORKER = "graphferry-worker"
@@ -83,8 +83,13 @@ def ask_worker(request: Iterable[Frame], variables: dict[str, str], last: str = 
             worker.wait()
 
 
+def task_frame(step: dict[str, Any], assignment: Any, **which: int) -> Frame:
+    attempt = TaskContext.get().taskAttemptId()
+    return {"type": "task", "job": step["job"], "attempt": attempt, **which}, assignment.value
+
+
 def read_share(step: dict[str, Any], assignment: Any, share: int) -> Iterator[Record]:
-    task = ({"type": "task", "job": step["job"], "share": share}, assignment.value)
+    task = task_frame(step, assignment, share=share)
     for number, (header, payload) in enumerate(ask_worker([task], step["variables"])):
         if header["type"] == "parcel":
             yield (header["bucket"], share, number), payload
@@ -92,12 +97,12 @@ def read_share(step: dict[str, Any], assignment: Any, share: int) -> Iterator[Re
             yield (share, OUTCOME, number), payload
 
 
-def write_bucket(step: dict[str, Any], assignment: Any, records: Iterable[Record]) -> list[bytes]:
+def write_bucket(step: dict[str, Any], assignment: Any, bucket: int, records: Iterable[Record]) -> list[bytes]:
     """Gives the outcomes that came with the parcels too, so that those of a share count once."""
     outcomes = []
 
     def request() -> Iterator[Frame]:
-        yield {"type": "task", "job": step["job"]}, assignment.value
+        yield task_frame(step, assignment, bucket=bucket)
         for (_, share, _), payload in records:
             if share == OUTCOME:
                 outcomes.append(payload)
@@ -117,7 +122,7 @@ def run_step(context: SparkContext, step: dict[str, Any], payload: bytes) -> lis
     records = shares.flatMap(functools.partial(read_share, step, assignment))
     if step["buckets"]:
         buckets = records.repartitionAndSortWithinPartitions(step["buckets"], lambda key: key[0])
-        return list(buckets.mapPartitions(functools.partial(write_bucket, step, assignment)).collect())
+        return list(buckets.mapPartitionsWithIndex(functools.partial(write_bucket, step, assignment)).collect())
     return list(records.values().collect())
 
 
@@ -126,6 +131,17 @@ def start_executors(context: SparkContext, binary: str, folder: str) -> None:
     context.addFile(shutil.copy(binary, os.path.join(folder, WORKER)))
     context.setJobDescription("start")
     context.parallelize(range(context.defaultParallelism)).foreach(lambda _: list(ask_worker([], {}, last="hello")))
+
+
+def ready(context: SparkContext) -> dict[str, Any]:
+    """Tasks get their leases from the run, which listens where Spark's driver does."""
+    settings = context.getConf()
+    host, port = settings.get("spark.driver.host"), settings.get("spark.graphferry.port", "0")
+    if not port.isdecimal() or int(port) > 65535:
+        raise WorkerError(f"spark.graphferry.port is `{port}`, which is no port")
+    bind = settings.get("spark.driver.bindAddress", host)
+    address = {"host": host.strip("[]"), "bind": bind.strip("[]"), "port": int(port)}
+    return {"type": "ready", "tasks": context.defaultParallelism, **address}
 
 
 def message_of(error: Exception) -> str:
@@ -150,12 +166,12 @@ def serve(connection: socket.socket, binary: str) -> None:
             context.cancelAllJobs()
 
     try:
-        # Two tries of a task at once could leave the earlier of an element's rows.
+        # A later try of a task takes the lease of the one before, which is no way to finish sooner.
         settings = SparkConf().set("spark.speculation", "false").set("spark.ui.showConsoleProgress", "false")
         with tempfile.TemporaryDirectory() as folder, SparkContext(appName="graphferry", conf=settings) as context:
             threading.Thread(target=listen, args=(context,), daemon=True).start()
             start_executors(context, binary, folder)
-            send(answers, {"type": "ready", "tasks": context.defaultParallelism})
+            send(answers, ready(context))
             while step := steps.get():
                 for outcome in run_step(context, *step):
                     send(answers, {"type": "outcome"}, outcome)

@@ -5,6 +5,7 @@
 
 use graphferry_connector::Remark;
 use graphferry_model::{Type, parse};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::block::Cell;
@@ -53,7 +54,7 @@ const JSON_OBJECT: Seen = 1 << 11;
 const JSON: Seen = JSON_STRING | JSON_NUMBER | JSON_BOOL | JSON_ARRAY | JSON_OBJECT;
 
 /// What a column's values can be.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Guess {
     readings: Readings,
     /// For a declared type, its readings. A value that fits none is a bad row, and says nothing.

@@ -31,7 +31,7 @@ mod view;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
+use graphferry_connector::{Address, Catalog, Context, Cursor, Learnt, Reader, Selection, Source, Split};
 use graphferry_model::{Error, Result, Role, Table};
 use graphferry_stores::{Object, Store, parallel};
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ struct Files {
     parts: Vec<Part>,
     /// See [`Source::leave_out`].
     loaded: BTreeMap<String, String>,
+    /// See [`Source::recall`].
+    recalled: Learnt,
 }
 
 /// Where a split is.
@@ -81,7 +83,8 @@ impl Files {
             _ => error,
         });
         let settings = Settings { job_folder: from_here(&context.base_dir), ..settings? };
-        Ok(Self { store, path, settings, context: context.clone(), parts: Vec::new(), loaded: BTreeMap::new() })
+        let (loaded, recalled) = Default::default();
+        Ok(Self { store, path, settings, context: context.clone(), parts: Vec::new(), loaded, recalled })
     }
 
     fn selector(&self) -> Selector<'_> {
@@ -90,11 +93,11 @@ impl Files {
 
     /// Reads the files of the groups, and gives the indexes of each group's tables.
     fn add(&mut self, groups: &[Group], catalog: &mut Catalog) -> Result<Vec<std::ops::Range<usize>>> {
-        let Self { settings, context, .. } = &*self;
+        let Self { settings, context, recalled, .. } = &*self;
         let inputs: Vec<_> = groups.iter().flat_map(|group| &group.inputs).collect();
         Object::in_order(inputs.iter().map(|input| &input.object));
         let mut parts = parallel::try_map(&inputs, context.threads, |input| Part::open(input, settings, context))?;
-        survey::survey(&mut parts, settings, context)?;
+        catalog.learnt.extend(survey::survey(&mut parts, recalled, settings, context)?);
         parts.iter_mut().for_each(|part| part.add_partitions(settings));
 
         let (mut names, mut indexes, mut rest) = (HashSet::new(), Vec::new(), parts.as_mut_slice());
@@ -220,6 +223,10 @@ impl Source for Files {
         if self.settings.may_be_empty {
             self.loaded.clone_from(versions);
         }
+    }
+
+    fn recall(&mut self, learnt: &Learnt) {
+        self.recalled.clone_from(learnt);
     }
 
     fn narrow(&self, names: &[String]) -> Option<Vec<String>> {

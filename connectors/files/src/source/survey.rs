@@ -6,11 +6,13 @@
 
 use std::collections::HashMap;
 
-use graphferry_connector::Context;
+use graphferry_connector::{Context, Learnt};
 use graphferry_model::Result;
 use graphferry_stores::parallel;
+use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Form};
+use super::infer::Guess;
 use super::json::Framing;
 use super::json::scan::{MAX_KEYS, too_many_keys};
 use super::options::Settings;
@@ -28,6 +30,42 @@ struct Tally {
     empty_rows: u64,
     fields: Vec<Field>,
     has_bare: bool,
+}
+
+/// What the survey of a file has found, for another process.
+#[derive(Serialize, Deserialize)]
+struct Memo {
+    /// The name, the guess, and whether an id was shortened.
+    fields: Vec<(String, Guess, bool)>,
+    ranges: Vec<Range>,
+    rows: u64,
+    empty_rows: u64,
+    has_bare: bool,
+}
+
+impl Memo {
+    fn name(part: &Part) -> String {
+        let inputs = [&part.input].into_iter().chain(part.input.header.as_deref());
+        inputs.map(|input| format!("{} {}", input.key, input.object.version())).collect::<Vec<_>>().join("\n")
+    }
+
+    fn of(part: &Part) -> Self {
+        let fields = part.fields.iter().map(|field| (field.name.clone(), field.guess.clone(), field.has_shortened));
+        let Part { rows, empty_rows, has_bare, .. } = *part;
+        Self { fields: fields.collect(), ranges: part.ranges.clone(), rows, empty_rows, has_bare }
+    }
+
+    fn apply(self, part: &mut Part, settings: &Settings) {
+        let mut known = Merged::default();
+        known.add(std::mem::take(&mut part.fields));
+        let mut known = known.fields.into_iter();
+        for (cell, (name, guess, has_shortened)) in self.fields.into_iter().enumerate() {
+            let field = known.next().unwrap_or_else(|| Field::new(&name, cell, Form::Json, None, settings));
+            part.fields.push(Field { guess, has_shortened, ..field });
+        }
+        (part.ranges, part.rows, part.empty_rows, part.has_bare) =
+            (self.ranges, self.rows, self.empty_rows, self.has_bare);
+    }
 }
 
 /// Where a file's rows start, and the stretches that it is cut into: one, unless it can be read from anywhere.
@@ -79,9 +117,15 @@ fn bet(part: &Part, stretch: Range, settings: &Settings, context: &Context) -> O
     tally(part, Range { start: stretch.start - 1 + next as u64, ..stretch }, settings, context).ok()
 }
 
-/// Fills in the fields, ranges and row counts of text files.
-pub fn survey(parts: &mut [Part], settings: &Settings, context: &Context) -> Result<()> {
-    let stretches: Vec<Vec<Range>> = parts.iter().map(|part| stretches(part, settings)).collect();
+/// Fills in the fields, ranges and row counts of text files, and reads only those that are not `recalled`.
+pub fn survey(parts: &mut [Part], recalled: &Learnt, settings: &Settings, context: &Context) -> Result<Learnt> {
+    let unread = |part: &mut Part| {
+        let memo = recalled.get(&Memo::name(part)).and_then(|memo| serde_json::from_str::<Memo>(memo).ok());
+        let Some(memo) = memo else { return stretches(part, settings) };
+        memo.apply(part, settings);
+        Vec::new()
+    };
+    let (stretches, mut learnt) = (parts.iter_mut().map(unread).collect::<Vec<_>>(), Learnt::new());
     let jobs: Vec<_> = (parts.iter().zip(&stretches))
         .flat_map(|(part, stretches)| stretches.iter().enumerate().map(move |(index, stretch)| (part, index, *stretch)))
         .collect();
@@ -114,8 +158,9 @@ pub fn survey(parts: &mut [Part], settings: &Settings, context: &Context) -> Res
             return Err(too_many_keys(&part.input.name));
         }
         part.input.object.check_unchanged()?;
+        learnt.extend(serde_json::to_string(&Memo::of(part)).map(|memo| (Memo::name(part), memo)));
     }
-    Ok(())
+    Ok(learnt)
 }
 
 /// The fields of several stretches of one file.

@@ -21,7 +21,7 @@ use crate::schema::Space;
 const LASTING_SECONDS: i64 = 24 * 3600;
 
 /// The tables of one section, checked.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tables {
     /// Their names and sizes.
     pub files: Vec<(String, u64)>,
@@ -31,7 +31,7 @@ pub struct Tables {
 }
 
 /// An entry to look for once its table is ingested.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Sample {
     pub load: usize,
     pub key: Vec<u8>,
@@ -78,7 +78,7 @@ impl Builder<'_> {
         let tables = self.survey(section, &dir, &self.merge(section, &dir)?)?;
         for file in &tables.files {
             let path = dir.join(&file.0);
-            lacking(file).into_iter().try_for_each(|place| place.put(part, &file.0, &path))?;
+            lacking(file).into_iter().try_for_each(|place| place.put(part, &file.0, &path, self.context))?;
             // Most tables are gone before the system has written them out.
             fs::remove_file(&path).map_err(|cause| Error::io("remove", &path, cause))?;
         }

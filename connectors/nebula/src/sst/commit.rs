@@ -13,7 +13,7 @@ use super::keys::Section;
 use super::places::Place;
 use super::plan::{download_statement, starts_empty};
 use super::settings::Settings;
-use super::{Prepared, arrival};
+use super::{Prepared, arrival, shared};
 use crate::schema::{Pauses, run_job};
 use crate::sink::Destination;
 
@@ -23,7 +23,7 @@ const MERGE_BYTES: usize = 16 << 20;
 /// 10.5 s apart.
 const FOLLOWER_LAG: Duration = Duration::from_secs(12);
 
-type Built = Vec<(Section, Tables)>;
+pub type Built = Vec<(Section, Tables)>;
 
 /// How far a commit has come. It is kept for the next try.
 pub struct Progress {
@@ -32,6 +32,8 @@ pub struct Progress {
     pub exposed: bool,
     /// Up to when the labels may have been written to by other means, unless they are new.
     pub last_write: Option<Instant>,
+    /// The tables, if the tasks of a cluster have built them.
+    pub taken_in: Option<Built>,
 }
 
 pub struct Commit<'a> {
@@ -128,7 +130,10 @@ impl<'a> Commit<'a> {
     }
 
     /// Builds the tables that some place lacks, or of which there is no record.
-    fn build(&self, places: &[Place]) -> Result<Built> {
+    pub fn build(&self, places: &[Place]) -> Result<Built> {
+        if let Some(built) = &self.progress.taken_in {
+            return shared::check_delivered(built, places).map(|()| built.clone());
+        }
         let (context, Prepared { space, encoders, spool, .. }) = (&self.destination.context, self.prepared);
         // One more than there are threads, since some lane usually waits for a disk or the network.
         let lane_bytes = MERGE_BYTES.max(self.settings.target.upload_bytes());
@@ -150,11 +155,17 @@ impl<'a> Commit<'a> {
         Ok(tables.into_inner())
     }
 
-    fn deliver(&mut self) -> Result<Built> {
+    /// Where the tables go.
+    pub fn places(&self) -> Result<Vec<Place<'a>>> {
         let (replicas, _) = self.replicas()?;
         let depot = self.settings.target.depot(&self.destination.context.run)?;
+        Ok(depot.map_or(replicas, |depot| vec![depot]))
+    }
+
+    fn deliver(&mut self) -> Result<Built> {
+        let places = self.places()?;
         self.progress.exposed = true;
-        self.build(&depot.map_or(replicas, |depot| vec![depot]))
+        self.build(&places)
     }
 
     /// Has the cluster fetch the tables, if they are in HDFS.

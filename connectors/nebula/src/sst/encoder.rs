@@ -2,7 +2,6 @@
 
 use arrow::array::RecordBatch;
 use graphferry_model::{Error, Result, Role, RowError};
-use graphferry_sort::SpoolBatch;
 
 use super::journal::Basis;
 use super::keys::{Family, Section, shorten};
@@ -43,13 +42,13 @@ impl Encoder {
         Self { label, id, layout, defaults, vertex_keys: basis.vertex_keys }
     }
 
-    /// Adds the entries of the good rows, and gives the others.
+    /// Gives `out` the section, short key and value of each entry of the good rows, and returns the other rows.
     pub fn encode(
         &self,
         graphd: &Graphd,
         space: &Space,
         rows: &RecordBatch,
-        out: &mut SpoolBatch,
+        mut out: impl FnMut(usize, &[u8], &[u8]) -> Result<()>,
     ) -> Result<Vec<RowError>> {
         let mut elements = Elements::new(space, &self.label, rows)?;
         elements.require_whole();
@@ -62,7 +61,7 @@ impl Encoder {
         let mut add = |family, key: Key, id, row: &[u8]| {
             let section = Section { family, part: key.from.partition(space.partitions) };
             shorten(family, key, id, &mut short);
-            out.push(section.number(space.partitions), &short, row)
+            out(section.number(space.partitions), &short, row)
         };
         for &index in &elements.good {
             self.layout.start(&mut row);

@@ -2,11 +2,13 @@
 //!
 //! They are sorted in a short form that has the same order: no partition, no padding, one byte for rank 0.
 
+use serde::{Deserialize, Serialize};
+
 use crate::schema::VidType;
 use crate::values::{Key, Vid};
 
 /// What a key stands for. This is its first byte, so the families of one partition are far apart.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Family {
     Tag = 1,
     Edge = 2,
@@ -15,7 +17,7 @@ pub enum Family {
 }
 
 /// The keys of one family in one partition. No other keys lie between them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Section {
     pub family: Family,
     pub part: u32,

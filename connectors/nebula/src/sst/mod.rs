@@ -2,7 +2,8 @@
 //!
 //! A write turns rows into `keys` and `rows` with the `encoder`, and sorts them into a spool. The `commit` has
 //! `build` merge those into `table`s, which pass the `table_check` before they go to their `places`. Then it runs
-//! the server's jobs, and checks the `arrival`. The `journal` lets all this go on after a crash.
+//! the server's jobs, and checks the `arrival`. The `journal` lets all this go on after a crash. On a cluster,
+//! the work up to the places is `shared` among tasks.
 
 mod arrival;
 mod build;
@@ -15,6 +16,7 @@ mod places;
 mod plan;
 mod rows;
 mod settings;
+mod shared;
 mod table;
 mod table_check;
 #[cfg(test)]
@@ -24,7 +26,7 @@ use std::time::Instant;
 
 use arrow::array::{RecordBatch, StringArray};
 use graphferry_connector::{
-    Batch, Delivery, Found, Load, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Batch, Delivery, Found, Load, Sink, SinkPlan, Sorting, Start, TablePlan, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, Mode, Result, Role, RowError, Table};
 use graphferry_sort::Spool;
@@ -74,7 +76,7 @@ impl SstSink {
         self.prepared.as_ref().ok_or_else(|| Error::failed("the target was not prepared"))
     }
 
-    fn with_commit(&self, act: impl FnOnce(&mut Commit) -> Result<()>) -> Result<()> {
+    fn with_commit<T>(&self, act: impl FnOnce(&mut Commit) -> Result<T>) -> Result<T> {
         let (Self { destination, settings, .. }, (prepared, progress)) = (self, self.prepared()?);
         act(&mut Commit { destination, settings, prepared, progress: &mut progress.lock() })
     }
@@ -195,7 +197,7 @@ impl Sink for SstSink {
         let encoders = labels(&schema, loads)?.into_iter().enumerate().map(encoder).collect();
         let spool = Spool::open(&context.work_dir.join("sorted"), kept)?;
         let (resumed, stage) = (*start != Start::Fresh, journal.stage);
-        let progress = Progress { journal, exposed: resumed && stage < Stage::Done, last_write };
+        let progress = Progress { journal, exposed: resumed && stage < Stage::Done, last_write, taken_in: None };
         let prepared = Prepared { loads: loads.to_vec(), design, space: schema.space, encoders, spool };
         let (_, progress) = self.prepared.insert((prepared, progress.into()));
         if resumed && stage < Stage::Done {
@@ -204,12 +206,27 @@ impl Sink for SstSink {
         Ok(())
     }
 
+    fn join(&mut self, loads: &[Load], basis: &str) -> Result<()> {
+        Journal::new(shared::decode(basis)?).save(&self.destination.context.work_dir)?;
+        let prepared = self.prepare(loads, &Start::Resumed { staged: Vec::new() });
+        // The files are the run's, and must outlast this task.
+        if let Some((_, progress)) = &mut self.prepared {
+            progress.get_mut().exposed = false;
+        }
+        prepared
+    }
+
+    fn sorting(&self) -> Option<&dyn Sorting> {
+        Some(self)
+    }
+
     fn write(&self, batch: &Batch) -> Result<Written, WriteError> {
         let (Prepared { space, encoders, spool, .. }, _) = self.prepared()?;
         let mut out = spool.batch(batch.load, batch.number, self.lanes().1);
         let (mut rejected, mut first) = (Vec::new(), 0);
         for rows in &batch.rows {
-            let errors = encoders[batch.load].encode(&self.destination.graphd, space, rows, &mut out)?;
+            let add = |section, key: &[u8], value: &[u8]| out.push(section, key, value);
+            let errors = encoders[batch.load].encode(&self.destination.graphd, space, rows, add)?;
             rejected.extend(errors.into_iter().map(|error| RowError { row: first + error.row, ..error }));
             first += rows.num_rows();
         }

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use graphferry_connector::Context;
 use graphferry_model::{Error, Result};
 use graphferry_stores::Folder;
 
@@ -165,10 +166,10 @@ impl<'a> Place<'a> {
     }
 
     /// Copies a table here. In a data path, INGEST finds it only once it is released.
-    pub fn put(&self, part: u32, name: &str, table: &Path) -> Result<()> {
+    pub fn put(&self, part: u32, name: &str, table: &Path, context: &Context) -> Result<()> {
         let source = File::open(table).map_err(|cause| Error::io("read", table, cause))?;
         let path = self.path(part, name) + self.space_id.map_or("", |_| HELD);
-        self.copy(BufReader::with_capacity(256 << 10, source), &path)
+        self.copy(BufReader::with_capacity(256 << 10, source), &path, || context.check_stop())
     }
 
     /// Shows the tables to INGEST.
@@ -185,7 +186,7 @@ impl<'a> Place<'a> {
     /// Marks a partition for DOWNLOAD, whether or not it has tables.
     pub fn mark(&self, part: u32) -> Result<()> {
         let unused_key = Section { family: Family::Tag, part }.prefix();
-        self.copy(&table::deleting(&unused_key)?[..], &format!("{}{part}/{MARK}", self.root()))
+        self.copy(&table::deleting(&unused_key)?[..], &format!("{}{part}/{MARK}", self.root()), || Ok(()))
     }
 
     /// That of the space's database, if this is a data path.
@@ -201,9 +202,11 @@ impl<'a> Place<'a> {
         Ok(self.manifest()?.as_ref() != Some(before) || self.folder.read(&before.0, before.1..before.1 + 1).is_ok())
     }
 
-    fn copy(&self, mut source: impl Read, path: &str) -> Result<()> {
+    /// The file appears only if `check` passes after the copying, which can outlast a task's right to write.
+    fn copy(&self, mut source: impl Read, path: &str, check: impl Fn() -> Result<()>) -> Result<()> {
         let mut copy = self.folder.create(path)?;
         io::copy(&mut source, &mut copy).map_err(|cause| self.failure(path, cause))?;
+        check()?;
         copy.finish()
     }
 

@@ -2,6 +2,7 @@
 
 mod flink;
 mod python;
+mod tasks;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -116,7 +117,7 @@ fn another_process_reads_the_splits_and_goes_on_from_a_cursor() {
     let read = |split: &Value, cursor: &Value| {
         json!({
             "type": "read", "of": { "source": "people.csv" }, "split": split, "cursor": cursor,
-            "versions": listed.last()["versions"], "columns": ["name", "id"],
+            "versions": listed.last()["versions"], "learnt": listed.last()["learnt"], "columns": ["name", "id"],
         })
     };
     let splits = listed.last()["splits"].as_array().unwrap();

@@ -2,11 +2,12 @@
 //!
 //! The run surveys, plans, prepares, counts and commits as it always does. For each step it writes an [`Assignment`],
 //! from which a [`task`] can map and write any share of the splits. If an element can come twice, the tasks send their
-//! rows through the cluster's shuffle, so that one task writes all of its rows in their order.
+//! rows through the cluster's shuffle, so that one task writes all of its rows in their order. For a sink that
+//! sorts files, the shuffle takes its own records to the task that builds their file.
 
 mod task;
 
-use graphferry_connector::Sink;
+use graphferry_connector::{Learnt, Sink};
 use graphferry_job::{Job, Settings};
 use graphferry_model::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -58,6 +59,10 @@ struct Assignment {
     now: i64,
     plan: Plan,
     findings: Findings,
+    /// For each source.
+    learnt: Vec<Learnt>,
+    /// See [`Sink::join`].
+    basis: String,
 }
 
 /// A cluster at work for one run.
@@ -90,8 +95,15 @@ impl Prepared<'_> {
     /// Has the cluster write the steps that remain. If that would weaken a guarantee, says so and leaves them.
     pub fn divide(&self, Hired { cluster, now }: Hired, ledger: &mut Ledger) -> Result<()> {
         let Self { env, inputs, flows, sink, plan, graph } = *self;
-        let Checkpoint { stage: Stage::Load(first), position, window, .. } = &ledger.checkpoint else { return Ok(()) };
-        let (first, is_begun) = (*first, window.is_some() || *position != Position::default());
+        let Checkpoint { stage: Stage::Load(first), position, window, staged, .. } = &ledger.checkpoint else {
+            return Ok(());
+        };
+        let is_begun =
+            window.is_some() || *position != Position::default() || staged.iter().any(|batches| *batches > 0);
+        let (first, sorting) = (*first, sink.sorting());
+        if first == GRAPH_STEPS.len() {
+            return Ok(());
+        }
         let obstacle = obstacle_to_tasks(env, inputs, sink, plan)
             .or_else(|| graph?.obstacle_to_tasks())
             .or(is_begun.then_some("one process has begun it"));
@@ -103,12 +115,14 @@ impl Prepared<'_> {
         // Only the run keeps rejects.
         let settings = Settings { rejects: None, dead_letters: None, ..env.settings().clone() };
         let job = Job { settings, ..env.job.clone() };
+        let basis = sorting.map(|sorting| env.retry(|| sorting.hand_out())).transpose()?.unwrap_or_default();
+        let mut receipts = Vec::new();
         for (step, (role, _)) in GRAPH_STEPS.into_iter().enumerate().skip(first) {
             let tasks = cluster.tasks().max(1);
             let shares = pass_of(env, inputs, flows, true, step).splits().min(tasks);
             if shares > 0 {
                 let mut loads = plan.loads.iter().zip(&plan.methods).filter(|(load, _)| load.table.role == role);
-                let buckets = if loads.all(|(_, method)| method.distinct) { 0 } else { tasks };
+                let buckets = if sorting.is_none() && loads.all(|(_, method)| method.distinct) { 0 } else { tasks };
                 // A share with many rejects is not hopeless if the run as a whole is not.
                 let surveyed_rows = plan.surveyed_rows.max(ledger.counts().written);
                 let assignment = encode(&Assignment {
@@ -121,13 +135,19 @@ impl Prepared<'_> {
                     now,
                     plan: Plan { surveyed_rows, ..plan.clone() },
                     findings: graph.findings()?,
+                    learnt: inputs.all.iter().map(|input| input.catalog.learnt.clone()).collect(),
+                    basis: basis.clone(),
                 })?;
                 let step = Step { name: role.to_string(), job: &job, assignment, shares, buckets };
-                env.host.monitor.note(&step.to_string());
-                run(cluster, &step, graph, ledger)?;
+                env.host.monitor.note(&step.note(sorting.is_some()));
+                receipts.extend(run(cluster, &step, graph, ledger)?);
             }
-            ledger.advance(Stage::Load(step + 1));
-            ledger.save()?;
+            // A run that fails removes its files, so their steps count only all together.
+            if sorting.is_none() || step + 1 == GRAPH_STEPS.len() {
+                ledger.checkpoint.receipts.append(&mut receipts);
+                ledger.advance(Stage::Load(step + 1));
+                ledger.save()?;
+            }
         }
         Ok(())
     }
@@ -139,25 +159,31 @@ pub(crate) fn note_undivided(env: &Env, obstacle: &str) {
     env.host.monitor.note(&format!("the driver alone loads {target}, since {obstacle}"));
 }
 
-fn run(cluster: &dyn Cluster, step: &Step, graph: &Graph, ledger: &mut Ledger) -> Result<()> {
-    let mut stopped = None;
+/// Gives the receipts of the step's files.
+fn run(cluster: &dyn Cluster, step: &Step, graph: &Graph, ledger: &mut Ledger) -> Result<Vec<String>> {
+    let (mut stopped, mut receipts) = (None, Vec::new());
     cluster.run(step, &mut |outcome| {
         let mut outcome: Outcome = decode(outcome)?;
         stopped = stopped.take().or(outcome.stopped.take());
+        receipts.extend(outcome.receipt.take());
         graph.doubt(&outcome.doubts)?;
+        graph.learn(std::mem::take(&mut outcome.vertices))?;
         ledger.absorb(outcome)
     })?;
     ledger.check_budget(0)?;
-    stopped.map_or(Ok(()), |(message, help)| Err(Error { help, ..Error::failed(message).context("in one task") }))
+    stopped.map_or(Ok(receipts), |(message, help)| Err(Error { help, ..Error::failed(message).context("in one task") }))
 }
 
-impl std::fmt::Display for Step<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl Step<'_> {
+    fn note(&self, sorts: bool) -> String {
         let tasks = |count: usize| if count == 1 { "1 task".to_owned() } else { format!("{count} tasks") };
         let Self { name, shares, buckets, .. } = self;
         match *buckets {
-            0 => write!(f, "{name} are loaded by {}", tasks(*shares)),
-            _ => write!(f, "{name} can repeat, so they are shuffled from {} to {}", tasks(*shares), tasks(*buckets)),
+            0 => format!("{name} are loaded by {}", tasks(*shares)),
+            _ if sorts => {
+                format!("{name} are read by {}, and sorted into files by {}", tasks(*shares), tasks(*buckets))
+            }
+            _ => format!("{name} can repeat, so they are shuffled from {} to {}", tasks(*shares), tasks(*buckets)),
         }
     }
 }

@@ -1,7 +1,7 @@
-//! What the tasks of a cluster must know of a survey. They get no index of the vertices: those are written by the time
-//! of their edges, so the target can say which exist.
+//! What the tasks of a cluster must know of a survey. They get the index of the vertices only if that is small: the
+//! vertices are written by the time of their edges, so the target can say which exist.
 
-use graphferry_connector::Sink;
+use graphferry_connector::{Delivery, Sink};
 use graphferry_model::{EdgeKey, IdRule, Mode, Result, Role};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use crate::rows::Name;
 
 /// Every task gets them all.
 const MAX_REPEATS: u64 = 2_000_000;
+const MAX_VERTICES: u64 = 1_000_000;
 
 /// The answers of a survey.
 #[derive(Serialize, Deserialize)]
@@ -22,6 +23,8 @@ pub struct Findings {
     rules: Settled,
     repeats: Vec<(Hash, [u32; 1])>,
     sure_ends: Vec<((usize, Name, usize), Option<LabelId>)>,
+    /// The load indexes the vertices, and these are those so far.
+    indexed: Option<Vec<(Hash, [LabelId; 1])>>,
 }
 
 impl<'a> Graph<'a> {
@@ -37,6 +40,8 @@ impl<'a> Graph<'a> {
         graph.fix_splits(inputs)?;
         graph.rules.assume_occupied();
         graph.sure_ends.extend(findings.sure_ends);
+        graph.unsurveyed = findings.indexed.is_some();
+        graph.learn(findings.indexed.unwrap_or_default())?;
         findings.repeats.into_iter().try_for_each(|(row, earlier)| graph.repeats.set(row, earlier))?;
         Ok(graph)
     }
@@ -45,7 +50,18 @@ impl<'a> Graph<'a> {
     pub fn findings(&self) -> Result<Findings> {
         let all_written = !self.vertices.read().any_standing();
         let sure_ends = self.sure_ends.clone().into_iter().filter(|_| all_written).collect();
-        Ok(Findings { rules: self.rules.settled(), repeats: self.repeats.entries()?, sure_ends })
+        let indexed = (self.unsurveyed && all_written).then(|| self.indexed(1)).transpose()?;
+        Ok(Findings { rules: self.rules.settled(), repeats: self.repeats.entries()?, sure_ends, indexed })
+    }
+
+    /// The vertices that one of `tasks` has indexed during the load, unless they are too many to pass on.
+    pub fn indexed(&self, tasks: usize) -> Result<Vec<(Hash, [LabelId; 1])>> {
+        self.vertices.read().entries(if self.unsurveyed { MAX_VERTICES / tasks as u64 } else { 0 })
+    }
+
+    /// Takes in the vertices that another process has indexed.
+    pub fn learn(&self, vertices: Vec<(Hash, [LabelId; 1])>) -> Result<()> {
+        self.vertices.write().extend(vertices)
     }
 
     /// Why a task could not give its rows the fate that one process would.
@@ -54,7 +70,9 @@ impl<'a> Graph<'a> {
         let assigns = self.rules.vertex_labels().values().any(|label| label.rule == IdRule::Assigned);
         let is_shared = !self.traits.multi_label && self.vertices.read().any_shared;
         let is_ambiguous = self.rules.any_per_label() && edges().any(Flow::has_unlabelled_end);
+        let is_blind = self.traits.delivery != Delivery::Direct && !self.trusts_ends() && edges().next().is_some();
         let obstacles = [
+            (is_blind, "edges need their ends, which the target does not hold before the commit"),
             (assigns, "the target assigns the ids of some vertices"),
             (is_shared, "two labels have the same id"),
             (is_ambiguous, "some edges do not name the labels of their ends"),

@@ -121,6 +121,16 @@ impl Vertices {
         self.labels.memory() + self.standings.memory() + self.assigned.memory()
     }
 
+    /// The entries of the index, unless there are more than `most`.
+    pub fn entries(&self, most: u64) -> Result<Vec<(Hash, [LabelId; 1])>> {
+        if self.labels.count() <= most { self.labels.entries() } else { Ok(Vec::new()) }
+    }
+
+    /// Adds entries of another process's index.
+    pub fn extend(&mut self, entries: Vec<(Hash, [LabelId; 1])>) -> Result<()> {
+        entries.into_iter().try_for_each(|(key, label)| self.labels.set(key, label))
+    }
+
     /// Whether some ids are on disk, where each search costs a read.
     pub fn is_spilled(&self) -> bool {
         self.labels.is_spilled()

@@ -188,6 +188,7 @@ impl Loader<'_, '_> {
             if !repeatable {
                 self.ledger.lock().sending(&rows.numbers())?;
             }
+            (self.fence)()?;
             let started = Instant::now();
             let failure = match self.sink.write(&batch) {
                 Ok(written) => {

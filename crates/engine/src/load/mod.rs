@@ -50,6 +50,9 @@ pub fn pass_of<'a>(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, is_gr
     Pass::new(env, inputs, flows, |flow| step_of(flow).unwrap_or(0) == step)
 }
 
+/// Fails once another process may have taken over the writing.
+pub type Fence<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
 /// Everything that writing a phase needs.
 pub struct Loader<'a, 'l> {
     env: &'a Env<'a>,
@@ -61,6 +64,8 @@ pub struct Loader<'a, 'l> {
     loads: HashMap<Name, usize>,
     limiter: Limiter,
     pacer: Pacer,
+    /// Asked before each write to a live store.
+    pub fence: Fence<'a>,
     /// The files of rows to merge that no checkpoint has covered yet.
     unsynced: Mutex<Vec<std::path::PathBuf>>,
 }
@@ -87,6 +92,7 @@ impl<'a, 'l> Loader<'a, 'l> {
             loads,
             limiter,
             pacer,
+            fence: &|| Ok(()),
             unsynced: Mutex::default(),
         }
     }

@@ -8,6 +8,7 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use graphferry_connector::Sorting;
 use graphferry_model::{Error, Origins, Positions, Result, Unit};
 use serde::{Deserialize, Serialize};
 
@@ -47,15 +48,21 @@ impl Loader<'_, '_> {
         self.write_windows(|send| self.fill(pass, start, None, send))
     }
 
-    /// Sends the rows of a pass as parcels, those of one element always to the same bucket. Counts only the others.
+    /// Sends the rows of a pass as parcels, those of one element always to the same bucket. That counts them, unless
+    /// the parcels are the sink's own.
     pub fn scatter(&self, pass: &Pass, start: Position, buckets: usize, send: Outlet) -> Result<()> {
         let work = |pieces: Vec<Piece>, aside: &mut SetAside| -> Result<Vec<_>> {
-            self.make_ready(pieces, aside)?.iter().map(|ready| self.parcels(ready, buckets)).collect()
+            let ready = self.make_ready(pieces, aside)?;
+            match self.sink.sorting() {
+                Some(sorting) => Ok(vec![own_parcels(sorting, &ready, buckets, aside)?]),
+                None => ready.iter().map(|ready| self.parcels(ready, buckets)).collect(),
+            }
         };
         let mut read = 0;
         pass.run(start, work, |item| {
             item.value.iter().flatten().try_for_each(|(bucket, parcel)| send(Some(*bucket), parcel))?;
-            read += item.rows - item.aside.rejects.len().min(item.rows as usize) as u64;
+            let counted = item.aside.rejects.len() as u64 + item.aside.done.iter().map(|(_, rows)| rows).sum::<u64>();
+            read += item.rows.saturating_sub(counted);
             let mut ledger = self.ledger.lock();
             ledger.begin(item.rows, 0, read, item.aside)?;
             ledger.end(Position::default());
@@ -106,6 +113,21 @@ impl Loader<'_, '_> {
         let filled = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty());
         filled.map(|(bucket, rows)| Ok((bucket, pack(*load, piece.take(rows)?)?))).collect()
     }
+}
+
+fn own_parcels(
+    sorting: &dyn Sorting,
+    ready: &[Ready],
+    buckets: usize,
+    aside: &mut SetAside,
+) -> Result<Vec<(usize, Vec<u8>)>> {
+    let mut parcels = vec![Vec::new(); buckets];
+    for Ready { load, piece, .. } in ready {
+        let rejected = sorting.scatter(*load, &piece.rows, &mut parcels)?;
+        aside.done.push((piece.name.clone(), (piece.len() - rejected.len()) as u64));
+        aside.rejects.extend(rejected.into_iter().map(|error| piece.rejection(error)));
+    }
+    Ok(parcels.into_iter().enumerate().filter(|(_, parcel)| !parcel.is_empty()).collect())
 }
 
 fn pack(load: usize, piece: Piece) -> Result<Vec<u8>> {

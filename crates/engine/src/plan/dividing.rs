@@ -19,7 +19,8 @@ pub fn is_divisible(env: &Env, flows: &Flows, sink: &dyn Sink, loads: &[Load], m
     };
     // Edges would not wait for the vertices of another process.
     let has_one_label = loads.len() == 1 && !flows.all.iter().any(Flow::mixes_labels);
-    obstacle(env, sink, loads, methods).is_none()
+    sink.traits().delivery == Delivery::Direct
+        && obstacle(env, sink, loads, methods).is_none()
         && has_one_label
         && phase.before.is_empty()
         && phase.after.is_empty()
@@ -44,7 +45,10 @@ fn obstacle(env: &Env, sink: &dyn Sink, loads: &[Load], methods: &[Method]) -> O
         method.repeatable && matches!(load.mode, Mode::Upsert | Mode::Replace | Mode::Update | Mode::Delete)
     };
     let obstacles = [
-        (sink.traits().delivery != Delivery::Direct, "the target takes all rows in one commit"),
+        (
+            sink.traits().delivery != Delivery::Direct && sink.sorting().is_none(),
+            "the target takes all rows in one commit",
+        ),
         (sink.has_own_ids(), "two processes could create the same vertex there"),
         (!loads.iter().zip(methods).all(is_repeatable), "its writes are not safe to repeat"),
         (loads.iter().any(|load| load.deletes), "it mixes writes and deletes"),

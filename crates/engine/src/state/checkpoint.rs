@@ -28,6 +28,9 @@ pub struct Checkpoint {
     pub window: Option<Partial>,
     /// For each load, how many batches are staged.
     pub staged: Vec<u64>,
+    /// For the files that the tasks of a cluster have built, in place of such batches.
+    #[serde(default)]
+    pub receipts: Vec<String>,
     /// The loads that turned out to alter nothing.
     pub unchanged: Vec<usize>,
     /// The labels that the edges of each load have turned out to join, where no survey has said so.

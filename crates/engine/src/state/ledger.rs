@@ -32,6 +32,10 @@ pub struct Outcome {
     pub rejects: Vec<RejectLine>,
     /// The vertices that the target refused.
     pub doubts: Vec<Hash>,
+    /// Some of the vertices that it wrote, as entries of their index.
+    pub vertices: Vec<(Hash, [u32; 1])>,
+    /// For the files that it built.
+    pub receipt: Option<String>,
     /// The message and help with which it stopped early, for its rejects.
     pub stopped: Option<(String, Option<String>)>,
     /// Its counts, which include the rejects.

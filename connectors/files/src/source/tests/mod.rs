@@ -64,6 +64,13 @@ impl Folder {
         for content in &contents {
             assert_eq!(content.table.rows, Some((content.rows.len() + content.bad.len()) as u64), "{content:?}");
         }
+        let mut other = self.open(address)?;
+        other.recall(&catalog.learnt);
+        let recalled = other.discover(&selections)?;
+        assert!(recalled.learnt.is_empty(), "some text was surveyed again");
+        for (index, first) in indexes.iter().zip(&contents) {
+            assert_eq!(content(&other, &recalled, &recalled.tables[*index])?, *first);
+        }
         Ok(contents)
     }
 

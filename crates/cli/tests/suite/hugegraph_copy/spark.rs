@@ -2,11 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use graphferry_testkit::proxy::{Fault, Proxy, When};
 use graphferry_testkit::python::{PYSPARK, Python};
@@ -223,71 +220,6 @@ fn a_task_that_fails_gives_its_message_and_no_secret_and_the_run_resumes() {
     proxy.heal();
     case.resume("").finished(250, 0, 0);
     assert_eq!(case.target.read().len(), 250);
-}
-
-fn send(stream: &mut impl Write, mut header: Value, payload: &[u8]) {
-    header["bytes"] = payload.len().into();
-    stream.write_all(&[format!("{header}\n").as_bytes(), payload].concat()).unwrap();
-}
-
-fn receive(stream: &mut impl BufRead) -> Option<(Value, Vec<u8>)> {
-    let header: Value = serde_json::from_str(&stream.lines().next()?.unwrap()).unwrap();
-    let mut payload = Vec::new();
-    stream.take(header["bytes"].as_u64().unwrap_or(0)).read_to_end(&mut payload).unwrap();
-    Some((header, payload))
-}
-
-/// Runs the binary under a scheduler that does the tasks in turn, and gives its exit code and its report.
-fn schedule(folder: &Path, arguments: &str) -> (Option<i32>, Value) {
-    let (mut ours, theirs) = UnixStream::pair().unwrap();
-    let mut run = Command::new(crate::BINARY)
-        .args(arguments.split(' ').chain(["--engine", "spark-driver", "--report", "report.json"]))
-        .current_dir(folder)
-        .stdin(OwnedFd::from(theirs))
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    let mut steps = BufReader::new(ours.try_clone().unwrap());
-    send(&mut ours, json!({"type": "ready", "tasks": 2}), &[]);
-    while let Some((step, assignment)) = receive(&mut steps) {
-        assert_eq!((&step["shares"], &step["buckets"]), (&json!(2), &json!(0)));
-        for share in 0..2 {
-            let mut command = Command::new(crate::BINARY);
-            let mut worker = command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-            let task = json!({"type": "task", "job": step["job"], "share": share});
-            send(worker.stdin.as_mut().unwrap(), task, &assignment);
-            let mut answers = BufReader::new(worker.stdout.take().unwrap());
-            let outcomes = std::iter::from_fn(|| receive(&mut answers)).filter(|(frame, _)| frame["type"] == "outcome");
-            outcomes.for_each(|(frame, outcome)| send(&mut ours, frame, &outcome));
-            assert!(worker.wait().unwrap().success());
-        }
-        send(&mut ours, json!({"type": "done"}), &[]);
-    }
-    (run.wait().unwrap().code(), serde_json::from_slice(&fs::read(folder.join("report.json")).unwrap()).unwrap())
-}
-
-#[test]
-fn the_budget_is_that_of_all_tasks_and_a_resume_counts_each_row_once() {
-    let Some(space) = Space::written_by("direct") else { return };
-    let case = Case::new(crate::BINARY, space);
-    for part in 0..2 {
-        let age = |n: usize| if n < 3 { "old".to_owned() } else { n.to_string() };
-        write_csv(&case, &format!("{part}.csv"), "id,age", 50, |n| format!("{},{}", part * 50 + n, age(n)));
-    }
-    case.job(json!({"vertices": [{"label": "person", "table": "*.csv", "id": "id", "types": {"age": "int"}}]}));
-    let rejects = || fs::read_to_string(case.path("rejects.jsonl")).unwrap().lines().count();
-    // Each task is over the first budget, and only both are over the second.
-    for budget in [2, 4] {
-        let (code, report) =
-            schedule(&case.path(""), &format!("run job.yaml --rejects rejects.jsonl --max-rejects {budget}"));
-        assert_eq!((code, &report["resumable"], rejects()), (Some(1), &json!(true), 6));
-        says(report["error"].as_str().unwrap(), "stopped after 6 rejected rows");
-    }
-    let (code, report) = schedule(&case.path(""), "run job.yaml --rejects rejects.jsonl --max-rejects 5%");
-    assert_eq!((code, &report["rejected"]), (Some(1), &json!(6)));
-    let (code, report) = schedule(&case.path(""), "resume --max-rejects 6");
-    assert_eq!((code, &report["written"], &report["rejected"], rejects()), (Some(0), &json!(94), &json!(6), 6));
-    assert_eq!(case.target.read().len(), 94);
 }
 
 #[test]

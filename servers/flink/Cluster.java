@@ -22,9 +22,14 @@ import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.bridge.java.StreamStatementSet;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
+import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
+import org.apache.flink.table.runtime.typeutils.InternalTypeInfo;
+import org.apache.flink.table.types.logical.BigIntType;
+import org.apache.flink.table.types.logical.LogicalType;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.logical.utils.LogicalTypeParser;
+import org.apache.flink.types.RowKind;
 import org.apache.flink.util.ExceptionUtils;
 
 /**
@@ -36,11 +41,13 @@ import org.apache.flink.util.ExceptionUtils;
  * sql       statements; the INSERTs and a SELECT make up the job
  * numbers   gives SQL the view `numbers`, whose `f0` counts from 0 up to this, through a {@link Crash}
  * copy      {type, from, to}: a DataStream job through a {@link Crash}
+ * updates   {ids, merged, to}: updates of these ids, with both halves, that queue up in an exchange
  * folder    a folder on the job's own class path
  * </pre>
  */
 public final class Cluster {
     private static final ObjectMapper JSON = new ObjectMapper();
+    private static final int UPDATES = 2500;
     private static final List<String> SELECTED = new CopyOnWriteArrayList<>();
 
     static MiniCluster cluster;
@@ -83,6 +90,8 @@ public final class Cluster {
             RowType type = (RowType) LogicalTypeParser.parse(copy.get("type").asText(), Cluster.class.getClassLoader());
             DataStream<RowData> rows = Graphferry.read(env, type, map(copy.get("from")));
             Graphferry.write(rows.filter(new Crash<>()), type, map(copy.get("to")));
+        } else if (request.has("updates")) {
+            update(request.get("updates"), env);
         } else {
             plan(request, env);
         }
@@ -96,6 +105,23 @@ public final class Cluster {
         answer.set("accumulators", JSON.valueToTree(cluster.executeJobBlocking(jobGraph).getAllAccumulatorResults()));
         answer.set("rows", JSON.valueToTree(SELECTED.stream().sorted().toList()));
         answer.put("rows_in_checkpoint", Crash.IN_CHECKPOINT.get()).put("rows_after_restart", Crash.AFTER_RESTART.get());
+    }
+
+    /** If {@code merged}, the exchange is one that Flink adds by itself. */
+    private static void update(JsonNode request, StreamExecutionEnvironment env) {
+        RowType type = RowType.of(new LogicalType[] {new BigIntType()}, new String[] {"id"});
+        long[] ids = JSON.convertValue(request.get("ids"), long[].class);
+        DataStream<RowData> changes = env.fromSequence(0, UPDATES - 1).<RowData>flatMap((number, out) -> {
+            for (RowKind kind : List.of(RowKind.UPDATE_BEFORE, RowKind.UPDATE_AFTER)) {
+                out.collect(GenericRowData.ofKind(kind, ids[(int) (number % ids.length)]));
+            }
+        }, InternalTypeInfo.of(type));
+        DataStream<RowData> queued = request.get("merged").asBoolean() ? changes : changes.keyBy(row -> row.getLong(0));
+        DataStream<RowData> slow = queued.filter(row -> {
+            Thread.sleep(row.getRowKind() == RowKind.UPDATE_BEFORE ? 1 : 0);
+            return true;
+        }).setParallelism(1);
+        Graphferry.write(slow, type, map(request.get("to")));
     }
 
     private static void plan(JsonNode request, StreamExecutionEnvironment env) {

@@ -21,7 +21,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut flink = Flink::launch(bench.binary, "-Xmx1g -XX:+UseParallelGC", &json!({}))?;
     let edges = bench.options.edges.unwrap_or(1_000_000);
     into_hugegraph(bench, &mut flink, edges)?;
-    into_parquet(bench, &mut flink, 2 * edges)
+    into_parquet(bench, &mut flink, 10 * edges)
 }
 
 fn into_hugegraph(bench: &Bench, flink: &mut Flink, edges: u64) -> Result<()> {
@@ -39,7 +39,7 @@ fn into_hugegraph(bench: &Bench, flink: &mut Flink, edges: u64) -> Result<()> {
     create_schema(&rest, Ids::Number);
     let title = format!("{} vertices and {edges} edges into HugeGraph 1.7.0, in streaming mode", edges / 5);
     let rows = expected.values().map(|checksum| checksum.rows).sum();
-    compare(bench, flink, &jobs, &[("server", Vec::from_iter(server.pid()))], (&title, rows), || {
+    compare(bench, flink, &jobs, &[("server", Vec::from_iter(server.pid()))], (&title, rows, 1), || {
         check_graph(&rest, &expected)?;
         rest.clear();
         create_schema(&rest, Ids::Number);
@@ -54,7 +54,7 @@ fn into_parquet(bench: &Bench, flink: &mut Flink, rows: u64) -> Result<()> {
     let alone = json!({"source": ROWS.file(), "target": OUTPUT});
     std::fs::write(bench.folder.join("job.yaml"), alone.to_string())?;
     let jobs = [job("batch", copy(bench, &ROWS, &bench.folder.join(OUTPUT).to_string_lossy(), "").into())?];
-    compare(bench, flink, &jobs, &[], (&format!("{rows} rows of CSV to Parquet, in batch mode"), rows), || {
+    compare(bench, flink, &jobs, &[], (&format!("{rows} rows of CSV to Parquet, in batch mode"), rows, 3), || {
         duckdb.check(&ROWS.checksum_sql(OUTPUT, ROWS.keys), expected)?;
         bench.remove(OUTPUT)
     })
@@ -98,11 +98,11 @@ fn compare(
     flink: &mut Flink,
     jobs: &[Value],
     servers: &[(&'static str, Vec<u32>)],
-    (title, rows): (&str, u64),
+    (title, rows, least_runs): (&str, u64, u32),
     check_and_empty: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let [mut alone, mut through] = ["graphferry run", "through Flink"].map(|name| Series::new(name, rows));
-    for round in 0..=bench.options.runs.unwrap_or(3) {
+    for round in 0..=bench.options.runs.unwrap_or(3).max(least_runs) {
         let (of_binary, _) = measure_with_servers(bench.graphferry(&["run", "job.yaml"]), servers)?;
         check_and_empty()?;
         let of_flink = measure_jobs(flink, jobs, servers)?;

@@ -1,6 +1,6 @@
 //! The Flink connector, on a MiniCluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -28,6 +28,7 @@ fn flink_reads_writes_and_survives_restarts() {
     a_copy_survives_a_restart(&mut flink, dir.path(), &hugegraph.url());
     hugegraph.rest().clear();
     a_changelog_survives_a_restart(&mut flink, &hugegraph.url(), &hugegraph.rest());
+    unaligned_checkpoints_cost_an_updated_vertex_no_edge(&mut flink, &hugegraph.url(), &hugegraph.rest());
 }
 
 fn table(name: &str, columns: &str, url: impl AsRef<Path>, more_options: &str) -> String {
@@ -119,6 +120,23 @@ fn a_changelog_survives_a_restart(flink: &mut Flink, url: &str, rest: &Rest) {
     assert_eq!(accounts.map(|it| total(it["id"].as_i64().unwrap(), &it)).collect::<BTreeMap<_, _>>(), expected);
     let payments = rest.scan("edges").map(|it| total(-1 - it["outV"].as_i64().unwrap(), &it));
     assert_eq!(payments.collect::<BTreeMap<_, _>>(), expected);
+}
+
+/// Updates the banks that the changelog has left with edges.
+fn unaligned_checkpoints_cost_an_updated_vertex_no_edge(flink: &mut Flink, url: &str, rest: &Rest) {
+    let payers = || rest.scan("edges").map(|edge| edge["outV"].as_i64().unwrap()).collect::<BTreeSet<_>>();
+    let before = payers();
+    let settings = json!({
+        "parallelism.default": "2",
+        "execution.checkpointing.interval": "50 ms",
+        "execution.checkpointing.unaligned.enabled": "true",
+        "restart-strategy.type": "none",
+    });
+    let to = json!({ "url": url, "label": "bank", "id": "id" });
+    let job = |merged: bool| json!({ "settings": settings, "updates": { "ids": before, "merged": merged, "to": to } });
+    succeed(flink, &job(false));
+    fail(flink, &job(true), "could part the halves of an update");
+    assert_eq!(payers(), before);
 }
 
 fn every_type_goes_there_and_back(flink: &mut Flink, dir: &Path) {

@@ -1,39 +1,49 @@
 package graphferry.flink;
 
-import java.lang.reflect.Array;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.util.Arrays;
-import java.util.function.IntFunction;
 import org.apache.arrow.flatbuf.Message;
 import org.apache.arrow.flatbuf.MessageHeader;
 import org.apache.arrow.flatbuf.RecordBatch;
 import org.apache.flink.runtime.execution.SuppressRestartsException;
+import org.apache.flink.table.data.ArrayData;
 import org.apache.flink.table.data.DecimalData;
-import org.apache.flink.table.data.GenericArrayData;
-import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
-import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.data.TimestampData;
-import org.apache.flink.table.types.logical.DecimalType;
+import org.apache.flink.table.data.columnar.ColumnarArrayData;
+import org.apache.flink.table.data.columnar.ColumnarRowData;
+import org.apache.flink.table.data.columnar.vector.ArrayColumnVector;
+import org.apache.flink.table.data.columnar.vector.BooleanColumnVector;
+import org.apache.flink.table.data.columnar.vector.ByteColumnVector;
+import org.apache.flink.table.data.columnar.vector.BytesColumnVector;
+import org.apache.flink.table.data.columnar.vector.ColumnVector;
+import org.apache.flink.table.data.columnar.vector.DecimalColumnVector;
+import org.apache.flink.table.data.columnar.vector.DoubleColumnVector;
+import org.apache.flink.table.data.columnar.vector.FloatColumnVector;
+import org.apache.flink.table.data.columnar.vector.IntColumnVector;
+import org.apache.flink.table.data.columnar.vector.LongColumnVector;
+import org.apache.flink.table.data.columnar.vector.ShortColumnVector;
+import org.apache.flink.table.data.columnar.vector.TimestampColumnVector;
+import org.apache.flink.table.data.columnar.vector.VectorizedColumnBatch;
 import org.apache.flink.table.types.logical.LogicalType;
+import org.apache.flink.table.types.logical.LogicalTypeFamily;
+import org.apache.flink.table.types.logical.LogicalTypeRoot;
 import org.apache.flink.table.types.logical.RowType;
-import org.apache.flink.table.types.logical.utils.LogicalTypeUtils;
 import org.apache.flink.util.Collector;
 
-/** Makes rows of an Arrow IPC stream whose columns have the {@link Types} that were asked for. */
+/** Shows an Arrow IPC stream as rows, and copies no value. Its columns have the {@link Types} that were asked for. */
 final class ArrowReader {
     /** A marker and a length come before each message. */
     private static final int PREFIX = 8;
 
-    private final ByteBuffer bytes;
+    private final ByteBuffer stream;
     private final RecordBatch batch;
     private final int body;
     private int nodes;
     private int buffers;
 
-    private ArrowReader(ByteBuffer bytes, RecordBatch batch, int body) {
-        this.bytes = bytes;
+    private ArrowReader(ByteBuffer stream, RecordBatch batch, int body) {
+        this.stream = stream;
         this.batch = batch;
         this.body = body;
     }
@@ -51,86 +61,110 @@ final class ArrowReader {
     }
 
     private void emit(RowType type, Collector<RowData> out) {
-        IntFunction<?>[] columns = new IntFunction<?>[type.getFieldCount()];
-        Arrays.setAll(columns, index -> column(type.getFieldNames().get(index), type.getTypeAt(index)));
+        VectorizedColumnBatch columns = new VectorizedColumnBatch(
+                type.getFields().stream().map(it -> new Column(it.getName(), it.getType())).toArray(ColumnVector[]::new));
         for (int row = 0, rows = (int) batch.length(); row < rows; row++) {
-            GenericRowData values = new GenericRowData(columns.length);
-            for (int index = 0; index < columns.length; index++) {
-                values.setField(index, columns[index].apply(row));
-            }
-            out.collect(values);
+            out.collect(new ColumnarRowData(columns, row));
         }
-    }
-
-    private IntFunction<?> column(String name, LogicalType type) {
-        boolean hasNulls = batch.nodes(nodes++).nullCount() > 0;
-        if (hasNulls && !type.isNullable()) {
-            // Flink would take it for zero.
-            String message = "`" + name + "` is NOT NULL or in the primary key, but the source has a null there";
-            throw new SuppressRestartsException(new IllegalArgumentException(message));
-        }
-        int validity = nextBuffer();
-        IntFunction<?> values = values(name, type, nextBuffer());
-        return hasNulls ? row -> bit(validity, row) ? values.apply(row) : null : values;
-    }
-
-    private IntFunction<?> values(String name, LogicalType type, int at) {
-        return switch (type.getTypeRoot()) {
-            case BOOLEAN -> row -> bit(at, row);
-            case TINYINT -> row -> bytes.get(at + row);
-            case SMALLINT -> row -> bytes.getShort(at + 2 * row);
-            case INTEGER, DATE, TIME_WITHOUT_TIME_ZONE -> row -> intAt(at, row);
-            case BIGINT -> row -> bytes.getLong(at + 8 * row);
-            case FLOAT -> row -> bytes.getFloat(at + 4 * row);
-            case DOUBLE -> row -> bytes.getDouble(at + 8 * row);
-            case DECIMAL -> row -> decimal(at + 16 * row, (DecimalType) type);
-            case CHAR, VARCHAR -> {
-                int data = nextBuffer();
-                yield row -> StringData.fromBytes(bytes.array(), data + intAt(at, row), length(at, row));
-            }
-            case BINARY, VARBINARY -> {
-                int data = nextBuffer();
-                yield row -> Arrays.copyOfRange(bytes.array(), data + intAt(at, row), data + intAt(at, row + 1));
-            }
-            case TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE -> {
-                int ticks = Types.ticksPerMillisecond(type);
-                yield row -> {
-                    long time = bytes.getLong(at + 8 * row);
-                    int nanos = Math.floorMod(time, ticks) * (1_000_000 / ticks);
-                    return TimestampData.fromEpochMillis(Math.floorDiv(time, ticks), nanos);
-                };
-            }
-            case ARRAY -> {
-                IntFunction<?> items = column(name, Types.item(type));
-                Class<?> kind = LogicalTypeUtils.toInternalConversionClass(Types.item(type));
-                yield row -> {
-                    Object[] array = (Object[]) Array.newInstance(kind, length(at, row));
-                    Arrays.setAll(array, index -> items.apply(intAt(at, row) + index));
-                    return new GenericArrayData(array);
-                };
-            }
-            default -> throw Types.unsupported(type);
-        };
     }
 
     private int nextBuffer() {
         return body + (int) batch.buffers(buffers++).offset();
     }
 
-    private boolean bit(int at, int row) {
-        return (bytes.get(at + row / 8) >> row % 8 & 1) == 1;
-    }
+    /** One class for all types, so that the JIT can inline Flink's calls. */
+    private final class Column
+            implements BooleanColumnVector, ByteColumnVector, ShortColumnVector, IntColumnVector, LongColumnVector,
+                    FloatColumnVector, DoubleColumnVector, DecimalColumnVector, BytesColumnVector, TimestampColumnVector,
+                    ArrayColumnVector {
+        private final ByteBuffer bytes = stream;
+        private final boolean hasNulls = batch.nodes(nodes++).nullCount() > 0;
+        private final int validity = nextBuffer();
+        /** Values of a fixed width, or the offsets of the others. */
+        private final int values = nextBuffer();
 
-    private int intAt(int at, int row) {
-        return bytes.getInt(at + 4 * row);
-    }
+        private final int data;
+        private final Column items;
+        private final int ticksPerMillisecond;
 
-    private int length(int offsets, int row) {
-        return intAt(offsets, row + 1) - intAt(offsets, row);
-    }
+        Column(String name, LogicalType type) {
+            if (hasNulls && !type.isNullable()) {
+                // Flink would take it for zero.
+                String message = "`" + name + "` is NOT NULL or in the primary key, but the source has a null there";
+                throw new SuppressRestartsException(new IllegalArgumentException(message));
+            }
+            data = Types.hasBytes(type) ? nextBuffer() : 0;
+            items = type.is(LogicalTypeRoot.ARRAY) ? new Column(name, Types.item(type)) : null;
+            ticksPerMillisecond = type.is(LogicalTypeFamily.TIMESTAMP) ? Types.ticksPerMillisecond(type) : 0;
+        }
 
-    private DecimalData decimal(int at, DecimalType type) {
-        byte[] bigEndian = ByteBuffer.allocate(16).putLong(bytes.getLong(at + 8)).putLong(bytes.getLong(at)).array();
-        return DecimalData.fromUnscaledBytes(bigEndian, type.getPrecision(), type.getScale());
+        private boolean bit(int at, int row) {
+            return (bytes.get(at + row / 8) >> row % 8 & 1) == 1;
+        }
+
+        @Override
+        public boolean isNullAt(int row) {
+            return hasNulls && !bit(validity, row);
+        }
+
+        @Override
+        public boolean getBoolean(int row) {
+            return bit(values, row);
+        }
+
+        @Override
+        public byte getByte(int row) {
+            return bytes.get(values + row);
+        }
+
+        @Override
+        public short getShort(int row) {
+            return bytes.getShort(values + 2 * row);
+        }
+
+        @Override
+        public int getInt(int row) {
+            return bytes.getInt(values + 4 * row);
+        }
+
+        @Override
+        public long getLong(int row) {
+            return bytes.getLong(values + 8 * row);
+        }
+
+        @Override
+        public float getFloat(int row) {
+            return bytes.getFloat(values + 4 * row);
+        }
+
+        @Override
+        public double getDouble(int row) {
+            return bytes.getDouble(values + 8 * row);
+        }
+
+        @Override
+        public DecimalData getDecimal(int row, int precision, int scale) {
+            byte[] bigEndian = ByteBuffer.allocate(16).putLong(getLong(2 * row + 1)).putLong(getLong(2 * row)).array();
+            return DecimalData.fromUnscaledBytes(bigEndian, precision, scale);
+        }
+
+        @Override
+        public Bytes getBytes(int row) {
+            int start = getInt(row);
+            return new Bytes(bytes.array(), data + start, getInt(row + 1) - start);
+        }
+
+        @Override
+        public TimestampData getTimestamp(int row, int precision) {
+            long time = getLong(row);
+            long millis = Math.floorDiv(time, ticksPerMillisecond);
+            int ticks = (int) (time - millis * ticksPerMillisecond);
+            return TimestampData.fromEpochMillis(millis, ticks * (1_000_000 / ticksPerMillisecond));
+        }
+
+        @Override
+        public ArrayData getArray(int row) {
+            return new ColumnarArrayData(items, getInt(row), getInt(row + 1) - getInt(row));
+        }
     }
 }

@@ -18,15 +18,17 @@ import org.apache.arrow.flatbuf.RecordBatch;
 import org.apache.arrow.flatbuf.Schema;
 import org.apache.flink.runtime.execution.SuppressRestartsException;
 import org.apache.flink.table.data.ArrayData;
-import org.apache.flink.table.data.DecimalData;
-import org.apache.flink.table.data.StringData;
+import org.apache.flink.table.data.GenericRowData;
+import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.TimestampData;
+import org.apache.flink.table.types.logical.DecimalType;
 import org.apache.flink.table.types.logical.LogicalType;
 import org.apache.flink.table.types.logical.LogicalTypeFamily;
 import org.apache.flink.table.types.logical.LogicalTypeRoot;
 import org.apache.flink.table.types.logical.RowType;
+import org.apache.flink.table.types.logical.utils.LogicalTypeChecks;
 
-/** Gathers rows in columns, for one Arrow IPC stream. */
+/** Gathers rows in columns, for one Arrow IPC stream after another. */
 final class ArrowWriter {
     /** The widest value, a decimal. Buffers start at multiples of it. */
     private static final int ALIGNMENT = 16;
@@ -43,11 +45,9 @@ final class ArrowWriter {
         columns = type.getChildren().stream().map(Column::new).toArray(Column[]::new);
     }
 
-    /** Copies a row of values in Flink's internal forms. */
-    void add(Object[] row) {
-        for (int index = 0; index < columns.length; index++) {
-            columns[index].add(row[index]);
-        }
+    /** Copies a field of a row. Each column must get one for each row. */
+    void add(int column, RowData row, int field) {
+        columns[column].add(row, field);
     }
 
     /** About the size of the rows so far. */
@@ -55,6 +55,7 @@ final class ArrowWriter {
         return bytes;
     }
 
+    /** Takes the rows out. */
     byte[] finish() {
         List<ByteBuffer> buffers = nodes.stream().flatMap(node -> node.buffers().stream()).toList();
         int body = buffers.stream().mapToInt(buffer -> aligned(buffer.remaining())).sum();
@@ -65,6 +66,8 @@ final class ArrowWriter {
             out.putInt(-1).putInt(aligned(8 + message.length) - 8).put(message).position(aligned(out.position()));
         }
         buffers.forEach(buffer -> out.put(buffer).position(aligned(out.position())));
+        nodes.forEach(Column::clear);
+        bytes = 0;
         return out.putInt(-1).array();
     }
 
@@ -81,7 +84,7 @@ final class ArrowWriter {
         RecordBatch.startNodesVector(out, nodes.size());
         for (int index = nodes.size() - 1; index >= 0; index--) {
             Column node = nodes.get(index);
-            FieldNode.createFieldNode(out, node.count, node.count - node.validity.cardinality());
+            FieldNode.createFieldNode(out, node.count, node.nulls.cardinality());
         }
         int nodeList = out.endVector();
         RecordBatch.startBuffersVector(out, buffers.size());
@@ -106,14 +109,18 @@ final class ArrowWriter {
         return ByteBuffer.allocate(size).order(ByteOrder.LITTLE_ENDIAN);
     }
 
-    private static ByteBuffer withRoom(ByteBuffer buffer, int size) {
-        return buffer.remaining() >= size ? buffer : allocate(2 * buffer.position() + size).put(buffer.flip());
+    private static ByteBuffer grown(ByteBuffer buffer, int room) {
+        return allocate(2 * buffer.position() + room).put(buffer.flip());
+    }
+
+    private static BigInteger digits(RowData row, int at, DecimalType type) {
+        return row.getDecimal(at, type.getPrecision(), type.getScale()).toBigDecimal().unscaledValue();
     }
 
     private final class Column {
         private final LogicalType type;
         private final LogicalTypeRoot root;
-        private final BitSet validity = new BitSet();
+        private final BitSet nulls = new BitSet();
         private final BitSet booleans = new BitSet();
         /** Values of a fixed width, or the offsets of the others. */
         private ByteBuffer values = allocate(256);
@@ -122,6 +129,7 @@ final class ArrowWriter {
 
         private Column items;
         private ArrayData.ElementGetter item;
+        private int precision;
         private int ticksPerMillisecond;
         private int count;
 
@@ -132,50 +140,75 @@ final class ArrowWriter {
             if (root == LogicalTypeRoot.ARRAY) {
                 items = new Column(Types.item(type));
                 item = ArrayData.createElementGetter(Types.item(type).copy(true));
-                values.putInt(0);
-            } else if (type.isAnyOf(LogicalTypeFamily.CHARACTER_STRING, LogicalTypeFamily.BINARY_STRING)) {
+            } else if (Types.hasBytes(type)) {
                 data = allocate(256);
-                values.putInt(0);
             } else if (type.is(LogicalTypeFamily.TIMESTAMP)) {
+                precision = LogicalTypeChecks.getPrecision(type);
                 ticksPerMillisecond = Types.ticksPerMillisecond(type);
+            }
+            clear();
+        }
+
+        void clear() {
+            count = 0;
+            nulls.clear();
+            booleans.clear();
+            values.clear();
+            if (data != null) {
+                data.clear();
+            }
+            if (data != null || items != null) {
+                values.putInt(0);
             }
         }
 
-        void add(Object value) {
-            boolean isNull = value == null;
-            values = withRoom(values, ALIGNMENT);
+        void add(RowData row, int at) {
+            boolean isNull = row.isNullAt(at);
+            if (isNull) {
+                nulls.set(count);
+            }
+            if (values.remaining() < ALIGNMENT) {
+                values = grown(values, ALIGNMENT);
+            }
             switch (root) {
-                case BOOLEAN -> booleans.set(count, !isNull && (Boolean) value);
-                case TINYINT -> values.put(isNull ? 0 : (Byte) value);
-                case SMALLINT -> values.putShort(isNull ? 0 : (Short) value);
-                case INTEGER, DATE, TIME_WITHOUT_TIME_ZONE -> values.putInt(isNull ? 0 : (Integer) value);
-                case BIGINT -> values.putLong(isNull ? 0 : (Long) value);
-                case FLOAT -> values.putFloat(isNull ? 0 : (Float) value);
-                case DOUBLE -> values.putDouble(isNull ? 0 : (Double) value);
+                case BOOLEAN -> booleans.set(count, !isNull && row.getBoolean(at));
+                case TINYINT -> values.put(isNull ? 0 : row.getByte(at));
+                case SMALLINT -> values.putShort(isNull ? 0 : row.getShort(at));
+                case INTEGER, DATE, TIME_WITHOUT_TIME_ZONE -> values.putInt(isNull ? 0 : row.getInt(at));
+                case BIGINT -> values.putLong(isNull ? 0 : row.getLong(at));
+                case FLOAT -> values.putFloat(isNull ? 0 : row.getFloat(at));
+                case DOUBLE -> values.putDouble(isNull ? 0 : row.getDouble(at));
                 case DECIMAL -> {
-                    BigInteger digits = isNull ? BigInteger.ZERO : ((DecimalData) value).toBigDecimal().unscaledValue();
+                    BigInteger digits = isNull ? BigInteger.ZERO : digits(row, at, (DecimalType) type);
                     values.putLong(digits.longValue()).putLong(digits.shiftRight(64).longValue());
                 }
-                case CHAR, VARCHAR -> addBytes(isNull ? new byte[0] : ((StringData) value).toBytes());
-                case BINARY, VARBINARY -> addBytes(isNull ? new byte[0] : (byte[]) value);
+                case CHAR, VARCHAR -> values.putInt(isNull ? data.position() : append(row.getString(at).toBytes()));
+                case BINARY, VARBINARY -> values.putInt(isNull ? data.position() : append(row.getBinary(at)));
                 case TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE ->
-                    values.putLong(isNull ? 0 : ticks((TimestampData) value));
-                case ARRAY -> {
-                    for (int index = 0; !isNull && index < ((ArrayData) value).size(); index++) {
-                        items.add(item.getElementOrNull((ArrayData) value, index));
-                    }
-                    values.putInt(items.count);
-                }
+                    values.putLong(isNull ? 0 : ticks(row.getTimestamp(at, precision)));
+                case ARRAY -> values.putInt(isNull ? items.count : append(row.getArray(at)));
                 default -> throw Types.unsupported(type);
             }
-            validity.set(count++, !isNull);
+            count++;
             bytes += Long.BYTES;
         }
 
-        private void addBytes(byte[] value) {
-            data = withRoom(data, value.length).put(value);
-            values.putInt(data.position());
+        /** Gives the offset of its end. */
+        private int append(byte[] value) {
+            if (data.remaining() < value.length) {
+                data = grown(data, value.length);
+            }
             bytes += value.length;
+            return data.put(value).position();
+        }
+
+        private int append(ArrayData array) {
+            GenericRowData one = new GenericRowData(1);
+            for (int index = 0; index < array.size(); index++) {
+                one.setField(0, item.getElementOrNull(array, index));
+                items.add(one, 0);
+            }
+            return items.count;
         }
 
         private long ticks(TimestampData time) {
@@ -189,6 +222,8 @@ final class ArrowWriter {
         }
 
         List<ByteBuffer> buffers() {
+            BitSet validity = (BitSet) nulls.clone();
+            validity.flip(0, count);
             ByteBuffer second = root == LogicalTypeRoot.BOOLEAN ? bits(booleans) : values.flip();
             return data == null ? List.of(bits(validity), second) : List.of(bits(validity), second, data.flip());
         }

@@ -12,6 +12,7 @@ import org.apache.flink.runtime.execution.SuppressRestartsException;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
+import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.runtime.typeutils.RowDataSerializer;
@@ -29,45 +30,60 @@ final class Batcher extends AbstractStreamOperator<Tuple2<Integer, byte[]>>
     private static final int BYTES_OF_ALL = 1 << 20;
     private static final int LEAST_BYTES = 64 << 10;
     private static final int LINGER_MILLIS = 200;
-    private static final int RETRACT_MILLIS = 10_000;
-    private static final StringData DELETE = StringData.fromBytes(new byte[] {'-'});
+    /** Not a time: a task that was held up has not seen what came meanwhile. */
+    private static final int LINGERS_TO_RETRACT = 50;
 
-    private record Retracted(Object[] values, long time) {}
+    private static final RowData DELETE = GenericRowData.of(StringData.fromString("-"));
+    private static final RowData WRITE = new GenericRowData(1);
+
+    private record Retracted(RowData row, long lingers) {}
 
     private final RowDataSerializer serializer;
     private final RowType sent;
     private final boolean addsOp;
-    private final RowData.FieldGetter[] getters;
-    private final int[] identity;
+    /** For each column that is sent but {@code ~op}, its place in the input. */
+    private final int[] fields;
+
+    private final RowData.FieldGetter[] identity;
     private final int writers;
+    private final boolean isAligned;
     private transient ArrowWriter[] batches;
+    private transient int batchBytes;
+    private transient long lingers;
+    /** Why an {@code UPDATE_BEFORE} cannot be taken, if it cannot. */
+    private transient String refusal;
     /**
      * Each {@code UPDATE_BEFORE} whose element has had no change since. It is a delete if a filter has dropped the other
      * half, but to delete a vertex that is only updated would take its edges too.
      */
     private transient Map<List<Object>, Retracted> retracted;
 
-    Batcher(RowType input, Mapping mapping, int writers) {
+    /** {@code isAligned} says that no barrier overtakes rows on their way here, whatever the job's settings. */
+    Batcher(RowType input, Mapping mapping, int writers, boolean isAligned) {
         serializer = new RowDataSerializer(input);
         sent = mapping.sent();
         addsOp = mapping.addsOp();
         List<String> names = sent.getFieldNames();
-        getters = names.subList(0, names.size() - (addsOp ? 1 : 0)).stream()
+        fields = names.subList(0, names.size() - (addsOp ? 1 : 0)).stream().mapToInt(input::getFieldIndex).toArray();
+        identity = Stream.concat(mapping.identity().stream(), Mapping.LABELS.stream().filter(names::contains))
                 .map(input::getFieldIndex)
                 .map(index -> RowData.createFieldGetter(input.getTypeAt(index).copy(true), index))
                 .toArray(RowData.FieldGetter[]::new);
-        identity = Stream.concat(mapping.identity().stream(), Mapping.LABELS.stream().filter(names::contains))
-                .mapToInt(names::indexOf)
-                .toArray();
         this.writers = writers;
+        this.isAligned = isAligned;
     }
 
     @Override
     public void open() throws Exception {
         super.open();
-        batches = new ArrowWriter[writers];
+        batches = Stream.generate(() -> new ArrowWriter(sent)).limit(writers).toArray(ArrowWriter[]::new);
+        batchBytes = Math.max(BYTES_OF_ALL / writers, LEAST_BYTES);
         retracted = new LinkedHashMap<>();
-        getProcessingTimeService().scheduleWithFixedDelay(this::linger, LINGER_MILLIS, LINGER_MILLIS);
+        if (!isAligned && CheckpointingOptions.isUnalignedCheckpointEnabled(getContainingTask().getJobConfiguration())) {
+            refusal = "an unaligned checkpoint could part the halves of an update, and graphferry would delete its element:"
+                    + " use aligned checkpoints, or put global() before each operator that has a parallelism of 1";
+        }
+        getProcessingTimeService().scheduleWithFixedDelay(time -> linger(), LINGER_MILLIS, LINGER_MILLIS);
     }
 
     @Override
@@ -79,57 +95,54 @@ final class Batcher extends AbstractStreamOperator<Tuple2<Integer, byte[]>>
             throw new SuppressRestartsException(new IllegalArgumentException(message));
         }
         if (kind == RowKind.UPDATE_BEFORE) {
-            Object[] values = values(serializer.copy(row), DELETE);
-            retracted.put(key(values), new Retracted(values, getProcessingTimeService().getCurrentProcessingTime()));
+            if (refusal != null) {
+                throw new SuppressRestartsException(new IllegalArgumentException(refusal));
+            }
+            RowData kept = serializer.copy(row);
+            retracted.put(key(kept), new Retracted(kept, lingers));
             return;
         }
-        Object[] values = values(row, kind == RowKind.DELETE ? DELETE : null);
         if (!retracted.isEmpty()) {
-            retracted.remove(key(values));
+            retracted.remove(key(row));
         }
-        add(values);
+        add(row, kind == RowKind.DELETE ? DELETE : WRITE);
     }
 
-    private Object[] values(RowData row, StringData op) {
-        Object[] values = new Object[sent.getFieldCount()];
-        for (int index = 0; index < values.length; index++) {
-            values[index] = index < getters.length ? getters[index].getFieldOrNull(row) : op;
-        }
-        return values;
-    }
-
-    private List<Object> key(Object[] values) {
+    private List<Object> key(RowData row) {
         Object[] key = new Object[identity.length];
-        Arrays.setAll(key, at -> values[identity[at]] instanceof byte[] it ? ByteBuffer.wrap(it) : values[identity[at]]);
+        Arrays.setAll(key, at -> identity[at].getFieldOrNull(row));
+        Arrays.setAll(key, at -> key[at] instanceof byte[] bytes ? ByteBuffer.wrap(bytes) : key[at]);
         return Arrays.asList(key);
     }
 
-    private void add(Object[] values) {
-        int writer = writers == 1 ? 0 : MathUtils.murmurHash(key(values).hashCode()) % writers;
-        if (batches[writer] == null) {
-            batches[writer] = new ArrowWriter(sent);
+    private void add(RowData row, RowData op) {
+        int writer = writers == 1 ? 0 : MathUtils.murmurHash(key(row).hashCode()) % writers;
+        ArrowWriter batch = batches[writer];
+        for (int column = 0; column < fields.length; column++) {
+            batch.add(column, row, fields[column]);
         }
-        batches[writer].add(values);
-        if (batches[writer].bytes() >= Math.max(BYTES_OF_ALL / writers, LEAST_BYTES)) {
+        if (addsOp) {
+            batch.add(fields.length, op, 0);
+        }
+        if (batch.bytes() >= batchBytes) {
             emit(writer);
         }
     }
 
     private void emit(int writer) {
-        if (batches[writer] != null) {
+        if (batches[writer].bytes() > 0) {
             output.collect(new StreamRecord<>(Tuple2.of(writer, batches[writer].finish())));
-            batches[writer] = null;
         }
     }
 
-    /** With the deletes of the rows that were retracted before a time. */
+    /** With the deletes of the rows that were retracted before so many lingers. */
     private void emitAll(long before) {
         for (var rows = retracted.values().iterator(); rows.hasNext(); rows.remove()) {
             Retracted row = rows.next();
-            if (row.time() >= before) {
+            if (row.lingers() >= before) {
                 break;
             }
-            add(row.values());
+            add(row.row(), DELETE);
         }
         for (int writer = 0; writer < writers; writer++) {
             emit(writer);
@@ -137,9 +150,9 @@ final class Batcher extends AbstractStreamOperator<Tuple2<Integer, byte[]>>
     }
 
     /** An aligned barrier never parts the halves of an update. Without barriers, time must tell that none will follow. */
-    private void linger(long now) {
+    private void linger() {
         boolean hasBarriers = CheckpointingOptions.isCheckpointingEnabled(getContainingTask().getJobConfiguration());
-        emitAll(hasBarriers ? Long.MIN_VALUE : now - RETRACT_MILLIS);
+        emitAll(hasBarriers ? Long.MIN_VALUE : ++lingers - LINGERS_TO_RETRACT);
     }
 
     @Override

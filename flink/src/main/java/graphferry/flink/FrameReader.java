@@ -47,6 +47,7 @@ final class FrameReader implements SourceReader<Either<String, byte[]>, Split> {
         if (!isReading) {
             worker = worker == null ? new Worker() : worker;
             worker.send(read.deepCopy().<ObjectNode>setAll(splits.element().json()).without("id"), null);
+            splits.addFirst(splits.remove().without("learnt"));
             isReading = true;
         }
         if (!worker.ready().isDone()) {

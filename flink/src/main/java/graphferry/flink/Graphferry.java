@@ -9,13 +9,16 @@ import static org.apache.flink.api.common.typeinfo.Types.TUPLE;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Predicate;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.api.dag.Transformation;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.DataStreamSink;
 import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
+import org.apache.flink.streaming.api.transformations.PartitionTransformation;
 import org.apache.flink.streaming.api.transformations.PhysicalTransformation;
 import org.apache.flink.table.connector.ProviderContext;
 import org.apache.flink.table.data.RowData;
@@ -51,19 +54,26 @@ public final class Graphferry {
                 .fromSource(new FrameSource(options, type), WatermarkStrategy.noWatermarks(), options.title("read"), FRAME)
                 .setParallelism(readers);
         name(frames, "read", options, uids);
-        SingleOutputStreamOperator<String> rejects = frames
-                .<String>flatMap((frame, out) -> {
-                    if (frame.isLeft()) {
-                        out.collect(frame.left());
-                    }
-                }, STRING)
-                .setParallelism(readers);
-        name(rejects, "pick", options, uids);
-        // The branch of rejects must join the rows again, or SQL would leave it out of the job.
-        SingleOutputStreamOperator<RowData> rows = frames.union(account(rejects, FRAME, options, uids))
+        DataStream<Either<String, byte[]>> counted = frames;
+        boolean refuses = options.budget() == 0;
+        if (!refuses) {
+            SingleOutputStreamOperator<String> rejects = frames
+                    .<String>flatMap((frame, out) -> {
+                        if (frame.isLeft()) {
+                            out.collect(frame.left());
+                        }
+                    }, STRING)
+                    .setParallelism(readers);
+            name(rejects, "pick", options, uids);
+            // The branch of rejects must join the rows again, or SQL would leave it out of the job. That ends the chain.
+            counted = frames.union(account(rejects.global(), FRAME, options, uids).rebalance());
+        }
+        SingleOutputStreamOperator<RowData> rows = counted
                 .<RowData>flatMap((frame, out) -> {
                     if (frame.isRight()) {
                         ArrowReader.read(frame.right(), type, out);
+                    } else if (refuses) {
+                        Rejects.refuse(frame.left());
                     }
                 }, InternalTypeInfo.of(type))
                 .setParallelism(readers);
@@ -77,7 +87,8 @@ public final class Graphferry {
             String message = "to share rows among writers, graphferry needs `id`, `from` and `to`, `key` or a primary key";
             throw new IllegalArgumentException(message);
         }
-        var batches = rows.transform("", TUPLE(INT, BYTE_PRIMITIVE_ARRAY_TYPE_INFO), new Batcher(type, mapping, writers));
+        Batcher batcher = new Batcher(type, mapping, writers, mapping.addsOp() && align(rows));
+        var batches = rows.transform("", TUPLE(INT, BYTE_PRIMITIVE_ARRAY_TYPE_INFO), batcher);
         // Another parallelism would deal the rows out anew, and lose their order.
         batches.getTransformation().setParallelism(rows.getParallelism(), rows.getTransformation().isParallelismConfigured());
         name(batches, "batch", options, uids);
@@ -92,6 +103,25 @@ public final class Graphferry {
         DataStreamSink<String> end = account(rejects, STRING, options, uids).sinkTo(new DiscardingSink<>());
         uid("end", options, uids).ifPresent(end::uid);
         return end.name(options.title("end")).setParallelism(1);
+    }
+
+    /**
+     * Keeps barriers from overtaking rows in the exchanges that lead to a stream, so that none comes between the halves of
+     * an update. Says whether that covers all: Flink adds its own where parallelism changes. Of those, only one into a single
+     * task keeps the order of changes, so no other can carry updates.
+     */
+    private static boolean align(DataStream<?> rows) {
+        int usual = rows.getExecutionEnvironment().getParallelism();
+        Predicate<Transformation<?>> isSingle = step -> (step.getParallelism() > 0 ? step.getParallelism() : usual) == 1;
+        boolean coversAll = true;
+        for (Transformation<?> step : rows.getTransformation().getTransitivePredecessors()) {
+            if (step instanceof PartitionTransformation<?> exchange) {
+                exchange.getPartitioner().disableUnalignedCheckpoints();
+            } else if (isSingle.test(step)) {
+                coversAll &= step.getInputs().stream().allMatch(isSingle.or(PartitionTransformation.class::isInstance));
+            }
+        }
+        return coversAll;
     }
 
     private static <T> DataStream<T> account(

@@ -42,6 +42,10 @@ final class Options implements Serializable {
         return text == null ? otherwise : Integer.parseInt(text);
     }
 
+    int budget() {
+        return number("max_rejects", 0, 0);
+    }
+
     /** {@code url}, and every option that is not ours. */
     ObjectNode endpoint() {
         if (get("url") == null) {

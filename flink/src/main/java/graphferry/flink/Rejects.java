@@ -31,7 +31,7 @@ final class Rejects<T> extends RichFlatMapFunction<String, T> implements Checkpo
     private transient ListState<String> savedFirst;
 
     Rejects(Options options) {
-        budget = options.number("max_rejects", 0, 0);
+        budget = options.budget();
     }
 
     @Override
@@ -48,16 +48,30 @@ final class Rejects<T> extends RichFlatMapFunction<String, T> implements Checkpo
 
     @Override
     public void flatMap(String line, Collector<T> nothing) throws IOException {
-        LOG.warn("rejected {}", line);
-        ObjectNode reject = Json.parse(line).retain("table", "origin", "column", "reason", "unknown");
+        ObjectNode reject = log(line);
         count.add(1);
         if (count.getLocalValue() <= LISTED) {
             first.add(reject.toString());
         }
+        judge(reject, count.getLocalValue(), budget);
+    }
+
+    /** Without a budget there is nothing to count, and any task can fail the job. */
+    static void refuse(String line) throws IOException {
+        judge(log(line), 1, 0);
+    }
+
+    /** Gives it without its row. */
+    private static ObjectNode log(String line) throws IOException {
+        LOG.warn("rejected {}", line);
+        return Json.parse(line).retain("table", "origin", "column", "reason", "unknown");
+    }
+
+    private static void judge(ObjectNode reject, long count, int budget) {
         if (reject.path("unknown").asBoolean()) {
             throw new SuppressRestartsException(new IOException("graphferry cannot tell if a row was written: " + reject));
         }
-        if (count.getLocalValue() > budget) {
+        if (count > budget) {
             String message = "graphferry has rejected more rows than the %d that `max_rejects` allows: %s";
             throw new SuppressRestartsException(new IOException(message.formatted(budget, reject)));
         }

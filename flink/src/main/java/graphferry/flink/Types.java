@@ -14,6 +14,7 @@ import org.apache.arrow.flatbuf.Timestamp;
 import org.apache.arrow.flatbuf.Type;
 import org.apache.flink.table.types.logical.DecimalType;
 import org.apache.flink.table.types.logical.LogicalType;
+import org.apache.flink.table.types.logical.LogicalTypeFamily;
 import org.apache.flink.table.types.logical.utils.LogicalTypeChecks;
 
 /** What each of Flink's types is on the pipe. The worker does every conversion to and from these. */
@@ -84,6 +85,11 @@ final class Types {
     private static int noDetails(FlatBufferBuilder out) {
         out.startTable(0);
         return out.endTable();
+    }
+
+    /** Whether its values are bytes of any number. */
+    static boolean hasBytes(LogicalType type) {
+        return type.isAnyOf(LogicalTypeFamily.CHARACTER_STRING, LogicalTypeFamily.BINARY_STRING);
     }
 
     static LogicalType item(LogicalType array) {

@@ -18,10 +18,12 @@ use super::parquet::ROWS;
 const OUTPUT: &str = "out.parquet";
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let mut flink = Flink::launch(bench.binary, "-Xmx1g -XX:+UseParallelGC", &json!({}))?;
+    // As docs/flink.md advises.
+    let settings = json!({"taskmanager.network.compression.codec": "NONE"});
+    let mut flink = Flink::launch(bench.binary, "-Xmx1g -XX:+UseParallelGC", &settings)?;
     let edges = bench.options.edges.unwrap_or(1_000_000);
-    into_hugegraph(bench, &mut flink, edges)?;
-    into_parquet(bench, &mut flink, 10 * edges)
+    into_parquet(bench, &mut flink, 10 * edges)?;
+    into_hugegraph(bench, &mut flink, edges)
 }
 
 fn into_hugegraph(bench: &Bench, flink: &mut Flink, edges: u64) -> Result<()> {

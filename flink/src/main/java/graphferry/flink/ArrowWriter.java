@@ -21,6 +21,8 @@ import org.apache.flink.table.data.ArrayData;
 import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.TimestampData;
+import org.apache.flink.table.data.binary.BinarySegmentUtils;
+import org.apache.flink.table.data.binary.BinaryStringData;
 import org.apache.flink.table.types.logical.DecimalType;
 import org.apache.flink.table.types.logical.LogicalType;
 import org.apache.flink.table.types.logical.LogicalTypeFamily;
@@ -182,7 +184,7 @@ final class ArrowWriter {
                     BigInteger digits = isNull ? BigInteger.ZERO : digits(row, at, (DecimalType) type);
                     values.putLong(digits.longValue()).putLong(digits.shiftRight(64).longValue());
                 }
-                case CHAR, VARCHAR -> values.putInt(isNull ? data.position() : append(row.getString(at).toBytes()));
+                case CHAR, VARCHAR -> values.putInt(isNull ? data.position() : append((BinaryStringData) row.getString(at)));
                 case BINARY, VARBINARY -> values.putInt(isNull ? data.position() : append(row.getBinary(at)));
                 case TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE ->
                     values.putLong(isNull ? 0 : ticks(row.getTimestamp(at, precision)));
@@ -195,11 +197,23 @@ final class ArrowWriter {
 
         /** Gives the offset of its end. */
         private int append(byte[] value) {
-            if (data.remaining() < value.length) {
-                data = grown(data, value.length);
+            int start = reserve(value.length);
+            return data.put(start, value).position();
+        }
+
+        private int append(BinaryStringData text) {
+            int size = text.getSizeInBytes();
+            int start = reserve(size);
+            BinarySegmentUtils.copyToBytes(text.getSegments(), text.getOffset(), data.array(), start, size);
+            return start + size;
+        }
+
+        private int reserve(int size) {
+            if (data.remaining() < size) {
+                data = grown(data, size);
             }
-            bytes += value.length;
-            return data.put(value).position();
+            bytes += size;
+            return data.position(data.position() + size).position() - size;
         }
 
         private int append(ArrayData array) {

@@ -11,7 +11,7 @@ pub fn append(out: &mut Vec<u8>, mut number: u64) {
 }
 
 /// Takes a number from the start of `bytes`, unless they end within it.
-#[inline]
+#[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Option<u64> {
     let (mut number, mut shift) = (0, 0);
     loop {

@@ -91,6 +91,19 @@ fn a_rejected_row_is_not_deleted() {
 }
 
 #[test]
+fn a_second_row_of_an_unchanged_element_keeps_its_turn() {
+    let scratch = synced();
+    let stocks = || scratch.query("select stock from item where \"~id\" < 4 order by \"~id\"");
+    scratch.write("item.csv", &(items(1..=10).replace("stock\n", "stock\n1,11\n") + "2,22\n3,30\n"));
+    assert_eq!(scratch.sync("", 0), [0, 3, 0]);
+    assert_eq!((stocks(), scratch.changes("unchanged")), (vec!["10".to_owned(), "22".into(), "30".into()], 7));
+    assert_eq!(scratch.sync("", 0), [0, 0, 0]);
+    scratch.write("item.csv", &items(1..=10));
+    assert_eq!(scratch.sync("", 0), [0, 3, 0]);
+    assert_eq!(stocks(), ["10", "20", "30"]);
+}
+
+#[test]
 fn an_edge_comes_back_with_its_vertex() {
     let scratch = Scratch::with(&[("a/item.csv", &items(1..=10)), ("a/link.csv", "from,to\n1,2\n2,3\n")]);
     for (ids, code, edges) in [(1..=10, 0, "2"), (2..=10, 3, "1"), (2..=10, 3, "1"), (1..=10, 0, "2")] {

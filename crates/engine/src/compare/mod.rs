@@ -17,7 +17,9 @@ mod stash;
 
 pub use excerpt::{Excerpt, Excerpts, RejectWatcher, Writes, write};
 pub use identity::{Identity, Winner};
-pub use records::{Group, Key, Kind, PARTS, Place, Record, Records, Writer};
+pub use records::{
+    Group, KEY_BYTES, Key, Kind, PARTS, Place, Record, Records, Writer, key_from_bytes, key_of, key_to_bytes,
+};
 pub use scope::{Purpose, Reading, Scope, by_target, can_meet};
 pub use side::{Mark, Side};
 pub use stash::{Slot, Stash};

@@ -16,11 +16,31 @@ use crate::rows::Piece;
 /// The records are sorted in parts, which can be compared at once. The second half has the edges.
 pub const PARTS: usize = 8;
 
-/// The 96 bits of an element's hash that it is known by.
-pub type Key = [u8; 12];
+/// An element's hash, cut to the high bytes that it is known by.
+pub type Key = Hash;
+/// How many those are.
+pub const KEY_BYTES: usize = 12;
+
+/// The key of an element's hash.
+#[inline]
+pub fn key_of(element: Hash) -> Key {
+    element & !Key::from(u32::MAX)
+}
+
+/// A key as it is stored.
+#[inline]
+pub fn key_to_bytes(key: Key) -> [u8; KEY_BYTES] {
+    array(&key.to_be_bytes())
+}
+
+/// The key at the start of some bytes.
+#[inline]
+pub fn key_from_bytes(bytes: &[u8]) -> Key {
+    Key::from(u64::from_be_bytes(array(bytes))) << 64 | Key::from(u32::from_be_bytes(array(&bytes[8..]))) << 32
+}
 
 // A record sorts by element, then by its kind, then by its place in the input.
-const KIND: usize = size_of::<Key>();
+const KIND: usize = KEY_BYTES;
 const SEQUENCE: Range<usize> = KIND + 1..KIND + 9;
 const FLOW: Range<usize> = KIND + 9..KIND + 13;
 /// Tells apart the rows that one has unfolded into.
@@ -29,8 +49,8 @@ const ITEM: Range<usize> = KIND + 13..KIND + 17;
 const MAX_RUN_BYTES: usize = 24 << 20;
 
 /// The part that an element is in.
-fn part_of(role: Role, key: &Key) -> usize {
-    usize::from(role == Role::Edges) * (PARTS / 2) + usize::from(key[0]) * (PARTS / 2) / 256
+fn part_of(role: Role, key: Key) -> usize {
+    usize::from(role == Role::Edges) * (PARTS / 2) + (key >> 120) as usize * (PARTS / 2) / 256
 }
 
 /// What a record says about its element.
@@ -148,13 +168,13 @@ impl Records {
     pub fn groups(&self, env: &Env, part: usize, mut visit: impl FnMut(&Group) -> Result<()>) -> Result<()> {
         let mut group = Group::default();
         self.spool.merge(part, self.merge_bytes, |key, value| {
-            if key[..KIND] != group.key && !group.records.is_empty() {
+            if key_from_bytes(key) != group.key && !group.records.is_empty() {
                 env.check_stop()?;
                 visit(&group)?;
                 group.records.clear();
                 group.payloads.clear();
             }
-            group.key = array(key);
+            group.key = key_from_bytes(key);
             group.label = u16::from_be_bytes(array(value)).into();
             let start = group.payloads.len();
             group.payloads.extend_from_slice(&value[3..]);
@@ -182,11 +202,6 @@ impl Drop for Records {
 }
 
 impl Writer<'_> {
-    /// The key of an element's hash.
-    pub fn key(element: Hash) -> Key {
-        array(&element.to_be_bytes())
-    }
-
     /// Adds a record for each row of a piece, given the hash of its element. `describe` appends a row's payload.
     pub fn add(
         &self,
@@ -204,12 +219,11 @@ impl Writer<'_> {
             value.truncate(3);
             let kind = describe(row, &mut value);
             value[2] = kind as u8;
-            let element = Self::key(element);
-            key[..KIND].copy_from_slice(&element);
+            key[..KIND].copy_from_slice(&key_to_bytes(element));
             key[KIND] = if matches!(kind, Kind::Given | Kind::Deleted) { 0 } else { kind as u8 };
             key[SEQUENCE].copy_from_slice(&Place::of(piece, row).sequence.to_be_bytes());
             key[ITEM].copy_from_slice(&(row as u32).to_be_bytes());
-            run.push(part_of(role, &element), &key, &value)?;
+            run.push(part_of(role, element), &key, &value)?;
         }
         self.idle.lock().push(run);
         Ok(())

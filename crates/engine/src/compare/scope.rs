@@ -259,10 +259,12 @@ fn open_inputs(env: &Env, phase: &Phase, may_replace: bool) -> Result<Inputs> {
 }
 
 impl<'s> Reading<'s> {
-    /// Reads the source. `note` gets its rows as the target would, each with what it says about its element.
-    pub fn source(&self, note: impl Fn(Piece, &[Kind]) -> Result<()> + Sync) -> Result<Side<'s>> {
+    /// Reads the source. `note` gets its rows as the target would, each with what it says about its element, and
+    /// gives back those that may get a mark.
+    pub fn source(&self, note: impl Fn(Piece, &[Kind]) -> Result<Piece> + Sync) -> Result<Side<'s>> {
         let Scope { env, inputs, flows, .. } = self.scope;
         Side::read(env, inputs, flows, &self.done, |pieces, aside| {
+            let mut kept = Vec::new();
             for mut piece in pieces.into_iter().filter(|piece| piece.len() > 0) {
                 if !self.is_surveyed && self.graph.as_ref().is_some_and(|graph| !graph.has_rules(&piece)) {
                     self.needs_survey.store(true, Ordering::Relaxed);
@@ -270,11 +272,11 @@ impl<'s> Reading<'s> {
                 }
                 self.spell(&mut piece, aside)?;
                 let kinds = self.kinds(&piece);
-                note(piece, &kinds)?;
+                kept.push(note(piece, &kinds)?);
             }
             for reject in &aside.rejects {
                 match rejected::element(flows, self.graph.as_ref(), reject)? {
-                    Some(piece) => note(piece, &[Kind::Spared])?,
+                    Some(piece) => drop(note(piece, &[Kind::Spared])?),
                     None => {
                         let flow = &flows.all[reject.flow];
                         let label = if flow.mixes_labels() { "" } else { &flow.label };
@@ -282,7 +284,7 @@ impl<'s> Reading<'s> {
                     }
                 }
             }
-            Ok(())
+            Ok(kept)
         })
     }
 

@@ -1,13 +1,15 @@
-//! One side of a comparison: its rows as they were read, any of which can be marked and fetched again.
+//! One side of a comparison: its rows as they were read, which can be marked and fetched again.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{RecordBatch, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::take_record_batch;
 use graphferry_connector::BadRow;
-use graphferry_model::Result;
+use graphferry_model::{Origins, Result};
 use parking_lot::Mutex;
 
 use super::stash::{Slot, Stash};
@@ -35,11 +37,19 @@ struct Lot {
     /// The number of the first.
     sequence: u64,
     slot: Slot,
+    /// Which of them the slot has. Only those can get a mark.
+    stashed: BooleanBuffer,
     /// For each mark, a bit for each row.
     marks: [Vec<AtomicU64>; 2],
 }
 
 impl Lot {
+    /// The place in the slot of each row. One that is not there has that of a neighbour.
+    fn places(&self) -> Vec<u32> {
+        let count = |before: &mut u32, is_there| Some(std::mem::replace(before, *before + u32::from(is_there)));
+        self.stashed.iter().scan(0, count).map(|place| place.min(self.slot.rows as u32 - 1)).collect()
+    }
+
     fn mark(&self, mark: Mark, row: usize) {
         self.marks[mark as usize][row / 64].fetch_or(1 << (row % 64), Ordering::Relaxed);
     }
@@ -77,19 +87,19 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    /// Reads all rows, and hands them to `work` on the reading threads. `done` counts those of all sides.
+    /// Reads all rows, and hands them to `work` on the reading threads, which gives back those to keep.
+    /// `done` counts those of all sides.
     pub fn read(
         env: &'a Env<'a>,
         inputs: &'a Inputs,
         flows: &'a Flows,
         done: &AtomicU64,
-        work: impl Fn(Vec<Piece>, &mut SetAside) -> Result<()> + Sync,
+        work: impl Fn(Vec<Piece>, &mut SetAside) -> Result<Vec<Piece>> + Sync,
     ) -> Result<Self> {
         let stash = Stash::new(&env.dir)?;
         let keep = |pieces: Vec<Piece>, aside: &mut SetAside| {
-            let lots = put_lots(&stash, &pieces, aside)?;
             let labels: Vec<Name> = pieces.iter().map(|piece| piece.name.clone()).collect();
-            work(pieces, aside)?;
+            let lots = put_lots(&stash, &work(pieces, aside)?, aside)?;
             let mut unread: BTreeMap<usize, Vec<BadRow>> = BTreeMap::new();
             for reject in &aside.rejects {
                 match reject.place() {
@@ -146,18 +156,23 @@ impl<'a> Side<'a> {
         lot.mark(mark, (sequence - lot.sequence) as usize);
     }
 
-    /// Maps again the rows that have a mark, or all rows, on several threads. They keep their places.
+    /// Maps again the rows that have a mark, or all that were kept, on several threads. They keep their places.
     pub fn revisit(&self, mark: Option<Mark>, visit: impl Fn(Piece) -> Result<()> + Sync) -> Result<()> {
         self.each_lot(|flow, lot| {
-            let marked = mark.map(|mark| lot.marked(mark));
-            if marked.as_ref().is_some_and(Vec::is_empty) {
+            let marked = mark.map_or_else(|| lot.stashed.set_indices_u32().collect(), |mark| lot.marked(mark));
+            if marked.is_empty() {
                 return Ok(());
             }
-            let chunk = self.stash.get(&lot.slot)?;
+            let mut chunk = self.stash.get(&lot.slot)?;
+            if lot.slot.rows < lot.stashed.len() {
+                let places = lot.places();
+                chunk.origins = chunk.origins.take(&places);
+                chunk.rows = take_record_batch(&chunk.rows, &UInt32Array::from(places))?;
+            }
             let raw = Arc::new(Raw { rows: chunk.rows, origins: chunk.origins, sequence: lot.sequence });
             let flow = &self.flows.all[flow];
             let mut piece = Piece::new(flow.index, flow.name(), &raw);
-            if let Some(marked) = marked {
+            if marked.len() < piece.len() {
                 piece = piece.take(marked)?;
             }
             flow.map(piece, &[], &mut SetAside::default())?
@@ -180,9 +195,9 @@ impl<'a> Side<'a> {
                 marked if marked.is_empty() => return Ok(()),
                 marked if marked.len() == lot.slot.rows => lot.slot.clone(),
                 marked => {
-                    let chunk = self.stash.get(&lot.slot)?;
-                    let origins = chunk.origins.take(&marked);
-                    self.stash.put(&take_record_batch(&chunk.rows, &UInt32Array::from(marked))?, &origins, &[])?
+                    let (chunk, places) = (self.stash.get(&lot.slot)?, lot.places());
+                    let some = marked.iter().map(|&row| places[row as usize]).collect();
+                    put_some(&self.stash, &chunk.rows, &chunk.origins, some)?
                 }
             };
             taken.lock().insert((flow, lot.sequence), slot);
@@ -194,20 +209,35 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Stashes the rows of an event, and gives their lots by flow and first number. Flows of one table share a slot.
+/// Stashes the rows of an event that are in some pieces or were rejected, and gives their lots by flow and first number.
+/// Flows of one table share a slot.
 fn put_lots(stash: &Stash, pieces: &[Piece], aside: &SetAside) -> Result<BTreeMap<(usize, u64), Lot>> {
-    let mapped = pieces.iter().filter(|piece| piece.len() > 0).map(|piece| (piece.flow, &piece.raw));
-    let rejected = aside.rejects.iter().filter_map(|reject| Some((reject.flow, reject.place()?.0)));
-    let (mut lots, mut slots) = (BTreeMap::new(), HashMap::new());
-    for (flow, raw) in mapped.chain(rejected) {
-        let Raw { rows, origins, sequence } = &**raw;
-        if lots.contains_key(&(flow, *sequence)) {
-            continue;
-        }
-        let slot = slots.remove(&Arc::as_ptr(raw)).map_or_else(|| stash.put(rows, origins, &[]), Ok)?;
-        slots.insert(Arc::as_ptr(raw), slot.clone());
+    let mut wanted: HashMap<*const Raw, (&Raw, BTreeSet<usize>, Vec<bool>)> = HashMap::new();
+    let mapped = pieces.iter().filter(|piece| piece.len() > 0);
+    let mapped = mapped.map(|piece| (piece.flow, &piece.raw, Cow::from(&piece.raw_rows)));
+    let rejected = aside.rejects.iter();
+    let rejected = rejected.filter_map(|reject| Some((reject.flow, reject.place()?.0, vec![reject.raw_row()?].into())));
+    for (flow, raw, rows) in mapped.chain(rejected) {
+        let nothing = || (&**raw, BTreeSet::new(), vec![false; raw.rows.num_rows()]);
+        let (_, flows, is_wanted) = wanted.entry(Arc::as_ptr(raw)).or_insert_with(nothing);
+        flows.insert(flow);
+        rows.iter().for_each(|&row| is_wanted[row as usize] = true);
+    }
+    let mut lots = BTreeMap::new();
+    for (&Raw { ref rows, ref origins, sequence }, flows, is_wanted) in wanted.into_values() {
+        let stashed = BooleanBuffer::from(is_wanted);
+        let slot = match stashed.count_set_bits() == stashed.len() {
+            true => stash.put(rows, origins, &[])?,
+            false => put_some(stash, rows, origins, stashed.set_indices_u32().collect())?,
+        };
         let bits = || (0..rows.num_rows().div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        lots.insert((flow, *sequence), Lot { sequence: *sequence, slot, marks: [bits(), bits()] });
+        let lot = || Lot { sequence, slot: slot.clone(), stashed: stashed.clone(), marks: [bits(), bits()] };
+        lots.extend(flows.into_iter().map(|flow| ((flow, sequence), lot())));
     }
     Ok(lots)
+}
+
+fn put_some(stash: &Stash, rows: &RecordBatch, origins: &Origins, some: Vec<u32>) -> Result<Slot> {
+    let origins = origins.take(&some);
+    stash.put(&take_record_batch(rows, &UInt32Array::from(some))?, &origins, &[])
 }

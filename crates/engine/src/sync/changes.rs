@@ -11,6 +11,7 @@ use super::Changes;
 use super::entries::{Entry, EntryWriter, Sealed, Standing};
 use super::labels::{Label, fields};
 use super::state::State;
+use super::unchanged::Unchanged;
 use super::upkeep::Upkeep;
 use crate::compare::{Group, Kind, Mark, PARTS, Records, Side, Slot, Stash};
 use crate::env::Env;
@@ -52,7 +53,9 @@ pub struct Search<'a> {
     pub state: &'a State,
     /// The source, in which the rows to write get marked.
     pub source: &'a Side<'a>,
-    /// The records of its rows.
+    /// The rows that were passed over.
+    pub unchanged: &'a Unchanged,
+    /// The records of the others.
     pub records: &'a Records,
     /// By the number of their label.
     pub treatments: &'a [Treatment],
@@ -150,8 +153,21 @@ impl PartSearch<'_> {
     }
 
     /// Deals with one element, given what the source and the state have of it.
-    #[inline]
+    #[inline(always)]
     fn visit(&mut self, group: Option<&Group>, stored: Option<Entry>, is_recent: bool) -> Result<()> {
+        let Some(entry) = stored.filter(|entry| self.search.unchanged.has_met(entry)) else {
+            return self.compare(group, stored, is_recent);
+        };
+        if group.is_some_and(|group| group.has(Kind::Given) || group.has(Kind::Deleted)) || self.loses_an_end(&entry)? {
+            self.search.unchanged.withdraw(&entry);
+        }
+        self.found.changes[entry.label].before += 1;
+        self.found.changes[entry.label].unchanged += 1;
+        self.found.left_out[entry.label] += 1;
+        if is_recent { self.recent.add(entry) } else { Ok(()) }
+    }
+
+    fn compare(&mut self, group: Option<&Group>, stored: Option<Entry>, is_recent: bool) -> Result<()> {
         let mut known = stored.filter(|entry| entry.standing != Standing::Gone);
         if let Some(entry) = &mut known {
             self.found.changes[entry.label].before += self.copies(entry);
@@ -217,7 +233,7 @@ impl PartSearch<'_> {
                     && known.digest == digest
                     && !group.is_entangled(self.search.source.flows) =>
             {
-                if !upkeep.is_some_and(|upkeep| upkeep.is_due(&group.key, known.written)) {
+                if !upkeep.is_some_and(|upkeep| upkeep.is_due(group.key, known.written)) {
                     changes.unchanged += copies;
                     self.found.left_out[group.label] += rows;
                     return Ok(None);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::state::damaged;
-use crate::compare::Key;
+use crate::compare::{KEY_BYTES, Key, key_from_bytes, key_to_bytes};
 
 const BLOCK_BYTES: usize = 256 << 10;
 const HEADER_BYTES: usize = 16;
@@ -63,6 +63,8 @@ pub struct Sealed {
     pub file: String,
     /// Its length.
     pub bytes: u64,
+    /// How many entries it has.
+    pub entries: u64,
     checksum: u64,
 }
 
@@ -77,13 +79,14 @@ pub struct EntryWriter {
 impl EntryWriter {
     /// A file of this name.
     pub fn new(dir: &Path, name: String) -> Self {
-        let sealed = Sealed { file: name, bytes: 0, checksum: 0 };
+        let sealed = Sealed { file: name, bytes: 0, entries: 0, checksum: 0 };
         Self { path: dir.join(&sealed.file), file: None, block: vec![0; HEADER_BYTES], sealed }
     }
 
     /// Adds an entry after those with lower keys.
     pub fn add(&mut self, entry: Entry) -> Result<()> {
-        self.block.extend_from_slice(&entry.key);
+        self.sealed.entries += 1;
+        self.block.extend_from_slice(&key_to_bytes(entry.key));
         self.block.extend_from_slice(&entry.digest.to_le_bytes());
         self.block.push(entry.standing as u8);
         for number in [entry.label as u64, entry.surplus, entry.written as u64, entry.name.len() as u64] {
@@ -130,19 +133,19 @@ struct Cursor {
 
 impl Cursor {
     fn open(dir: &Path, sealed: Option<&Sealed>) -> Result<Self> {
-        let Some(Sealed { file, bytes, checksum }) = sealed else { return Ok(Self::default()) };
+        let Some(Sealed { file, bytes, checksum, .. }) = sealed else { return Ok(Self::default()) };
         let path = dir.join(file);
         let file = File::open(&path).map_err(|cause| damaged(&path, cause))?;
         let mut cursor = Self { path, file: Some(file), unread: (*bytes, *checksum), ..Self::default() };
         cursor.advance().map(|()| cursor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self) -> Option<Entry<'_>> {
         self.next.as_ref().map(|(entry, name)| Entry { name: &self.block[name.clone()], ..*entry })
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<()> {
         let mut start = self.next.take().map_or(0, |(_, name)| name.end);
         if start == self.block.len() {
@@ -153,6 +156,11 @@ impl Cursor {
             self.next = Some(parse(&self.block, start).ok_or_else(|| damaged(&self.path, "an entry makes no sense"))?);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, key: Key) -> Result<()> {
+        if self.next.as_ref().is_some_and(|(entry, _)| entry.key == key) { self.advance() } else { Ok(()) }
     }
 
     #[cold]
@@ -172,17 +180,25 @@ impl Cursor {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse(block: &[u8], start: usize) -> Option<(Entry<'static>, Range<usize>)> {
     use Standing::{Deleting, Doubted, Gone, Inserting, Updating, Written};
-    let (key, rest) = block[start..].split_first_chunk()?;
+    let (key, rest) = block[start..].split_first_chunk::<KEY_BYTES>()?;
     let (digest, mut rest) = rest.split_first_chunk()?;
     let standing =
         *[Written, Doubted, Gone, Inserting, Updating, Deleting].get(usize::from(*rest.split_off_first()?))?;
-    let mut number = || varint::take(&mut rest);
-    let (label, surplus, written, length) = (number()? as usize, number()?, number()? as i64, number()? as usize);
+    let (label, surplus) = (varint::take(&mut rest)? as usize, varint::take(&mut rest)?);
+    let (written, length) = (varint::take(&mut rest)? as i64, varint::take(&mut rest)? as usize);
     let name = block.len() - rest.len();
-    let entry = Entry { key: *key, standing, label, digest: u64::from_le_bytes(*digest), surplus, written, name: &[] };
+    let entry = Entry {
+        key: key_from_bytes(key),
+        standing,
+        label,
+        digest: u64::from_le_bytes(*digest),
+        surplus,
+        written,
+        name: &[],
+    };
     (length <= rest.len()).then(|| (entry, name..name + length))
 }
 
@@ -199,7 +215,7 @@ impl Entries {
     }
 
     /// The next entry, and whether it is from the small file.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<(Entry<'_>, bool)> {
         match (self.base.entry(), self.recent.entry()) {
             (Some(base), recent) if recent.is_none_or(|recent| base.key < recent.key) => Some((base, false)),
@@ -208,10 +224,10 @@ impl Entries {
     }
 
     /// Moves past the next entry, which has this key.
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, key: Key) -> Result<()> {
-        let has_it = |cursor: &&mut Cursor| cursor.next.as_ref().is_some_and(|(entry, _)| entry.key == key);
-        [&mut self.base, &mut self.recent].into_iter().filter(has_it).try_for_each(Cursor::advance)
+        self.base.pass(key)?;
+        self.recent.pass(key)
     }
 }
 
@@ -220,7 +236,7 @@ mod tests {
     use super::*;
 
     fn entry(number: u32, digest: u64) -> Entry<'static> {
-        let key = [number.to_be_bytes(); 3].as_flattened().try_into().unwrap();
+        let key = key_from_bytes([number.to_be_bytes(); 3].as_flattened());
         Entry { key, digest, label: 300, written: -1, name: b"name", ..Entry::default() }
     }
 

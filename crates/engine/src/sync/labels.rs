@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::take;
 use graphferry_model::{Column, EdgeKey, Error, IdRule, Result, Role, Table, Type, cast, column, text};
 use graphferry_sort::varint;
 use serde::{Deserialize, Serialize};
 
 use super::state::REBUILD;
 use crate::census::{MAX_LABELS, common, too_many_labels};
-use crate::compare::{Identity, Reading};
+use crate::compare::{Identity, Key, Reading, key_of};
 use crate::flow::Flow;
 use crate::graph::numbered_key;
 use crate::hash::{self, Hash};
@@ -38,8 +39,12 @@ pub struct Named {
     pub elements: Vec<Hash>,
     /// The hash of each one's values.
     pub digests: Vec<u64>,
-    names: Vec<StringArray>,
+    /// The columns of their names.
+    values: Vec<(ArrayRef, Type)>,
 }
+
+/// The names of some rows.
+pub struct Names(Vec<StringArray>);
 
 impl Named {
     /// Names rows that are in the target's form.
@@ -71,14 +76,28 @@ impl Named {
             is_numbered,
             columns: names.into_iter().zip(&values).map(|(name, (_, ty))| Column::new(name, ty.clone())).collect(),
         };
-        let names = values.iter().map(|(values, ty)| text::to_text(values, ty)).collect();
-        Ok(Self { label, elements, digests, names })
+        Ok(Self { label, elements, digests, values })
     }
 
+    /// The key of a row, and the digest that its entry has if it is the element's only row.
+    #[inline]
+    pub fn alone(&self, row: usize) -> (Key, u64) {
+        (key_of(self.elements[row]), if self.label.is_numbered { 1 } else { self.digests[row] })
+    }
+
+    /// The names of some of the rows, in that order.
+    pub fn names(&self, rows: &[u32]) -> Result<Names> {
+        let rows = UInt32Array::from(rows.to_vec());
+        let texts = self.values.iter().map(|(values, ty)| Ok(text::to_text(&take(values, &rows, None)?, ty)));
+        texts.collect::<Result<_>>().map(Names)
+    }
+}
+
+impl Names {
     /// Appends the name of a row: for each column, its length plus one and its text, or zero for a null.
     #[inline]
-    pub fn name(&self, row: usize, out: &mut Vec<u8>) {
-        for texts in &self.names {
+    pub fn append(&self, row: usize, out: &mut Vec<u8>) {
+        for texts in &self.0 {
             let text = if texts.is_null(row) { "" } else { texts.value(row) };
             varint::append(out, text.len() as u64 + u64::from(texts.is_valid(row)));
             out.extend_from_slice(text.as_bytes());

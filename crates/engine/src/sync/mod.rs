@@ -1,15 +1,16 @@
 //! Keeps a target current by writing only what has changed at the source since the last sync.
 //!
-//! The `state` has one of its `entries` for each element that was written. A `round` reads the source, finds the
-//! `changes` and those that are due for `upkeep`, and notes in the state that it is about to write them. Only once the
-//! target has acknowledged them does the state say what they are. A round that is cut short thus leaves them in doubt, and
-//! the next one writes or deletes each as the source has it then.
+//! The `state` has one of its `entries` for each element that was written. A `round` reads the source, passes
+//! over the `unchanged` rows, finds the `changes` and those that are due for `upkeep`, and notes in the state that it is
+//! about to write them. Only once the target has acknowledged them does the state say what they are. A round that is cut
+//! short thus leaves them in doubt, and the next one writes or deletes each as the source has it then.
 
 mod changes;
 mod entries;
 mod labels;
 mod round;
 mod state;
+mod unchanged;
 mod upkeep;
 
 use std::path::PathBuf;

@@ -11,9 +11,10 @@ use super::changes::{Found, Search, Treatment};
 use super::entries::{Entry, Standing};
 use super::labels::{Label, Named};
 use super::state::{Manifest, Part, State};
+use super::unchanged::Unchanged;
 use super::upkeep::Upkeep;
 use super::{Changes, SyncOptions};
-use crate::compare::{Excerpt, Key, PARTS, Reading, Records, Scope, Slot, Stash, Writer, Writes};
+use crate::compare::{Excerpt, Kind, PARTS, Reading, Records, Scope, Side, Slot, Stash, Writes, key_of};
 use crate::flow::{Target, bind};
 use crate::hash::Hash;
 use crate::input::Request;
@@ -44,39 +45,40 @@ impl<'s> Round<'s> {
     pub fn find(scope: &'s Scope<'s>, state: &State, options: &SyncOptions, now: i64) -> Result<(Self, Writes<'s>)> {
         let env = &scope.env;
         check(scope)?;
-        let (reading, (source, records, labels)) = scope.with_rules(|reading| {
-            let (records, labels) = (Records::new(env)?, Mutex::new(state.manifest.labels.clone()));
-            let source = records.fill(|writer| {
-                reading.source(|piece, kinds| {
-                    let named = Named::new(reading, &piece)?;
-                    let label = named.label.number_in(&mut labels.lock())?;
-                    writer.add(&piece, (piece.name.role, label), &named.elements, |row, payload| {
-                        payload.extend_from_slice(&named.digests[row].to_le_bytes());
-                        named.name(row, payload);
-                        kinds[row]
-                    })
-                })
-            })?;
-            Ok((source, records, labels.into_inner()))
-        })?;
-
         let since_last = state.manifest.last_round.map_or(0, |last| now - last);
         let gap = since_last.max(options.every.map_or(0, |every| every.as_secs().min(u32::MAX.into()) as i64));
         let is_wanted = |label: &Label| env.settings().labels.is_empty() || env.settings().labels.contains(&label.name);
-        let treat = |(number, label): (usize, &Label)| {
-            Ok(Treatment {
-                deletes: is_wanted(label) && !reading.is_uncertain(label.role, &label.name),
-                is_lost: number < state.manifest.labels.len() && scope.lacks(&label.name())?,
+        let treat = |label: &Label, is_known: bool| {
+            Ok::<_, Error>(Treatment {
+                deletes: false,
+                is_lost: is_known && scope.lacks(&label.name())?,
                 upkeep: Upkeep::of(scope, &label.name(), now, gap)?,
                 label: label.clone(),
             })
         };
-        let treatments = labels.iter().enumerate().map(treat).collect::<Result<Vec<_>>>()?;
+        let known = &state.manifest.labels;
+        let mut treatments = known.iter().map(|label| treat(label, true)).collect::<Result<Vec<_>>>()?;
+        let mut unchanged = Unchanged::load(env, state, &treatments)?;
         let (stash, is_graph) = (&Stash::new(&env.dir)?, scope.traits.graph);
-        let search =
-            Search { env, state, source: &source, records: &records, treatments: &treatments, stash, is_graph, now };
-        let Found { changes, left_out, deletes, recent } = search.run()?;
-        drop(records);
+        let (reading, source, labels, Found { changes, left_out, deletes, recent }) = loop {
+            let (reading, (source, records, labels)) = scope.with_rules(|reading| read(reading, known, &unchanged))?;
+            treatments.truncate(known.len());
+            for label in &labels[known.len()..] {
+                treatments.push(treat(label, false)?);
+            }
+            for (treatment, label) in treatments.iter_mut().zip(&labels) {
+                treatment.deletes = is_wanted(label) && !reading.is_uncertain(label.role, &label.name);
+                treatment.label = label.clone();
+            }
+            let found = {
+                let (source, records, unchanged, treatments) = (&source, &records, &unchanged, &treatments);
+                Search { env, state, source, unchanged, records, treatments, stash, is_graph, now }.run()?
+            };
+            if !unchanged.tries_again() {
+                break (reading, source, labels, found);
+            }
+        };
+        drop(unchanged);
 
         let shown = treatments.iter().zip(changes).filter(|(treatment, _)| is_wanted(&treatment.label));
         let mut changes: Vec<_> = shown.collect();
@@ -133,7 +135,7 @@ impl<'s> Round<'s> {
         for mut piece in flow.map(only, &[], aside)?.into_iter().filter(|piece| piece.len() > 0) {
             self.reading.spell(&mut piece, aside)?;
             for element in Named::new(&self.reading, &piece)?.elements {
-                self.refused.lock().set(index_key(Writer::key(element)), [may_be_written.into()])?;
+                self.refused.lock().set(key_of(element), [may_be_written.into()])?;
             }
         }
         Ok(())
@@ -145,7 +147,7 @@ impl<'s> Round<'s> {
         let is_undeleted: Vec<bool> =
             self.announced.labels.iter().map(|label| undeleted.contains(&label.name())).collect();
         let standing = |entry: &Entry| {
-            let refusal = if refused.is_empty() { None } else { refused.get(index_key(entry.key))? };
+            let refusal = if refused.is_empty() { None } else { refused.get(entry.key)? };
             Ok::<_, Error>(match (entry.standing, refusal) {
                 (Standing::Deleting, _) if !is_undeleted[entry.label] => Standing::Gone,
                 // Whatever the target has under this key is not ours to delete.
@@ -181,9 +183,28 @@ impl<'s> Round<'s> {
     }
 }
 
-/// The hash whose kept bits are these.
-fn index_key(key: Key) -> Hash {
-    key.iter().fold(0, |hash, &byte| hash << 8 | Hash::from(byte)) << 32
+/// Reads the source, and keeps the rows that may have changed. Gives the `known` labels with any new ones.
+fn read<'s>(reading: &Reading<'s>, known: &[Label], unchanged: &Unchanged) -> Result<(Side<'s>, Records, Vec<Label>)> {
+    let (records, labels) = (Records::new(&reading.scope.env)?, Mutex::new(known.to_vec()));
+    unchanged.start_over();
+    let source = records.fill(|writer| {
+        reading.source(|piece, kinds| {
+            let named = Named::new(reading, &piece)?;
+            let label = named.label.number_in(&mut labels.lock())?;
+            let given = kinds.iter().enumerate().map(|(row, kind)| (*kind == Kind::Given).then(|| named.alone(row)));
+            let rows = unchanged.sift(&given.collect::<Vec<_>>());
+            let elements: Vec<Hash> = rows.iter().map(|&row| named.elements[row as usize]).collect();
+            let names = named.names(&rows)?;
+            let piece = if rows.len() < piece.len() { piece.take(rows.clone())? } else { piece };
+            writer.add(&piece, (piece.name.role, label), &elements, |index, payload| {
+                payload.extend_from_slice(&named.digests[rows[index] as usize].to_le_bytes());
+                names.append(index, payload);
+                kinds[rows[index] as usize]
+            })?;
+            Ok(piece)
+        })
+    })?;
+    Ok((source, records, labels.into_inner()))
 }
 
 /// Refuses a job that does not make its target a copy of its source.

@@ -70,6 +70,12 @@ pub struct Manifest {
     pub parts: [Part; PARTS],
 }
 
+impl Manifest {
+    fn files(&self) -> impl Iterator<Item = &Sealed> {
+        self.parts.iter().flat_map(|part| part.base.iter().chain(&part.recent))
+    }
+}
+
 /// A state that no other process can use while this lives.
 pub struct State {
     /// Its folder.
@@ -137,8 +143,7 @@ impl State {
             File::open(&self.dir)?.sync_all()
         };
         write().map_err(|cause| Error::io("write", &path, cause))?;
-        let named: Vec<&Sealed> = manifest.parts.iter().flat_map(|part| part.base.iter().chain(&part.recent)).collect();
-        for stale in self.files().filter(|path| !named.iter().any(|sealed| path.ends_with(&sealed.file))) {
+        for stale in self.files().filter(|path| !manifest.files().any(|sealed| path.ends_with(&sealed.file))) {
             let _ = fs::remove_file(stale);
         }
         self.manifest = manifest;
@@ -149,6 +154,11 @@ impl State {
     pub fn entries(&self, part: usize, all: bool) -> Result<Entries> {
         let Part { base, recent } = &self.manifest.parts[part];
         Entries::open(&self.dir, base.as_ref().filter(|_| all), recent.as_ref())
+    }
+
+    /// How many entries it has, at most.
+    pub fn count(&self) -> u64 {
+        self.manifest.files().map(|sealed| sealed.entries).sum()
     }
 
     /// A new file for a part.

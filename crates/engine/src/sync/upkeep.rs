@@ -44,9 +44,9 @@ impl Upkeep {
     ///
     /// Each has its own moment in a period of six sevenths of the lifetime, which spreads the writes evenly. Where
     /// rounds are too far apart for that, it is also due if it might not last until the next one.
-    pub fn is_due(self, key: &Key, written: i64) -> bool {
+    pub fn is_due(self, key: Key, written: i64) -> bool {
         let period = (self.lifetime / 7 * 6).max(1);
-        let moment = (key[4..].iter().fold(0, |number, &byte| number << 8 | u64::from(byte)) % period as u64) as i64;
+        let moment = ((key >> 32) as u64 % period as u64) as i64;
         let turn = |time: i64| time.saturating_sub(moment).div_euclid(period);
         turn(self.now) > turn(written) || self.now - written + self.gap + self.gap / 2 >= self.lifetime
     }
@@ -61,11 +61,11 @@ mod tests {
     /// The number of writes in each round, after all elements were written at once. None may expire.
     fn writes(lifetime: i64, gap: i64, rounds: i64) -> Vec<usize> {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut elements: Vec<(Key, i64)> = (0..3000).map(|_| (std::array::from_fn(|_| random.u8(..)), 0)).collect();
+        let mut elements: Vec<(Key, i64)> = (0..3000).map(|_| (random.u128(..), 0)).collect();
         let round = |round: i64| {
             let upkeep = Upkeep { lifetime, now: round * gap, gap };
             assert!(elements.iter().all(|(_, written)| written + lifetime > upkeep.now), "expired in round {round}");
-            let due = elements.iter_mut().filter(|(key, written)| upkeep.is_due(key, *written));
+            let due = elements.iter_mut().filter(|(key, written)| upkeep.is_due(*key, *written));
             due.map(|(_, written)| *written = upkeep.now).count()
         };
         (1..=rounds).map(round).collect()

@@ -77,10 +77,13 @@ impl<'s> Comparison<'s> {
                         add(&stubs.name, &stubs, &vec![Kind::Spared; stubs.len()])?;
                     }
                 }
-                add(&piece.name, &piece, kinds)
+                add(&piece.name, &piece, kinds).map(|()| piece)
             };
             let note_found = |pieces: Vec<Piece>, _: &mut _| {
-                pieces.iter().try_for_each(|piece| add(&held.names[piece.flow], piece, &vec![Kind::Found; piece.len()]))
+                for piece in &pieces {
+                    add(&held.names[piece.flow], piece, &vec![Kind::Found; piece.len()])?;
+                }
+                Ok(pieces)
             };
             let failed = |_: &Error| has_failed.store(true, Ordering::Relaxed);
             let (given, found) = std::thread::scope(|scope| {

@@ -1,6 +1,7 @@
 //! A job's settings with their defaults filled in, and the surroundings of one phase.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -43,8 +44,10 @@ impl Env<'_> {
 
     /// How many threads may be busy with CPU work.
     pub fn threads(&self) -> usize {
+        // Asking reads several files.
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         // Each thread holds some megabytes of rows, so the budget limits them on large machines.
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min((self.memory() >> 26).max(2));
+        let cores = || (*CORES).min((self.memory() >> 26).max(2));
         self.settings().parallel.unwrap_or_else(cores).max(1)
     }
 

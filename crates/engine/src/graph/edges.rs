@@ -6,11 +6,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::compute::take;
 use graphferry_connector::Sink;
+use graphferry_job::Label;
 use graphferry_model::{IdRule, Link, Result, Type};
 
 use super::Graph;
 use super::dangling::End;
-use super::ends::SIDES;
+use super::ends::{Ends, SIDES};
 use super::rules::LabelId;
 use crate::rows::{Piece, SetAside};
 
@@ -48,7 +49,8 @@ impl Graph<'_> {
         for (side, [id, label, _]) in SIDES.into_iter().enumerate() {
             let ends = self.ends(piece, side)?;
             let sure = self.sure_ends.get(&(piece.flow, piece.name.clone(), side)).copied().flatten();
-            let fates = match sure.filter(|_| !self.vertices.read().any_standing()) {
+            let sure = sure.filter(|_| !self.vertices.read().any_standing());
+            let fates = match sure.or_else(|| self.awaited_label(piece, side, &ends)) {
                 Some(label) => vec![End::Present(label); piece.len()],
                 None if self.trusts_labels => {
                     ends.named.iter().map(|label| label.map_or(End::Dangling(None), End::Present)).collect()
@@ -92,6 +94,14 @@ impl Graph<'_> {
         aside.done.extend((void > 0).then(|| (piece.name.clone(), void)));
         piece.reject_and_retain(errors, keep, aside)?;
         Ok(joined)
+    }
+
+    /// The label that the job gives to one end of a sample's edges. They will wait for their vertices, so the plan needs
+    /// their link whether or not those have come.
+    fn awaited_label(&self, piece: &Piece, side: usize, ends: &Ends) -> Option<LabelId> {
+        let is_fixed = matches!(self.flows.all[piece.flow].end(side)?.label, Some(Label::Fixed(_)));
+        let label = (*ends.named.first()?).filter(|_| is_fixed && self.is_sampled && self.needs_ends())?;
+        self.rules.vertex_labels()[label as usize].id_type.is_some().then_some(label)
     }
 
     fn link(&self, labels: [Option<LabelId>; 2]) -> Link {

@@ -72,6 +72,8 @@ pub struct Graph<'a> {
     unsurveyed: bool,
     /// Its rows come from a stream, whose plan was made from a sample.
     streams: bool,
+    /// It is given such a sample, of which only what can change the plan is worth asking the target.
+    is_sampled: bool,
     /// Edges are kept with the labels that they name, whether or not those have their ends, so no ids are indexed.
     trusts_labels: bool,
     unforeseen_links: Mutex<BTreeSet<(Name, Link)>>,
@@ -112,6 +114,7 @@ impl<'a> Graph<'a> {
             dangling: env.settings().dangling.unwrap_or(usual),
             unsurveyed: false,
             streams: false,
+            is_sampled: inputs.sample().is_some(),
             trusts_labels: false,
             unforeseen_links: Mutex::default(),
             conversions: Mutex::default(),

@@ -7,6 +7,7 @@ use graphferry_job::Dangling;
 use graphferry_model::{Link, Result, Role, column};
 
 use super::Graph;
+use super::rules::{LabelId, VertexLabel};
 use super::survey::name;
 use super::vertices::{Located, Vertices, scoped};
 use crate::hash::{self, Hash};
@@ -28,10 +29,30 @@ impl Deleted {
 impl Graph<'_> {
     /// Keeps the rules that a sample has settled, and nothing of its rows.
     pub fn into_stream(mut self) -> Self {
+        let is_empty = self.rules.vertex_labels().values().all(|label| !label.occupied);
         self.rules.assume_occupied();
         self.forget_all();
+        self.vertices.get_mut().is_whole = is_empty;
         self.sure_ends.clear();
-        Self { repeats: KeyIndex::new(0, &self.env.dir), streams: true, ..self }
+        Self { repeats: KeyIndex::new(0, &self.env.dir), streams: true, is_sampled: false, ..self }
+    }
+
+    /// Takes over what the graph of an earlier plan knew of the vertices, unless their ids have changed in form.
+    pub fn inherit(&mut self, earlier: Self) -> Result<()> {
+        let (labels, before) = (self.rules.vertex_labels(), earlier.rules.vertex_labels().clone());
+        let has_changed = |old: &VertexLabel| {
+            let new = labels.get(&old.name);
+            old.id_type.is_some() && new.is_none_or(|new| (new.rule, &new.id_type) != (old.rule, &old.id_type))
+        };
+        let mut vertices = self.vertices.write();
+        if before.values().any(has_changed) {
+            return Ok(());
+        }
+        *vertices = earlier.vertices.into_inner();
+        // Another process has made a label.
+        vertices.is_whole &= labels.values().all(|label| !label.stored || before.contains_key(&label.name));
+        let numbers: Vec<_> = before.keys().map(|name| Some(labels.get_index_of(name)? as LabelId)).collect();
+        if (0..).zip(&numbers).all(|(old, new)| Some(old) == *new) { Ok(()) } else { vertices.renumber(&numbers) }
     }
 
     /// From now on, only the target can say which vertices exist.

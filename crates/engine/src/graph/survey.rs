@@ -395,7 +395,13 @@ pub fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAsi
     let creates = !matches!(graph.flows.all[piece.flow].mode, Mode::Update | Mode::Delete);
     let mut taken = Vec::new();
     let can_overwrite = creates && !graph.traits.rewrites() && (!graph.traits.multi_label || graph.own_ids);
-    if can_overwrite && graph.rules.vertex_labels().values().any(can_clash) {
+    // A clash can change the plan only by a prefix or a second label. A whole cache finds it without the target.
+    let matters = graph.traits.multi_label || !graph.is_sampled || label.undecided;
+    if can_overwrite
+        && matters
+        && !graph.vertices.read().is_whole
+        && graph.rules.vertex_labels().values().any(can_clash)
+    {
         let labels = graph.rules.vertex_labels().clone();
         let mut rows: Vec<usize> = (0..piece.len()).collect();
         if graph.streams && !graph.traits.multi_label {

@@ -66,6 +66,8 @@ pub struct Vertices {
     any_doubted: bool,
     /// A vertex that was missing can appear at any time.
     is_cache: bool,
+    /// A cache that has every vertex: the target had none, and none has been dropped since.
+    pub is_whole: bool,
     /// Some global id is claimed by two labels.
     pub any_shared: bool,
 }
@@ -87,6 +89,7 @@ impl Vertices {
             any_deleted: false,
             any_doubted: false,
             is_cache: false,
+            is_whole: false,
             any_shared: false,
         }
     }
@@ -98,6 +101,7 @@ impl Vertices {
 
     /// Drops what a cache knows of an id, or of a [`scoped`] one.
     pub fn forget(&mut self, key: Hash) -> Result<()> {
+        self.is_whole = false;
         for key in [key, hash::pair(key, ANY_PER_LABEL), hash::pair(key, STUB)] {
             self.labels.set(key, [ABSENT])?;
         }
@@ -106,6 +110,7 @@ impl Vertices {
 
     /// Drops one of the `parts` parts of a cache.
     pub fn forget_part(&mut self, env: &Env, part: usize, parts: usize) {
+        self.is_whole = false;
         self.labels.clear_part(part, parts);
         self.assigned.clear_part(part, parts);
         // A doubt must not go before the label that it is about, which can be in any part.
@@ -114,6 +119,14 @@ impl Vertices {
         } else if part == 0 {
             *self = Self::cache(env);
         }
+    }
+
+    /// Gives each label the number that `numbers` has at its own.
+    pub fn renumber(&mut self, numbers: &[Option<LabelId>]) -> Result<()> {
+        for (key, [old]) in self.labels.entries()? {
+            numbers.get(old as usize).map_or(Ok(()), |new| self.labels.set(key, [new.unwrap_or(ABSENT)]))?;
+        }
+        Ok(())
     }
 
     /// The bytes held in memory.
@@ -215,6 +228,7 @@ impl Vertices {
 
     /// The label of the stub for a missing id: `label`, unless another edge has chosen one already.
     pub fn stub(&mut self, id: Hash, label: LabelId) -> Result<LabelId> {
+        self.is_whole = false;
         Ok(self.claim(hash::pair(id, STUB), label)?.unwrap_or(label))
     }
 

@@ -22,6 +22,9 @@ const WAIT_FOR_ENDS: Duration = Duration::from_secs(90);
 /// How long it is taken for granted, while edges wait, that no other process has added a label.
 const SCHEMA_TRUST: Duration = Duration::from_secs(5);
 
+/// What is known of the target's vertices takes this part of the memory.
+const CACHE_SHARE: usize = 8;
+
 /// Why a follower has stopped.
 #[derive(PartialEq)]
 pub enum End {
@@ -82,7 +85,7 @@ impl<'a> Follower<'a> {
 
     /// One lot is written while the next arrives, and edges can wait beside them.
     fn lot_bytes(&self) -> usize {
-        self.env.spare_memory(self.env.memory() / 8) / 3
+        self.env.spare_memory(self.env.memory() / CACHE_SHARE) / 3
     }
 
     fn follow(&mut self, inbox: &Inbox, books: &mut Books) -> Result<End> {
@@ -158,10 +161,13 @@ impl<'a> Follower<'a> {
             target.reopen(books)?;
         }
         let Some(graph) = &target.graph else { return target.write(pieces, aside, books) };
-        if is_shared || graph.memory() > self.env.memory() / 16 {
+        if is_shared {
             graph.forget_all();
         }
-        self.expiry.due(Instant::now()).for_each(|part| graph.forget_part(part, Expiry::PARTS));
+        let forget = |part| graph.forget_part(part, Expiry::PARTS);
+        self.expiry.due(Instant::now(), pieces.iter().map(Piece::len).sum()).for_each(forget);
+        let is_too_large = |_: &usize| graph.memory() > self.env.memory() / CACHE_SHARE;
+        (0..Expiry::PARTS).take_while(is_too_large).for_each(|_| forget(self.expiry.out_of_turn()));
 
         let (vertices, edges): (Vec<_>, Vec<_>) =
             pieces.into_iter().partition(|piece| piece.name.role == Role::Vertices);

@@ -96,22 +96,35 @@ impl<'a> Target<'a> {
 
     /// Opens it anew, and so also learns what others have added to its schema.
     pub fn reopen(&mut self, books: &mut Books) -> Result<()> {
-        let new = Self::open(self.env, self.inputs, self.flows, books)?;
+        let mut new = Self::open(self.env, self.inputs, self.flows, books)?;
+        new.graph.iter_mut().zip(self.graph.take()).try_for_each(|(graph, earlier)| graph.inherit(earlier))?;
         *self = Self { met: std::mem::take(&mut self.met), flow_control: self.flow_control.take(), ..new };
         Ok(())
     }
 
     /// Writes rows that are all vertices, all edges or all plain, and counts those that are `aside`.
     pub fn write(&mut self, pieces: Vec<Piece>, mut aside: SetAside, books: &mut Books) -> Result<()> {
+        // What is known of the vertices outlives a plan, so they are indexed only under the one that writes them.
+        let has_vertices = pieces.iter().any(|piece| piece.name.role == Role::Vertices);
+        while let Some(graph) = self.graph.as_ref().filter(|_| has_vertices) {
+            let (spelled, _) = in_parallel(self.env, &pieces, |piece, aside| {
+                let mut piece = piece.clone();
+                graph.spell(&mut piece, aside)?;
+                Ok(Vec::from_iter((piece.len() > 0).then_some(piece)))
+            })?;
+            if !self.sample_novelties(&pieces, &spelled) {
+                break;
+            }
+            self.reopen(books)?;
+        }
         let identified = loop {
             let Some(graph) = &self.graph else { break pieces };
             let (identified, more) = self.identify(graph, &pieces)?;
-            let examples = self.novel(&identified);
-            if examples.is_empty() {
+            if !self.sample_novelties(&pieces, &identified) {
                 aside.append(more);
                 break self.graph.iter().try_fold(identified.concat(), |pieces, graph| in_turns(graph, pieces))?;
             }
-            self.inputs.add_to_sample(examples.into_iter().map(|index| pieces[index].clone()));
+            self.graph.iter().filter(|_| has_vertices).for_each(Graph::forget_all);
             self.reopen(books)?;
         };
         let mut loader = Loader::new(self.env, &*self.sink, &self.plan, self.graph.as_ref(), books.ledger);
@@ -135,6 +148,13 @@ impl<'a> Target<'a> {
             identified.retain(|piece| piece.len() > 0);
             Ok(identified)
         })
+    }
+
+    /// Adds to the sample the pieces that show what the plan lacks, and says whether there are any.
+    fn sample_novelties(&mut self, pieces: &[Piece], identified: &[Vec<Piece>]) -> bool {
+        let examples = self.novel(identified);
+        self.inputs.add_to_sample(examples.iter().map(|&index| pieces[index].clone()));
+        !examples.is_empty()
     }
 
     /// The indexes of the pieces that show what the plan lacks.

@@ -1,6 +1,7 @@
 //! Topics into HugeGraph: a backlog beside the same rows in files, then the delay and the memory of a steady stream.
 
 use std::io::BufRead;
+use std::ops::Range;
 use std::process::Child;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -21,10 +22,12 @@ use super::measure::{Series, measure_with_servers, print_medians};
 const PARTITIONS: u32 = 2;
 /// The steady stream is written this often, each time with a probe: a new vertex, and an edge on it whose arrival is timed.
 const TICK: Duration = Duration::from_millis(50);
-/// The first probes are not timed, since the process has yet to learn which vertices exist.
+/// The first probes are not timed, since the broker has yet to warm up.
 const UNTIMED_TICKS: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(120);
-const FIRST_PROBE: u64 = 1 << 40;
+/// What sets the ids of one lap apart from those of the next.
+const LAP: u64 = 1 << 28;
+const FIRST_PROBE: u64 = 1 << 50;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Broker {
@@ -39,18 +42,57 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
 }
 
-/// A topic, and a message for each row of its file.
-type Messages = (&'static str, Vec<String>);
+/// The rows of a file, for the topic of its name.
+struct Messages {
+    table: &'static Table,
+    /// The ids of each row, and its other members as the end of a JSON object.
+    rows: Vec<(Vec<u64>, String)>,
+}
+
+impl Messages {
+    fn read(bench: &Bench, table: &'static Table) -> Result<Self> {
+        let mut lines = std::io::BufReader::new(std::fs::File::open(bench.folder.join(table.file()))?).lines();
+        let header = lines.next().context("a file has no header")??;
+        let row = |line: String| {
+            let value = |field: &str| serde_json::from_str(field).unwrap_or_else(|_| Value::from(field));
+            let mut members: Map<_, _> = header.split(',').map(str::to_owned).zip(line.split(',').map(value)).collect();
+            let ids = table.keys.iter().filter_map(|key| members.remove(*key)?.as_u64()).collect();
+            (ids, Value::from(members).to_string().split_off(1))
+        };
+        Ok(Self { table, rows: lines.map(|line| Ok(row(line?))).collect::<Result<_>>()? })
+    }
+
+    fn has_vertices(&self) -> bool {
+        self.table.keys.len() == 1
+    }
+
+    fn with_ids(&self, row: usize, id: impl Fn(u64) -> u64) -> String {
+        let (ids, rest) = &self.rows[row];
+        let members = self.table.keys.iter().zip(ids).map(|(key, own)| format!("\"{key}\":{},", id(*own)));
+        format!("{{{}{rest}", members.collect::<String>())
+    }
+
+    /// Some messages of an endless series. Each lap through the file makes another graph like it.
+    fn series(&self, range: Range<usize>) -> Vec<String> {
+        let count = self.rows.len();
+        range.map(|index| self.with_ids(index % count, |id| id + LAP * (index / count) as u64)).collect()
+    }
+
+    /// A part of a probe, if the topic is the first of vertices or of edges.
+    fn probe(&self, number: u64) -> Option<String> {
+        [VERTICES[0].name, EDGES[0].name].contains(&self.table.name).then(|| self.with_ids(0, |_| FIRST_PROBE + number))
+    }
+}
 
 fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     let edges = bench.options.edges.unwrap_or(1_000_000);
     let expected = graph::generate(bench.folder, edges / 5, edges, Ids::Number, bench.options.seed)?;
-    let all = VERTICES.iter().chain(&EDGES).map(|table| messages(bench, table)).collect::<Result<Vec<_>>>()?;
-    all.iter().for_each(|(topic, _)| broker.create(topic, PARTITIONS));
+    let all = VERTICES.iter().chain(&EDGES).map(|table| Messages::read(bench, table)).collect::<Result<Vec<_>>>()?;
+    all.iter().for_each(|messages| broker.create(messages.table.name, PARTITIONS));
     let server = Server::launch(HugeGraph::v1_7().full_jit())?;
     let (rest, pid) = (server.rest(), server.pid().expect("it was just started"));
     graph::write_job(bench.folder, &server.url())?;
-    let topics = broker.url(&all.iter().map(|(topic, _)| *topic).collect::<Vec<_>>().join(","));
+    let topics = broker.url(&all.iter().map(|messages| messages.table.name).collect::<Vec<_>>().join(","));
     write_job(bench, "backlog.yaml", &format!("{topics}?start=earliest&stop=latest"))?;
     write_job(bench, "steady.yaml", &format!("{topics}?start=latest&group=steady"))?;
 
@@ -66,7 +108,8 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     if let Some(rate) = bench.options.steady {
         return steady(bench, broker, &rest, &all, rate.into());
     }
-    for (topic, values) in &all {
+    for messages in &all {
+        let (topic, values) = (messages.table.name, messages.series(0..messages.rows.len()));
         let shares = (0..).zip(values.chunks(values.len().div_ceil(PARTITIONS as usize)));
         shares.for_each(|(partition, values)| broker.producer(topic, partition)(values));
     }
@@ -80,16 +123,6 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     print_medians(&format!("{} vertices and {edges} edges into HugeGraph 1.7.0", edges / 5), &[&backlog, &files]);
     backlog.print_against(&files);
     steady(bench, broker, &rest, &all, files.rate() / 2.0)
-}
-
-fn messages(bench: &Bench, table: &Table) -> Result<Messages> {
-    let mut lines = std::io::BufReader::new(std::fs::File::open(bench.folder.join(table.file()))?).lines();
-    let header = lines.next().context("a file has no header")??;
-    let message = |line: String| {
-        let value = |field: &str| serde_json::from_str(field).unwrap_or_else(|_| Value::from(field));
-        Value::from(header.split(',').map(str::to_owned).zip(line.split(',').map(value)).collect::<Map<_, _>>())
-    };
-    Ok((table.name, lines.map(|line| Ok(message(line?).to_string())).collect::<Result<_>>()?))
 }
 
 /// The job of the files, with topics in their place.
@@ -110,20 +143,14 @@ impl Drop for Follower {
     }
 }
 
-/// The first message of a topic, made into a part of a probe if the topic is the first of vertices or of edges.
-fn probe((topic, values): &Messages, number: u64) -> Option<String> {
-    let table = [&VERTICES[0], &EDGES[0]].into_iter().find(|table| table.name == *topic)?;
-    let mut message: Value = values.first()?.parse().ok()?;
-    table.keys.iter().for_each(|key| message[key] = (FIRST_PROBE + number).into());
-    Some(message.to_string())
-}
-
-/// Writes the same rows again and again at `rate` a second, so that the graph does not grow.
+/// Writes new rows into an empty graph, at `rate` a second. The vertices are a lap ahead of their edges.
 fn steady(bench: &Bench, broker: &impl Topics, rest: &Rest, all: &[Messages], rate: f64) -> Result<()> {
+    rest.clear();
+    create_schema(rest, Ids::Number);
     let mut follower = Follower(bench.graphferry(&["run", "steady.yaml", "--quiet", "--max-rejects", "0"]).spawn()?);
     let mut producers: Vec<Vec<_>> = all
         .iter()
-        .map(|(topic, _)| (0..PARTITIONS).map(|partition| broker.producer(topic, partition)).collect())
+        .map(|messages| (0..PARTITIONS).map(|partition| broker.producer(messages.table.name, partition)).collect())
         .collect();
     let pid = follower.0.id();
     let mut is_readable = |number: u64, since: Instant| {
@@ -132,15 +159,24 @@ fn steady(bench: &Bench, broker: &impl Topics, rest: &Rest, all: &[Messages], ra
         let found = rest.request("GET", &format!("graph/edges?vertex_id={}&limit=1", FIRST_PROBE + number), None);
         Ok(found.is_ok_and(|found| found["edges"][0].is_object()))
     };
-    // Until one has come through, the process is still joining its group.
+    // Until a probe has come through, the process is still joining its group and learning the topics.
     let launched = Instant::now();
     while !is_readable(0, launched)? {
-        all.iter().zip(&mut producers).for_each(|(messages, own)| own[0](probe(messages, 0).as_slice()));
+        for (messages, own) in all.iter().zip(&mut producers) {
+            own[0](&Vec::from_iter(messages.series(0..1).into_iter().chain(messages.probe(0))));
+        }
         std::thread::sleep(Duration::from_millis(250));
+    }
+    for (messages, own) in all.iter().zip(&mut producers) {
+        let first_lap = messages.series(0..if messages.has_vertices() { messages.rows.len() } else { 0 });
+        own[0](&Vec::from_iter(first_lap.into_iter().chain(messages.probe(LAP))));
+    }
+    while !is_readable(LAP, launched)? {
+        std::thread::sleep(TICK);
     }
 
     let ticks = (bench.options.minutes * 60.0 / TICK.as_secs_f64()).max(20.0) as usize;
-    let share = rate * TICK.as_secs_f64() / all.iter().map(|(_, values)| values.len()).sum::<usize>() as f64;
+    let share = rate * TICK.as_secs_f64() / all.iter().map(|messages| messages.rows.len()).sum::<usize>() as f64;
     let (started, (sent, probes)) = (Instant::now(), mpsc::channel());
     let (mut delays, mut memory) = (Vec::new(), Vec::new());
     let reached = std::thread::scope(|scope| {
@@ -151,10 +187,11 @@ fn steady(bench: &Bench, broker: &impl Topics, rest: &Rest, all: &[Messages], ra
                 if sent.send((tick, Instant::now())).is_err() {
                     break;
                 }
-                for (messages @ (_, values), own) in all.iter().zip(&mut producers) {
-                    let [from, to] = [tick - 1, tick].map(|tick| (tick as f64 * share * values.len() as f64) as usize);
-                    let rows = (from..to).map(|row| values[row % values.len()].clone());
-                    let some: Vec<_> = rows.chain(probe(messages, tick)).collect();
+                for (messages, own) in all.iter().zip(&mut producers) {
+                    let laps = |tick: u64| tick as f64 * share + f64::from(messages.has_vertices());
+                    let [from, to] = [tick - 1, tick].map(|tick| (laps(tick) * messages.rows.len() as f64) as usize);
+                    let mut some = messages.series(from..to);
+                    some.extend(messages.probe(tick));
                     own[(tick % u64::from(PARTITIONS)) as usize](&some);
                     written += some.len();
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::Int64Type;
 use graphferry_connector::*;
 use graphferry_engine::{Connectors, Host, Monitor, Progress, Report, Run, Status};
@@ -38,6 +38,7 @@ struct State {
     committed: usize,
     has_ended: bool,
     writes: usize,
+    asked_ids: usize,
 }
 
 #[derive(Clone, Default)]
@@ -68,7 +69,11 @@ impl World {
     }
 
     fn run_with(&self, dir: &tempfile::TempDir, settings: &str) -> Report {
-        let (host, file) = (self.host(dir), JobFile::new(dir.path().join("job.yaml"), format!("{JOB}{settings}")));
+        self.run_job(dir, format!("{JOB}{settings}"))
+    }
+
+    fn run_job(&self, dir: &tempfile::TempDir, job: String) -> Report {
+        let (host, file) = (self.host(dir), JobFile::new(dir.path().join("job.yaml"), job));
         Run::new(file.job(&Default::default(), &|_| None).unwrap(), &host).execute(&host)
     }
 
@@ -204,7 +209,8 @@ impl Sink for World {
     }
 
     fn lookup(&self, _: Option<&str>, ids: &StringArray) -> Result<Vec<Option<Found>>> {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
+        state.asked_ids += ids.len();
         let found = |id: &str| state.graph.get(&(id.parse().unwrap(), None));
         Ok(ids.iter().flatten().map(|id| found(id).map(|_| Found { label: "node".into(), assigned: None })).collect())
     }
@@ -279,6 +285,24 @@ fn an_edge_waits_for_its_vertices_but_not_for_ever() {
     assert_eq!(rejects(&report), [(4, "\"there is no vertex 3 in this run or at the target\"".to_owned())]);
     let edges: Vec<_> = world.state.lock().graph.clone().into_iter().filter(|((_, to), _)| to.is_some()).collect();
     assert_eq!(edges, [((1, Some(2)), 11)]);
+}
+
+#[test]
+fn a_graph_that_was_empty_is_not_asked_for_vertices_and_no_id_changes_its_label() {
+    let job = JOB.replace("{label: node, where: b IS NULL AND value", "{label: odd, where: b IS NULL AND value");
+    let job = job.replace("id: a,", "id: a, ids: global,");
+    let job = job.replace("from: a, to: b", "from: {label: node, id: a}, to: {label: node, id: b}");
+    let changes = vec![((1, None), Some(0)), ((2, None), Some(2)), ((1, Some(2)), Some(4)), ((1, None), Some(1))];
+    let (world, dir) = (World { is_slow: true, ..World::new(changes, 1) }, tempfile::tempdir().unwrap());
+    let is_taken = |report: &Report| matches!(&rejects(report)[..], [(_, why)] if why.contains("belongs to a `node`"));
+    let report = world.run_job(&dir, job.clone());
+    assert!(is_taken(&report) && report.counts.written == 3, "{report:?}");
+    assert_eq!(world.state.lock().asked_ids, 0);
+
+    let later = World { changes: [&world.changes[..], &[((2, None), Some(3))]].concat().into(), ..world.clone() };
+    world.state.lock().has_ended = false;
+    assert!(is_taken(&later.run_job(&tempfile::tempdir().unwrap(), job)));
+    assert_eq!(world.state.lock().graph.values().collect::<Vec<_>>(), [&0, &4, &2]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const ROUND: Duration = Duration::from_secs(30);
 /// Lots grow this large only while the target can hardly keep up.
 const BUSY_ROWS: usize = 5000;
 /// Asking for a vertex costs about as much as writing it, so the round is then this many times as long.
-const BUSY_STRETCH: u32 = 20;
+const BUSY_STRETCH: u32 = 10;
 
 /// Gives each part its turn.
 pub struct Expiry {

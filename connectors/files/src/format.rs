@@ -3,7 +3,14 @@
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
-use graphferry_model::{Error, Result};
+use graphferry_model::{Error, Result, Type};
+
+pub(crate) const DATA: &str = "data";
+pub(crate) const PATH: &str = "path";
+pub(crate) const PART: &str = "part";
+
+/// The columns of the format `binary`: some bytes, their file, and their number in it.
+pub(crate) const BINARY_COLUMNS: [(&str, Type); 3] = [(DATA, Type::Bytes), (PATH, Type::Text), (PART, Type::Int64)];
 
 /// How a file holds its rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -4,7 +4,8 @@ graphferry_connector::reference! {
     "files";
 
     "Reading" {
-        /// `csv`, `tsv`, `json`, `jsonl`, `parquet` or `orc`; or [`excel` or `xml`](#workbooks-and-xml)
+        /// `csv`, `tsv`, `json`, `jsonl`, `parquet` or `orc`; [`excel` or `xml`](#workbooks-and-xml); or
+        /// [`binary`](#any-file-as-bytes)
         "format" = "By extension";
         /// `true` reads each file as a tar archive, like a folder. Each member of a compressed one is unpacked from its
         /// start
@@ -88,10 +89,12 @@ graphferry_connector::reference! {
         "sheet" = "The first";
         /// For `xml`: the name of the elements that are records
         "row_tag";
+        /// For `binary`: the most bytes of a row, up to 64 MiB. `all` gives each file one row
+        "part_bytes" = "`1048576`";
     }
 
     "Writing" {
-        /// `csv`, `tsv`, `json`, `jsonl`, `parquet`, `orc`, `excel`, `xml`; for a stream also `table`
+        /// `csv`, `tsv`, `json`, `jsonl`, `parquet`, `orc`, `excel`, `xml`, `binary`; for a stream also `table`
         "format" = "The extension, or `csv`";
         /// `gzip`, `zstd`, `bzip2`, `zip`, `lzo` (as `lzop` writes it), for the text formats. A stream cannot be `zip`
         "compression" = "The extension: `.gz`, `.zst`, `.bz2`, `.zip`";

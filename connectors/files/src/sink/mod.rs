@@ -17,7 +17,7 @@ mod turns;
 
 use std::path::Path;
 
-use graphferry_connector::{Address, Context, Delivery, Sink, Traits};
+use graphferry_connector::{Address, Context, Delivery, Options, Sink, Traits};
 use graphferry_model::{Error, Result};
 use graphferry_stores::Entry;
 
@@ -41,10 +41,13 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         split_name(Path::new(&address.path).file_name().and_then(|name| name.to_str()).unwrap_or(""));
     // A device or a named pipe must be written into, never replaced.
     let (is_stream, is_new) = (matches!(found, Entry::Stream), matches!(found, Entry::Missing));
+    let asked = options.take("format")?;
+    if asked == Some(Asked::Binary) {
+        return binary(site, options, &found, context);
+    }
     let naming = Naming::take(&mut options, context)?;
     let is_unlike_a_file = naming.is_some() || format.is_none() && compression.is_none();
     let is_folder = name.ends_with('/') || matches!(found, Entry::Folder) || (is_new && is_unlike_a_file);
-    let asked = options.take("format")?;
     let is_named_freely = asked.or(format.map(Asked::File)).is_some() || is_stream || (is_folder && !is_new);
     if let Some(error) = unsupported(&name).filter(|_| !is_named_freely) {
         return Err(error);
@@ -55,7 +58,7 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
     let format = match asked {
         Asked::File(format) => format,
         Asked::Excel if is_stream => return Err(Error::usage("a workbook cannot be written to a stream")),
-        Asked::Excel | Asked::Xml => Format::Json,
+        Asked::Excel | Asked::Xml | Asked::Binary => Format::Json,
         Asked::Table if is_stream => Format::Csv,
         Asked::Table => return Err(Error::usage("format `table` is only for standard output").help("write to `-`")),
     };
@@ -81,6 +84,17 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
         );
     }
     Ok(Box::new(StreamSink::new((name != "-").then_some(site.path), style, asked == Asked::Table, context)))
+}
+
+/// A folder in which each row says which file it is a part of.
+fn binary(site: Site, mut options: Options, found: &Entry, context: &Context) -> Result<Box<dyn Sink>> {
+    if !matches!(found, Entry::Folder | Entry::Missing) {
+        return Err(Error::usage("format `binary` writes into a folder").help("give one as the target, such as `out/`"));
+    }
+    let naming = Some(Naming::by_rows(&mut options, context)?);
+    options.finish()?;
+    let target = Target { site, is_folder: true, style: Style::binary()?, folders: Folders::paths(), naming };
+    Ok(Box::new(StagedSink::new(target, context)))
 }
 
 /// The traits of files. A batch becomes one row group or stripe.

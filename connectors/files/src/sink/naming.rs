@@ -59,6 +59,15 @@ impl Naming {
         Ok(Some(naming))
     }
 
+    /// Takes the options on other files, for files whose rows name them.
+    pub fn by_rows(options: &mut Options, context: &Context) -> Result<Self> {
+        let mut own = Options::from_iter([("file_name", "{table}"), ("empty_files", "false")]);
+        for name in ["create", "others"] {
+            options.take::<String>(name)?.into_iter().for_each(|value| own.set(name, value));
+        }
+        Self::take(&mut own, context)?.ok_or_else(|| Error::failed("the files have no names"))
+    }
+
     /// The name of one of a table's files.
     pub fn file(&self, table: &str, part: &str) -> String {
         let texts = self.name.iter().map(|piece| match piece {

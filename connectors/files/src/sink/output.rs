@@ -119,6 +119,7 @@ impl Target {
         let existing = self.existing(output)?.len();
         let files = self.show(&self.path(output, &output.partitioning.path_of("*"), "*"));
         Ok(match (existing, output.mode) {
+            _ if self.style.is_binary => format!("creates or replaces {files}"),
             (0, _) => format!("creates {files}"),
             _ if self.folders.is_empty() => format!("replaces the existing {files}"),
             (_, Mode::Replace) => format!("replaces or removes all existing {files} ({existing})"),
@@ -128,6 +129,9 @@ impl Target {
 
     /// One of the files of a partition.
     pub fn path(&self, output: &Output, partition: &str, part: &str) -> PathBuf {
+        if self.style.is_binary {
+            return partition.into();
+        }
         let named = self.naming.as_ref().map(|naming| naming.file(&output.stem, part).into());
         output.folder.join(partition).join(named.unwrap_or_else(|| output.file_name.clone()))
     }

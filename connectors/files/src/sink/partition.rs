@@ -7,6 +7,8 @@ use graphferry_connector::template::{self, Part};
 use graphferry_model::{Column, Error, Result, RowError, text};
 use indexmap::IndexMap;
 
+use crate::format::PATH;
+
 /// What Hive, Spark and DuckDB read as null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const MAX_NAME_BYTES: usize = 255;
@@ -17,6 +19,7 @@ pub struct Partitioning {
     /// What comes after the last key's value.
     tail: String,
     kept: Vec<usize>,
+    are_paths: bool,
 }
 
 /// The folders that were asked for.
@@ -27,9 +30,16 @@ pub struct Folders {
     tail: String,
     /// The files have the keys' columns too.
     keeps_columns: bool,
+    /// The one key is a file's whole path, which is not escaped.
+    are_paths: bool,
 }
 
 impl Folders {
+    /// A partition for each file of the format `binary`.
+    pub fn paths() -> Self {
+        Self { keys: vec![(PATH.to_owned(), String::new())], tail: String::new(), keeps_columns: true, are_paths: true }
+    }
+
     /// Takes `partition_by`, and if the files are `named`, the options that give another form.
     pub fn take(options: &mut Options, named: bool) -> Result<Self> {
         let mut folders = Self::default();
@@ -89,7 +99,7 @@ impl Partitioning {
         if kept.is_empty() {
             return Err(Error::usage("no column is left to write"));
         }
-        Ok(Self { keys, tail: folders.tail.clone(), kept })
+        Ok(Self { keys, tail: folders.tail.clone(), kept, are_paths: folders.are_paths })
     }
 
     /// Those of the table's columns that the files have.
@@ -157,6 +167,16 @@ impl Partitioning {
 
     fn path(&self, texts: &[StringArray], row: usize, path: &mut String) -> Result<(), RowError> {
         path.clear();
+        if self.are_paths {
+            path.push_str(texts[0].value(row));
+            let is_name = |name: &str| {
+                !matches!(name, "" | "." | "..") && !name.starts_with(".graphferry") && name.len() <= MAX_NAME_BYTES
+            };
+            let is_inside = path.split('/').all(is_name) && !path.contains('\0');
+            let outside =
+                || RowError::new(row, format!("`{path}` is no path of a file inside the target")).in_column(PATH);
+            return is_inside.then_some(()).ok_or_else(outside);
+        }
         for (key, texts) in self.keys.iter().zip(texts) {
             path.push_str(&key.prefix);
             let start = path.rfind('/').map_or(0, |slash| slash + 1);

@@ -10,8 +10,8 @@ use graphferry_connector::{Load, Options, SinkPlan, TablePlan};
 use graphferry_model::{Column, Error, Mode, Result, RowError, Type, text};
 
 use super::encode::{
-    CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, Markup, OrcEncoder, ParquetEncoder, Quoting, Recoded,
-    Squeezed, bytes_of,
+    BinaryEncoder, CsvEncoder, Dates, Encoder, JsonEncoder, Lines, Lzop, Markup, OrcEncoder, ParquetEncoder, Quoting,
+    Recoded, Squeezed, bytes_of,
 };
 use crate::format::{Compression, Format, encoding};
 
@@ -23,6 +23,8 @@ pub enum Asked {
     Table,
     Excel,
     Xml,
+    /// Files of any kind, from rows of their bytes.
+    Binary,
 }
 
 impl FromStr for Asked {
@@ -32,6 +34,7 @@ impl FromStr for Asked {
         match name.to_ascii_lowercase().as_str() {
             "table" => Ok(Self::Table),
             "excel" | "xlsx" => Ok(Self::Excel),
+            "binary" => Ok(Self::Binary),
             "xml" => Ok(Self::Xml),
             _ => name.parse().map(Self::File),
         }
@@ -45,6 +48,8 @@ pub struct Style {
     pub compression: Option<Compression>,
     /// Written in place of `format`, which is then JSON, since that has the same options.
     pub markup: Option<Markup>,
+    /// The same holds for files of any kind.
+    pub is_binary: bool,
     is_lzo: bool,
     lines: Lines,
     /// Unless it is UTF-8.
@@ -69,7 +74,21 @@ impl Style {
             return Err(Error::usage("Parquet and ORC files hold UTF-8").help("leave the encoding out"));
         }
         let lines = Lines::take(format, options)?;
-        Ok(Self { format, compression, markup: None, is_lzo, lines, encoding, dates: Dates::new(format, options)? })
+        Ok(Self {
+            format,
+            compression,
+            markup: None,
+            is_binary: false,
+            is_lzo,
+            lines,
+            encoding,
+            dates: Dates::new(format, options)?,
+        })
+    }
+
+    /// The style of files whose bytes are given.
+    pub fn binary() -> Result<Self> {
+        Ok(Self { is_binary: true, ..Self::new(Format::Json, None, &mut Options::default())? })
     }
 
     /// The style of XML or of a workbook.
@@ -114,6 +133,7 @@ impl Style {
 
     fn plain_encoder(&self, columns: &[Column], is_graph: bool) -> Result<Box<dyn Encoder>> {
         let encoder: Box<dyn Encoder> = match self.format {
+            _ if self.is_binary => Box::new(BinaryEncoder::new(columns)?),
             _ if let Some(markup) = &self.markup => markup.encoder(columns)?,
             Format::Csv | Format::Tsv => Box::new(CsvEncoder::new(columns, &self.lines, is_graph)),
             Format::Json | Format::JsonLines => {
@@ -132,6 +152,9 @@ impl Style {
 
     /// The rows that the format cannot hold, in order.
     pub fn refusals(&self, rows: &RecordBatch) -> Vec<RowError> {
+        if self.is_binary {
+            return BinaryEncoder::refusals(rows);
+        }
         if self.format == Format::Orc {
             return OrcEncoder::refusals(rows);
         }

@@ -94,7 +94,9 @@ impl Lister<'_> {
         let walk = |steps: &[glob::Pattern]| {
             self.store.walk(&absolute, |path, folder| {
                 let name = file_name(path);
-                let is_hidden = is_hidden(&name, folder)
+                let is_marker = name.starts_with('.') || name == "_SUCCESS";
+                let is_hidden = if self.settings.is_binary { is_marker } else { is_hidden(&name, folder) };
+                let is_hidden = is_hidden
                     || self.settings.spark && is_hidden_from_spark(&name, folder, path.iter().count() <= steps.len());
                 !is_hidden && self.settings.wants(&name, folder) && fits(steps, path, folder)
             })

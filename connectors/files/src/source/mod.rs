@@ -5,6 +5,7 @@
 //! settles each table's columns (`unite`). `read` cuts a split into blocks of cells (`csv`, `json`)
 //! and turns those into arrays (`convert`). Where the files are is the business of `graphferry_stores`.
 
+mod binary;
 mod block;
 mod convert;
 mod csv;
@@ -36,6 +37,7 @@ use graphferry_model::{Error, Result, Role, Table};
 use graphferry_stores::{Object, Store, parallel};
 use serde::{Deserialize, Serialize};
 
+use self::binary::Binary;
 use self::grouping::Group;
 use self::listing::Lister;
 use self::options::Settings;
@@ -43,7 +45,11 @@ use self::part::{Body, Part, Range};
 use self::select::Selector;
 
 /// Opens a file, a folder, a pattern or `-` for reading, on any store.
-pub fn source(address: Address, context: &Context) -> Result<Box<dyn Source>> {
+pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>> {
+    match address.options.remove("format") {
+        Some(format) if format.eq_ignore_ascii_case("binary") => return Ok(Box::new(Binary::new(address, context)?)),
+        other => other.into_iter().for_each(|format| address.options.set("format", format)),
+    }
     Ok(Box::new(Files::new(address, context)?))
 }
 

@@ -22,6 +22,8 @@ pub struct Settings {
     pub compression: Option<Option<Compression>>,
     pub codec: Option<Codec>,
     pub view: Option<View>,
+    /// Files are read as bytes, so few are hidden.
+    pub is_binary: bool,
     /// Each file is a tar archive.
     pub is_tar: bool,
     pub name_pattern: Option<Regex>,
@@ -113,6 +115,7 @@ impl Settings {
             exact,
             format,
             view,
+            is_binary: false,
             is_tar: options.take("tar")?.unwrap_or(false),
             compression: compression.transpose().map_err(unknown)?.map(|choice| choice.0),
             codec,

@@ -100,6 +100,15 @@ impl Syntax {
         self.given.clone()
     }
 
+    /// Adds a key that every JSON record has, with the type that their schema states.
+    pub fn state(&mut self, name: &str, ty: Type) {
+        if !self.leaves_out(name) {
+            let mut layout = self.layout();
+            self.declare(&mut layout, name, ty);
+            self.given = layout;
+        }
+    }
+
     /// Whether a key of JSON records is none of the `columns` that end in `...`.
     pub fn leaves_out(&self, name: &str) -> bool {
         self.settings.may_be_wider && self.given.field(name).is_none()

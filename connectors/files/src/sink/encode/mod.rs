@@ -1,5 +1,6 @@
 //! Formats as pieces that are encoded apart and then laid end to end.
 
+mod binary;
 mod csv;
 mod dated;
 mod json;
@@ -13,6 +14,7 @@ mod squeeze;
 use arrow::array::RecordBatch;
 use graphferry_model::Result;
 
+pub use self::binary::BinaryEncoder;
 pub use self::csv::{CsvEncoder, bytes_of};
 pub use self::dated::Dates;
 pub use self::json::JsonEncoder;

@@ -9,14 +9,21 @@ pub enum Format {
     Json,
     /// One row of text, with this delimiter unless the user gives another.
     Delimited(&'static str),
+    /// Kafka Connect's JSON, in which a row comes with its schema.
+    Connect,
     Debezium,
     Canal,
+    Maxwell,
+    /// Oracle GoldenGate's JSON.
+    Ogg,
+    Avro,
+    Protobuf,
 }
 
 impl Format {
     /// Whether a message is a change of a table that it names.
     pub fn has_changes(self) -> bool {
-        matches!(self, Self::Debezium | Self::Canal)
+        matches!(self, Self::Debezium | Self::Canal | Self::Maxwell | Self::Ogg)
     }
 
     pub fn delimiter(self) -> Option<&'static str> {
@@ -32,9 +39,14 @@ impl FromStr for Format {
             "json" => Ok(Self::Json),
             "csv" => Ok(Self::Delimited(",")),
             "tsv" => Ok(Self::Delimited("\t")),
+            "connect" => Ok(Self::Connect),
             "debezium" => Ok(Self::Debezium),
             "canal" => Ok(Self::Canal),
-            _ => Err("choose json, csv, tsv, debezium or canal"),
+            "maxwell" => Ok(Self::Maxwell),
+            "ogg" => Ok(Self::Ogg),
+            "avro" => Ok(Self::Avro),
+            "protobuf" => Ok(Self::Protobuf),
+            _ => Err("choose json, csv, tsv, avro, protobuf, connect, debezium, canal, maxwell or ogg"),
         }
     }
 }

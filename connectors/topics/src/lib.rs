@@ -4,8 +4,10 @@
 
 mod broker;
 mod format;
+mod logical;
 mod message;
 mod reference;
+mod schema;
 mod sink;
 mod source;
 

@@ -32,7 +32,8 @@ graphferry_connector::reference! {
         "rewind" = "`true`, but `false` for `start=latest`";
         /// `skip` goes on when the broker has dropped messages that were yet to be read
         "dropped" = "`fail`";
-        /// `json`, `csv`, `tsv`, `debezium` or `canal`
+        /// `json`, `csv` or `tsv`; [`avro`, `protobuf` or `connect`](#schemas);
+        /// [`debezium`, `canal`, `maxwell` or `ogg`](#change-events)
         "format" = "`json`";
         /// Names, each with an optional type: `id:long,name,opened:date`. Needed for `csv` and `tsv`. In JSON, they are
         /// columns even if no message has them. A last name `...` leaves out all others
@@ -45,8 +46,19 @@ graphferry_connector::reference! {
         "metadata";
     }
 
+    "Schemas" {
+        /// An Avro record's schema or a `.proto` file, as text or by its path. The file can import only Google's
+        /// well-known types
+        "schema", "schema_file";
+        /// The Protobuf message, if the file has several
+        "message";
+        /// Reading: `true` passes over the header of Confluent's wire format. No registry is asked, so all messages
+        /// must have the given schema
+        "registry_header" = "`false`";
+    }
+
     "Writing" {
-        /// `json`, `csv`, `tsv`, `debezium` or `canal`
+        /// Any that is [read](#reading), except `connect`
         "format" = "`json`";
         /// The columns of the message's key, with commas between, or `none`
         "key" = "The element's identity, or the primary key";

@@ -1,6 +1,7 @@
 //! Rows as the keys and values of messages.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
@@ -9,11 +10,13 @@ use graphferry_model::{Column, EdgeKey, Error, Mode, Result, Role, Table, Type, 
 use serde_json::{Value, json};
 
 use crate::format::Format;
+use crate::schema::{self, Schema};
 
 /// How messages are written.
 #[derive(Clone)]
 pub struct Style {
     format: Format,
+    schema: Option<Arc<dyn Schema>>,
     /// The columns of the key, where the user chose them.
     key: Option<Vec<String>>,
     delimiter: String,
@@ -22,11 +25,15 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn take(options: &mut Options) -> Result<Self> {
+    pub fn take(options: &mut Options, base_dir: &Path) -> Result<Self> {
         let format: Format = options.take("format")?.unwrap_or_default();
+        if format == Format::Connect {
+            return Err(Error::usage("the format `connect` is only read").help("write `json`"));
+        }
         let names = |list: String| list.split(',').filter(|_| list != "none").map(|name| name.trim().into()).collect();
         let key = options.take("key")?.map(names);
-        let mut style = Self { format, key, delimiter: String::new(), quotes: true, null: String::new() };
+        let schema = schema::take(format, options, base_dir)?;
+        let mut style = Self { format, schema, key, delimiter: String::new(), quotes: true, null: String::new() };
         let Some(usual) = format.delimiter() else { return Ok(style) };
         style.delimiter = match options.take::<String>("delimiter")?.as_deref().unwrap_or(usual) {
             "tab" | r"\t" => "\t".to_owned(),
@@ -52,6 +59,8 @@ pub struct Encoder {
     pub table: Table,
     /// What a value holds.
     columns: Vec<Column>,
+    /// The field of each of those, if there is a schema.
+    fields: Vec<Column>,
     key: Vec<Column>,
     /// Some of its rows are deletes, and some are not.
     pub mixes_ops: bool,
@@ -83,7 +92,14 @@ impl Encoder {
             found.ok_or_else(|| unknown().context(format_args!("in the key of `{}`", table.name)))
         };
         let key = style.key.clone().unwrap_or_else(|| identity(table)).iter().map(find).collect::<Result<_>>()?;
-        Ok(Self { style: style.clone(), table: table.clone(), columns, key, mixes_ops: load.deletes })
+        let fields = style.schema.as_deref().map_or(Ok(Vec::new()), |it| schema::fields_of(it, &columns))?;
+        Ok(Self { style: style.clone(), table: table.clone(), columns, fields, key, mixes_ops: load.deletes })
+    }
+
+    /// The type that a column must have.
+    pub fn ty(&self, column: &Column) -> Type {
+        let field = self.columns.iter().zip(&self.fields).find(|(own, _)| own.name == column.name);
+        field.map_or(column, |(_, field)| field).ty.clone()
     }
 
     fn values(&self, column: &Column, rows: &RecordBatch, op: Op) -> Option<ArrayRef> {
@@ -101,9 +117,8 @@ impl Encoder {
 
     fn named(&self, columns: &[Column], rows: &RecordBatch, op: Op, as_json: bool) -> Vec<(String, StringArray)> {
         let to_text = if as_json { text::to_json_text } else { text::to_text };
-        let named = |column: &Column| {
-            Some((format!("{}:", Value::from(&*column.name)), to_text(&self.values(column, rows, op)?, &column.ty)))
-        };
+        let named =
+            |column: &Column| Some((member(&column.name), to_text(&self.values(column, rows, op)?, &column.ty)));
         columns.iter().filter_map(named).collect()
     }
 
@@ -125,9 +140,25 @@ impl Encoder {
                 let rest = format!(r#"],"type":"{kind}","table":{table},"pkNames":{key},"isDdl":false,"ts":{now}}}"#);
                 (r#"{"data":["#.to_owned(), rest)
             }
+            (Format::Maxwell, _) => {
+                let (kind, key) = (if op == Op::Delete { "delete" } else { "insert" }, json!(identity(&self.table)));
+                let start = format!(r#"{{"table":{table},"type":"{kind}","ts":{},"data":"#, now / 1000);
+                (start, format!(r#","primary_key_columns":{key}}}"#))
+            }
+            (Format::Ogg, _) => {
+                let (code, image) = if op == Op::Delete { ('D', "before") } else { ('I', "after") };
+                let (time, key) = (chrono::Utc::now().format("%F %T%.6f"), json!(identity(&self.table)));
+                let head = format!(r#""table":{table},"op_type":"{code}","op_ts":"{time}","primary_keys":{key}"#);
+                (format!(r#"{{{head},"{image}":"#), "}".to_owned())
+            }
             _ => Default::default(),
         };
-        let values = self.named(&self.columns, rows, op, format.delimiter().is_none());
+        let mut values = self.named(&self.columns, rows, op, format.delimiter().is_none());
+        for (column, field) in self.columns.iter().zip(&self.fields).filter(|(column, field)| column.name != field.name)
+        {
+            let own = values.iter_mut().filter(|(name, _)| *name == member(&column.name));
+            own.for_each(|(name, _)| *name = member(&field.name));
+        }
         let keys = self.named(&self.key, rows, op, self.key.len() > 1 || format == Format::Debezium);
         Texts { style: &self.style, values, keys, envelope }
     }
@@ -154,6 +185,11 @@ fn identity(table: &Table) -> Vec<String> {
         _ => table.primary_key.iter().map(String::as_str).collect(),
     };
     own.into_iter().filter(|name| table.column(name).is_some()).map(str::to_owned).collect()
+}
+
+/// What comes before a value in JSON.
+fn member(name: &str) -> String {
+    format!("{}:", Value::from(name))
 }
 
 fn object(columns: &[(String, StringArray)], row: usize, out: &mut Vec<u8>) {
@@ -183,7 +219,12 @@ impl Texts<'_> {
     /// Puts a row's value in `out`.
     pub fn value(&self, row: usize, out: &mut Vec<u8>) -> Result<(), String> {
         out.clear();
-        let Style { format, delimiter, quotes, null, .. } = self.style;
+        let Style { format, schema, delimiter, quotes, null, .. } = self.style;
+        if let Some(schema) = schema {
+            let mut json = Vec::with_capacity(out.capacity());
+            object(&self.values, row, &mut json);
+            return schema.encode(&String::from_utf8_lossy(&json), out);
+        }
         if format.delimiter().is_none() {
             out.extend_from_slice(self.envelope.0.as_bytes());
             object(&self.values, row, out);

@@ -15,8 +15,9 @@ use self::route::Route;
 use crate::{Broker, Message, Messages};
 
 /// Opens the topic of an address, whose options are those that the broker has not taken.
-pub fn sink(broker: impl Broker + 'static, mut address: Address, _: &Context) -> Result<Box<dyn Sink>> {
-    let (style, partition) = (Style::take(&mut address.options)?, address.options.take("partition")?);
+pub fn sink(broker: impl Broker + 'static, mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
+    let (style, partition) =
+        (Style::take(&mut address.options, &context.base_dir)?, address.options.take("partition")?);
     address.options.finish()?;
     let route = Route::new(&address.path)?;
     Ok(Box::new(Topics { broker: Box::new(broker), route, style, partition, encoders: Vec::new() }))
@@ -31,7 +32,7 @@ struct Topics {
 }
 
 impl Topics {
-    fn check(&self, load: &Load) -> Result<()> {
+    fn check(&self, load: &Load) -> Result<TablePlan> {
         let name = &load.table.name;
         if matches!(load.mode, Mode::Skip | Mode::Replace) {
             return Err(Error::usage(format!("rows of `{name}` cannot be skipped or replaced in a topic"))
@@ -44,7 +45,10 @@ impl Topics {
             return Err(Error::usage(format!("unknown option `{option}` of `{name}`"))
                 .help("a topic has no options for a table"));
         }
-        Encoder::new(&self.style, load).and_then(|_| self.route.check(&load.table))
+        let encoder = Encoder::new(&self.style, load)?;
+        self.route.check(&load.table)?;
+        let types = load.table.columns.iter().map(|column| encoder.ty(column)).collect();
+        Ok(TablePlan { types, ..TablePlan::unchanged(load) })
     }
 }
 
@@ -65,7 +69,7 @@ impl Sink for Topics {
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
-        loads.iter().try_for_each(|load| self.check(load))?;
+        let tables = loads.iter().map(|load| self.check(load)).collect::<Result<_>>()?;
         let mut notes = Vec::new();
         match self.route.fixed().map(|topic| Ok::<_, Error>((topic, self.broker.partitions(topic)?))).transpose()? {
             None => drop(self.broker.topics()?),
@@ -76,7 +80,7 @@ impl Sink for Topics {
             }
             Some(_) => {}
         }
-        Ok(SinkPlan { tables: loads.iter().map(TablePlan::unchanged).collect(), notes })
+        Ok(SinkPlan { tables, notes })
     }
 
     fn prepare(&mut self, loads: &[Load], _: &Start) -> Result<()> {

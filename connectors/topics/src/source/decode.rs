@@ -292,7 +292,15 @@ impl Decoder {
     fn unpack<'a>(&self, message: Message<'a>) -> Result<Option<Rows<'a>>, String> {
         match (self.settings.format, &self.settings.key, message.value) {
             (Format::Debezium, ..) => changes::debezium(message).map(Some),
+            (Format::Connect, ..) => changes::connect(message).map(Some),
             (Format::Canal, ..) => changes::canal(message).map(Some),
+            (Format::Maxwell, ..) => changes::maxwell(message).map(Some),
+            (Format::Ogg, ..) => changes::ogg(message).map(Some),
+            (_, _, Some(value)) if let Some(schema) = &self.settings.schema => {
+                let value = if self.settings.has_header { schema.after_header(value) } else { Some(value) };
+                let record = schema.decode(value.ok_or("the message has no header of a schema registry")?)?;
+                Ok(Some(Rows { images: vec![(None, record.into())], ..Rows::default() }))
+            }
             (_, Some(column), _) => changes::keyed(message, column).map(Some),
             (Format::Json, _, None) => {
                 Err("the message has no value; for a tombstone to delete, name its column with the option `key`".into())

@@ -31,6 +31,19 @@ pub struct Session {
     pub ends: Option<Places>,
     /// For the next catalog.
     pub notes: Vec<String>,
+    /// The places after its last rows, once a reader has reached `stop`.
+    last: Option<Places>,
+    /// Those are acknowledged, so it has left its group for good.
+    has_left: bool,
+}
+
+impl Session {
+    /// A member that no longer reads would hold up each rebalance, and so the other sources in its group.
+    pub fn leave_if_done(&mut self, acknowledged: Option<&Places>) {
+        if self.last.is_some() && self.last.as_ref() == acknowledged {
+            (self.consumer, self.has_left) = (None, true);
+        }
+    }
 }
 
 pub struct Follow<'a> {
@@ -48,8 +61,9 @@ pub struct Follow<'a> {
 impl<'a> Follow<'a> {
     pub fn open(topics: &'a Topics, cursor: Option<&Cursor>, wanted: Wanted) -> Result<Self> {
         let mut session = topics.session.lock();
+        session.last = None;
         match &topics.group {
-            _ if topics.partitions.is_empty() => session.consumer = None,
+            _ if topics.partitions.is_empty() || session.has_left => session.consumer = None,
             Some(group) => join(topics, group, cursor.is_some(), &mut session)?,
             None => read_alone(topics, cursor, &mut session)?,
         }
@@ -73,6 +87,10 @@ impl<'a> Follow<'a> {
         let goes_on = self.fill(&mut session, if was_full { Duration::ZERO } else { PAUSE });
         if goes_on.is_err() {
             session.consumer = None;
+        } else if self.topics.group.is_some() && self.topics.status.lock().has_ended {
+            session.last = Some(from_cursor(&self.cursor)?);
+            let acknowledged = self.topics.status.lock().acknowledged.clone();
+            session.leave_if_done(acknowledged.as_ref());
         }
         drop(session);
         if !goes_on? {

@@ -33,7 +33,7 @@ use crate::{Broker, Partition, Places};
 
 /// Opens the topics of an address, whose options are those that the broker has not taken.
 pub fn source(broker: impl Broker + 'static, address: Address, context: &Context) -> Result<Box<dyn Source>> {
-    let settings = Arc::new(Settings::new(address)?);
+    let settings = Arc::new(Settings::new(address, &context.base_dir)?);
     Ok(Box::new(Topics {
         decoder: Mutex::new(Decoder::new(settings.clone(), broker.has_ledgers())),
         broker: Arc::new(broker),
@@ -189,9 +189,11 @@ impl Source for Topics {
             return Ok(());
         }
         // A consumer that has failed has left its group. Whoever reads its partitions next repeats these rows.
-        if let Some(consumer) = self.session.lock().consumer.as_mut().filter(|_| self.group.is_some()) {
+        let mut session = self.session.lock();
+        if let Some(consumer) = session.consumer.as_mut().filter(|_| self.group.is_some()) {
             consumer.commit(&places)?;
         }
+        session.leave_if_done(Some(&places));
         self.status.lock().acknowledged = Some(places);
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! The options of a source, checked.
 
+use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use graphferry_connector::Address;
 use graphferry_files::records::Syntax;
@@ -9,6 +11,7 @@ use regex::Regex;
 
 use super::metadata::Metadata;
 use crate::format::Format;
+use crate::schema::{self, Schema};
 use crate::{Offset, Partition, Places};
 
 /// How to read.
@@ -23,6 +26,9 @@ pub struct Settings {
     pub rewind: bool,
     pub skip_dropped: bool,
     pub format: Format,
+    pub schema: Option<Arc<dyn Schema>>,
+    /// Each value starts with a schema registry's header.
+    pub has_header: bool,
     pub syntax: Syntax,
     pub label: Option<String>,
     /// The column that a message's key stands for.
@@ -49,13 +55,16 @@ pub struct Given {
 }
 
 impl Settings {
-    pub fn new(Address { path, mut options, .. }: Address) -> Result<Self> {
+    pub fn new(Address { path, mut options, .. }: Address, base_dir: &Path) -> Result<Self> {
         let format: Format = options.take("format")?.unwrap_or_default();
         let start = options.take("start")?;
         let mut topics: Vec<String> = Vec::new();
         for topic in path.split(',').map(str::trim).filter(|topic| !topic.is_empty()) {
             topics.extend(topics.iter().all(|known| known != topic).then(|| topic.to_owned()));
         }
+        let schema = schema::take(format, &mut options, base_dir)?;
+        let mut syntax = Syntax::take(&mut options, format.delimiter())?;
+        schema.iter().flat_map(|schema| schema.fields()).for_each(|(name, ty)| syntax.state(&name, ty));
         let settings = Self {
             topics,
             pattern: options.take::<Regex>("pattern")?.map(whole_names).transpose()?,
@@ -70,7 +79,9 @@ impl Settings {
                 Some(_) => return Err(Error::usage("option `dropped` must be `fail` or `skip`")),
             },
             format,
-            syntax: Syntax::take(&mut options, format.delimiter())?,
+            has_header: schema.is_some() && options.take("registry_header")?.unwrap_or(false),
+            schema,
+            syntax,
             label: options.take("label")?,
             key: options.take("key")?,
             metadata: Metadata::list(&options.take::<String>("metadata")?.unwrap_or_default())?,

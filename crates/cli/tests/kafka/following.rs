@@ -38,6 +38,20 @@ fn a_group_goes_on_unless_a_start_rewinds_it() {
 }
 
 #[test]
+fn a_source_that_has_ended_does_not_hold_up_another_in_its_group() {
+    let Some(place) = Place::new() else { return };
+    let tables = ["peer_a", "peer_b", "peer_c"].map(|topic| {
+        place.topic(topic, &[&ROWS]);
+        json!({"source": place.kafka.url(&format!("{topic}?group=several&stop=latest")), "key": "id"})
+    });
+    place.write("job.yaml", &json!({"target": "sqlite:out.db", "tables": tables}).to_string());
+    place.start(&["run", "job.yaml"]).wait().exits(0);
+    for topic in ["peer_a", "peer_b", "peer_c"] {
+        assert_eq!(place.query("sqlite:out.db", &format!("select id from {topic} order by id")), ["1", "2", "3"]);
+    }
+}
+
+#[test]
 fn a_group_with_other_readers_is_not_rewound() {
     let Some(place) = Place::new() else { return };
     let other = Place::new().unwrap();

@@ -2,6 +2,7 @@
 
 mod access;
 mod following;
+mod formats;
 mod graphs;
 mod reading;
 mod snapshots;

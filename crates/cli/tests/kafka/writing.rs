@@ -5,7 +5,7 @@ use graphferry_testkit::streams::Topics;
 use crate::{Place, assert_says};
 
 impl Place {
-    fn send(&self, source: &str, topic: &str) -> graphferry_testkit::suite::Outcome {
+    pub fn send(&self, source: &str, topic: &str) -> graphferry_testkit::suite::Outcome {
         self.start(&["copy", source, &self.kafka.url(topic)]).wait()
     }
 }

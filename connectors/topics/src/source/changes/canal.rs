@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Declared, Description, Op, Rows, invalid, members, object, text};
+use super::{Declared, Description, Op, Rows, invalid, object, overlaid, text, truncated};
 use crate::Message;
 use crate::source::tables::Named;
 
@@ -34,7 +34,7 @@ pub fn canal(message: Message<'_>) -> Result<Rows<'_>, String> {
     let op = match event.kind.ok_or("the message is no event of Canal: it has no `type`")?.as_str() {
         "INSERT" | "UPDATE" | "INIT" => Op::Upsert,
         "DELETE" => Op::Delete,
-        "TRUNCATE" => return Err(format!("`{table}` was truncated, which a stream cannot repeat; load it anew")),
+        "TRUNCATE" => return Err(truncated(&table)),
         "QUERY" | "GTID" | "MHEARTBEAT" | "TIDB_WATERMARK" => return Ok(Rows::default()),
         _ if event.is_ddl == Some(true) => return Ok(Rows::default()),
         other => return Err(format!("`{other}` is no type of Canal's events")),
@@ -44,16 +44,14 @@ pub fn canal(message: Message<'_>) -> Result<Rows<'_>, String> {
     for (index, row) in rows.into_iter().enumerate() {
         let changed = old.as_ref().and_then(|old| old.get(index)).filter(|old| old.get() != "null");
         if let Some(changed) = changed.filter(|_| op == Op::Upsert) {
-            let mut before = members(row.get())?;
-            before.extend(members(changed.get())?);
-            images.push((Some(Op::Before), serde_json::to_string(&before).map_err(invalid)?.into()));
+            images.push((Some(Op::Before), overlaid(row, changed)?));
         }
         images.push((Some(op), row.get().into()));
     }
     Ok(Rows {
         named: Named { table, within: event.database.into_iter().collect() },
         images,
-        description: Description::Canal { types: event.mysql_type, primary_key: event.pk_names.unwrap_or_default() },
+        description: Description::Flat { types: event.mysql_type, primary_key: event.pk_names.unwrap_or_default() },
     })
 }
 

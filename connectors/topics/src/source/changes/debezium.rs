@@ -1,16 +1,17 @@
-//! Debezium's change events in JSON, with or without their schemas.
+//! Debezium's change events in JSON, with or without their schemas, and the plain rows of Kafka Connect.
 
 use std::collections::HashMap;
 
 use graphferry_model::Type;
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::logical::Logical;
-use super::{Declared, Description, Op, Rows, invalid, members, object, text};
+use super::{Declared, Description, Op, Rows, invalid, members, object, text, truncated};
 use crate::Message;
+use crate::logical::Logical;
 use crate::source::tables::Named;
 
 /// What stands for a large value that did not change, as text and as the start of its Base64.
@@ -52,7 +53,7 @@ pub fn debezium(message: Message<'_>) -> Result<Rows<'_>, String> {
         (Some("d"), Some(before), _) => vec![(Op::Delete, before)],
         (Some("c" | "r" | "u"), ..) => return Err("the event has no `after`".to_owned()),
         (Some("d"), ..) => return Err("the event deletes a row, but has no `before`".to_owned()),
-        (Some("t"), ..) => return Err(format!("`{table}` was truncated, which a stream cannot repeat; load it anew")),
+        (Some("t"), ..) => return Err(truncated(&table)),
         (Some("m"), ..) => Vec::new(),
         (Some(other), ..) => return Err(format!("`{other}` is no `op` of Debezium's events")),
         (None, ..) if event.ddl.is_some() => Vec::new(),
@@ -67,6 +68,13 @@ pub fn debezium(message: Message<'_>) -> Result<Rows<'_>, String> {
         images: images.into_iter().map(|(op, row)| (Some(op), row.get().into())).collect(),
         description: Description::Debezium { schema, key: message.key },
     })
+}
+
+pub fn connect(message: Message<'_>) -> Result<Rows<'_>, String> {
+    let outer: IndexMap<String, &RawValue> = object(text(message.value.ok_or("the message has no value")?)?)?;
+    let (schema, row) =
+        outer.get("schema").zip(outer.get("payload")).ok_or("the message lacks `schema` or `payload`")?;
+    Ok(Rows { images: vec![(None, row.get().into())], description: Description::Connect(schema), ..Rows::default() })
 }
 
 /// The columns in a message's key.
@@ -92,11 +100,19 @@ struct Schema {
 /// The columns that an event's schema gives a scalar type.
 pub fn columns(schema: &str) -> Result<Vec<Declared>, String> {
     let envelope: Schema = serde_json::from_str(schema).map_err(invalid)?;
-    let row = envelope.fields.into_iter().find(|part| part.field == "after").unwrap_or_default();
-    Ok(row.fields.into_iter().filter_map(|one| one.ty().map(|(ty, logical)| (one.field, ty, logical))).collect())
+    Ok(envelope.fields.into_iter().find(|part| part.field == "after").unwrap_or_default().columns())
+}
+
+/// The same, for the schema of a row.
+pub fn row_columns(schema: &str) -> Result<Vec<Declared>, String> {
+    serde_json::from_str(schema).map(Schema::columns).map_err(invalid)
 }
 
 impl Schema {
+    fn columns(self) -> Vec<Declared> {
+        self.fields.into_iter().filter_map(|one| one.ty().map(|(ty, logical)| (one.field, ty, logical))).collect()
+    }
+
     fn ty(&self) -> Option<(Type, Option<Logical>)> {
         const MILLIS: i64 = 1000;
         const MICROS: i64 = 1000 * MILLIS;

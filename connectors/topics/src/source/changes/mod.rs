@@ -4,7 +4,8 @@
 
 mod canal;
 mod debezium;
-mod logical;
+mod maxwell;
+mod ogg;
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -18,10 +19,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::canal::canal;
-pub use self::debezium::debezium;
-use self::logical::Logical;
+pub use self::debezium::{connect, debezium};
+pub use self::maxwell::maxwell;
+pub use self::ogg::ogg;
 use super::tables::{Known, Named};
 use crate::Message;
+use crate::logical::Logical;
 
 /// What a record does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,11 +49,14 @@ pub struct Rows<'a> {
 pub enum Description<'a> {
     #[default]
     Nothing,
+    /// The schema of one plain row.
+    Connect(&'a RawValue),
     Debezium {
         schema: Option<&'a RawValue>,
         key: Option<&'a [u8]>,
     },
-    Canal {
+    Flat {
+        /// Canal's.
         types: Option<&'a RawValue>,
         primary_key: Vec<String>,
     },
@@ -69,22 +75,23 @@ pub struct Stated {
 impl Description<'_> {
     pub fn apply(self, known: &mut Known, syntax: &Syntax) -> Result<(), String> {
         type ReadColumns = fn(&str) -> Result<Vec<Declared>, String>;
+        known.has_changes |= matches!(self, Self::Debezium { .. } | Self::Flat { .. });
         let (text, read): (_, ReadColumns) = match self {
             Self::Nothing => return Ok(()),
+            Self::Connect(schema) => (Some(schema), debezium::row_columns),
             Self::Debezium { schema, key } => {
                 if known.primary_key.is_empty() {
                     known.primary_key = key.and_then(debezium::key_columns).unwrap_or_default();
                 }
                 (schema, debezium::columns)
             }
-            Self::Canal { types, primary_key } => {
+            Self::Flat { types, primary_key } => {
                 if known.primary_key.is_empty() {
                     known.primary_key = primary_key;
                 }
                 (types, canal::columns)
             }
         };
-        known.has_changes = true;
         let text = text.map_or("", RawValue::get);
         if text != known.stated.text {
             let mut columns = if text.is_empty() { Vec::new() } else { read(text)? };
@@ -141,6 +148,17 @@ fn text(bytes: &[u8]) -> Result<&str, String> {
 
 fn members(object: &str) -> Result<IndexMap<String, &RawValue>, String> {
     serde_json::from_str(object).map_err(invalid)
+}
+
+/// A row with some of its values from another.
+fn overlaid<'a>(row: &RawValue, other: &RawValue) -> Result<Cow<'a, str>, String> {
+    let mut values = members(row.get())?;
+    values.extend(members(other.get())?);
+    serde_json::to_string(&values).map(Cow::Owned).map_err(invalid)
+}
+
+fn truncated(table: &str) -> String {
+    format!("`{table}` was truncated, which a stream cannot repeat; load it anew")
 }
 
 /// Serde would also read a struct from an array.

@@ -1,4 +1,4 @@
-//! The values that Kafka Connect encodes as numbers or bytes.
+//! The values that Kafka Connect and Avro encode as numbers or bytes.
 
 use arrow::datatypes::i256;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -29,6 +29,7 @@ impl Logical {
             value: String,
         }
         let ticks = json.parse::<i64>().ok();
+        let decimal = |base64: &str, scale| decimal(&BASE64_STANDARD.decode(base64).ok()?, scale);
         match self {
             Self::Days => Some(moment(ticks?.checked_mul(86_400)?, 1)?.date().to_string()),
             Self::Time(rate) => {
@@ -48,10 +49,10 @@ fn moment(ticks: i64, rate: i64) -> Option<NaiveDateTime> {
     Some(DateTime::from_timestamp(ticks.div_euclid(rate), nanos as u32)?.naive_utc())
 }
 
-fn decimal(base64: &str, scale: i16) -> Option<String> {
-    let bytes = BASE64_STANDARD.decode(base64).ok()?;
+/// The text of a number from its digits in two's complement.
+pub fn decimal(bytes: &[u8], scale: i16) -> Option<String> {
     let mut wide = [if *bytes.first()? < 0x80 { 0 } else { 0xff }; 32];
-    wide[32_usize.checked_sub(bytes.len())?..].copy_from_slice(&bytes);
+    wide[32_usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
     let number = i256::from_be_bytes(wide).to_string();
     let (sign, digits) = number.split_at(usize::from(number.starts_with('-')));
     let places = usize::from(scale.unsigned_abs());

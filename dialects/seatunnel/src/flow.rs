@@ -90,6 +90,12 @@ impl Flow {
         for column in declared {
             let field = match column.ty.native() {
                 _ if column.ty == Declared::Null => self.compute(&column.name, "CAST(NULL AS string)")?,
+                // A row can declare only some of an object's keys.
+                ty if column.ty.has_rows() => {
+                    self.mapping.types.insert(column.name.clone(), Type::Text);
+                    let sql = format!("declared_json({}, {})", sql::name(&column.name), sql::text(&ty.to_string()));
+                    self.add(&column.name, &sql, Some(&ty))?
+                }
                 ty => {
                     // From text a float takes the nearest value, whereas a double would have to be one exactly.
                     let first = if ty == Type::Float32 { Type::Text } else { ty.clone() };

@@ -72,9 +72,9 @@ impl<'a> Options<'a> for Block<'a> {
 pub fn decode_secrets(root: &mut Node) -> Result<()> {
     let document = Document::new(root.clone());
     let Some(env) = document.root()?.block("env")? else { return Ok(()) };
-    if env.word("shade.identifier", &["base64", "default"])? != Some("base64") {
+    let Some(cipher) = env.text("shade.identifier")?.filter(|name| !name.eq_ignore_ascii_case("default")) else {
         return Ok(());
-    }
+    };
     let mut names = env.list("shade.options")?;
     names.extend(["username", "password", "auth", "token"].map(str::to_owned));
     let Value::Map(sections) = &mut root.value else { return Ok(()) };
@@ -84,6 +84,11 @@ pub fn decode_secrets(root: &mut Node) -> Result<()> {
             let Value::Map(options) = &mut plugin.value else { continue };
             for option in options.iter_mut().filter(|option| names.contains(&option.key)) {
                 let Value::Text { text, plain } = &mut option.node.value else { continue };
+                // Any other is a plugin of the user's own.
+                if !cipher.eq_ignore_ascii_case("base64") {
+                    let message = format!("graphferry cannot decode `{}` with `{cipher}`", option.key);
+                    return option.at.refuse(message, "pass it as a variable, and remove `shade.identifier`");
+                }
                 let Some(clear) = BASE64_STANDARD.decode(&text).ok().and_then(|it| String::from_utf8(it).ok()) else {
                     let message = format!("`{}` is not Base64", option.key);
                     return option.at.refuse(message, "encode it, or remove `shade.identifier`");

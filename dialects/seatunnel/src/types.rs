@@ -96,6 +96,14 @@ impl Declared {
         }
     }
 
+    pub fn has_rows(&self) -> bool {
+        match self {
+            Self::Plain(_) | Self::Null => false,
+            Self::Array(item) | Self::Map(_, item) => item.has_rows(),
+            Self::Row(_) => true,
+        }
+    }
+
     pub fn native(&self) -> Type {
         match self {
             Self::Plain(ty) => ty.clone(),

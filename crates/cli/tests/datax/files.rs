@@ -121,3 +121,27 @@ fn oss_takes_text_orc_and_parquet() {
     site.run(&crate::dataworks(site.lines("a|b\n"), ("oss", object.clone())), 0);
     assert_eq!(site.run(&crate::dataworks(("oss", object), printed()), 0).rows(), ["a|b"]);
 }
+
+#[test]
+fn json_text_fills_the_nested_columns_of_a_parquet_schema() {
+    let site = Site::new();
+    let schema = "message m { required int64 id;
+        required group tags (LIST) { repeated group list { required binary element (UTF8); } }
+        optional group by (MAP) { repeated group key_value { required binary key (UTF8);
+            required group value { required int64 n; repeated double sizes; } } } }";
+    let writer = |schema: &str| {
+        let place =
+            json!({"defaultFS": "file:///", "path": site.path("out"), "fileName": "part", "writeMode": "append"});
+        ("hdfs", with(place, json!({"fileType": "parquet", "parquetSchema": schema})))
+    };
+    let reader = site.lines("1|[\"a\"]|{\"k\":{\"n\":7,\"sizes\":[0.5]}}\n2|[]|{\"k\":{\"n\":\"x\"}}\n");
+    site.run(&datax(reader.clone(), writer(schema)), 3).counts(2, 1);
+    let sql = "select tags[1], \"by\"['k']['n'] + 1, \"by\"['k']['sizes'][1] from out";
+    let found = site.call(&["query", "out?format=parquet&label=out", sql, "--format", "csv"], 0).stdout;
+    assert_eq!(found.lines().skip(1).collect::<Vec<_>>(), ["a,8,0.5"]);
+    site.refuses(
+        &datax(reader, writer("message m { required int32 day (DATE); }")),
+        "parquetSchema",
+        "unsupported type",
+    );
+}

@@ -136,3 +136,36 @@ fn save_modes_partitions_and_names_are_followed() {
     assert_eq!(site.text("out"), "1,a\n2,a\n3,b\n".repeat(2));
     run(&format!("batch_size = 9 {second}")).refused(3, "put this sink first");
 }
+
+#[test]
+fn a_row_can_declare_only_some_keys_of_an_object() {
+    let site = Site::new();
+    site.write("in/a.json", r#"{"r": {"other": 1, "n": 2, "m": {"k": {"big": 12345678901234567890.5, "other": []}}}}"#);
+    let fields = r#"r { n = int, m = "map<string,{big = \"decimal(21,1)\"}>" }"#;
+    site.rows(&source("file_format_type = json", fields));
+    assert_eq!(site.text("out"), "{\"r\":{\"n\":2,\"m\":{\"k\":{\"big\":12345678901234567890.5}}}}\n");
+}
+
+#[test]
+fn binary_files_are_copied_in_parts() {
+    let (site, mut random) = (Site::new(), fastrand::Rng::with_seed(1));
+    let files = [("_a b.csv.gz", 2048), ("empty", 0), ("k=v/large.zip", (4 << 20) + 5)];
+    let files =
+        files.map(|(name, size)| (name, std::iter::repeat_with(|| random.u8(..)).take(size).collect::<Vec<_>>()));
+    files.iter().for_each(|(name, bytes)| site.write(&format!("in/{name}"), bytes));
+    let job = |options: &str, transform: &str| {
+        let source = format!("source {{ LocalFile {{ path = in, file_format_type = binary, {options} }} }}");
+        site.run(&format!("{source}\n{transform}\nsink {{ LocalFile {{ path = out, file_format_type = binary }} }}"))
+    };
+    let sql = |query: &str| format!("transform {{ Sql {{ query = \"{query}\" }} }}");
+    job("", &sql("select * from t where partIndex <> 1")).exits(1).says("got part 2 where 1 should come");
+    let outside = sql("select data, concat('../', relativePath) as relativePath, partIndex from t");
+    job("binary_complete_file_mode = true", &outside).says("no path of a file inside the target");
+    assert!(site.files("out").is_empty() && !site.path("empty").exists());
+    job("", &sql("select data from t")).refused(3, "not the parts of files");
+    for (options, rows) in [("", 4100), ("binary_complete_file_mode = true", 3)] {
+        assert_eq!(job(options, "").exits(0).counts(), [rows, rows, 0]);
+        assert_eq!(site.files("out"), files.each_ref().map(|(name, _)| *name));
+        assert!(files.iter().all(|(name, bytes)| std::fs::read(site.path("out").join(name)).unwrap() == *bytes));
+    }
+}

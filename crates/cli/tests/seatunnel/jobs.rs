@@ -187,3 +187,12 @@ fn both_read_limits_become_rates() {
     let native = site.graphferry(&["convert", "job.conf"]).exits(0).out;
     assert!(native.contains("rate: 800") && native.contains("14kB"), "{native}");
 }
+
+#[test]
+fn an_unknown_cipher_matters_only_with_a_secret() {
+    let job = |options| {
+        format!("env {{ shade.identifier = aes256 }}\n{}sink {{ Console {{ {options} }} }}", fake("id = int", &["[1]"]))
+    };
+    assert_eq!(Site::new().run(&job("")).exits(0).counts(), [1, 1, 0]);
+    Site::new().run(&job("password = abc")).refused(3, "cannot decode `password`");
+}

@@ -135,7 +135,7 @@ fn neo4j_takes_rows_singly_and_in_batches_and_gives_them_back() {
 fn kafka_carries_each_format_from_each_start() {
     let Some(server) = Server::for_test(Kafka::default()) else { return };
     let place = |topic: &str| format!("bootstrap.servers = \"127.0.0.1:{}\", topic = \"{topic}\"", server.port());
-    for format in ["json", "text", "canal_json", "debezium_json"] {
+    for format in ["json", "text", "avro", "canal_json", "debezium_json", "maxwell_json", "ogg_json"] {
         server.create(format, 1);
         let options = format!("{}, format = {format}", place(format));
         round_trip("Kafka", &options, &format!("{options}, start_mode = earliest"));
@@ -158,9 +158,20 @@ fn kafka_carries_each_format_from_each_start() {
     );
     let two_sinks = format!("{}{TO_JSON}, sink {{ Console {{}} }}", source(&place("json")));
     site.run(&two_sinks.replace("} }, sink { ", "}, ")).refused(1, "can feed one target");
-    site.run(&(source(&(place("json") + ", format = avro")) + TO_JSON)).refused(1, "no format `avro`");
+    site.run(&(source(&(place("json") + ", format = native")) + TO_JSON)).refused(1, "no format `native`");
+    protobuf_has_rows_named_after_their_types(&place("protobuf"));
     only_declared_keys_are_read(&server);
     debezium_needs_no_schema(&server);
+}
+
+fn protobuf_has_rows_named_after_their_types(place: &str) {
+    let schema = "syntax = 'proto3'; message P { message Home { string city = 1; int32 zip = 2; } Home home = 1; }";
+    let options = format!("{place}, format = protobuf, protobuf_message_name = P, protobuf_schema = \"{schema}\"");
+    let (site, fields) = (Site::new(), "Home { city = string }");
+    site.run(&format!("{}sink {{ Kafka {{ {options} }} }}", fake(fields, &["[[Oslo]]"]))).exits(0);
+    let source =
+        format!("source {{ Kafka {{ {options}, start_mode = earliest, schema {{ fields {{ {fields} }} }} }} }}");
+    assert_eq!(site.rows(&source), [json!({"Home": {"city": "Oslo"}})]);
 }
 
 /// Sends messages to a new topic, and gives the job that reads them.
@@ -182,8 +193,11 @@ fn only_declared_keys_are_read(server: &Server<Kafka>) {
         "schema": {"fields": [{"field": "after", "fields": [{"field": "at", "name": "io.debezium.time.MicroTime"}]}]},
         "payload": {"op": "c", "after": {"id": 1, "name": "a", "at": -1}},
     });
+    let connect =
+        json!({"schema": {"fields": [{"field": "id", "type": "int32"}]}, "payload": debezium["payload"]["after"]});
+    let others = [("canal_json", canal), ("debezium_json", debezium), ("compatible_kafka_connect_json", connect)];
     for (format, message) in
-        [("json", plain), ("canal_json", canal.to_string()), ("debezium_json", debezium.to_string())]
+        others.map(|(format, json)| (format, json.to_string())).into_iter().chain([("json", plain)])
     {
         let job = job_over(server, &format!("wide_{format}"), &[message], format, FIELDS);
         assert_eq!(Site::new().rows(&job), [json!({"id": 1, "name": "a"})], "{format}");

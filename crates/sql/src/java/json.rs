@@ -1,14 +1,17 @@
-//! One value of a JSON text. Numbers stay as they are written.
+//! Parts of a JSON text. Numbers stay as they are written.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err};
+use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::value::RawValue;
 
 use super::Call;
+use super::nested::named_type;
 
 /// The first step of a path. Group 1 is an index, and any other a key.
 static STEP: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,4 +46,32 @@ fn child<'a>(json: &'a str, name: &str, is_index: bool) -> Option<&'a RawValue> 
     } else {
         serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.remove(name)
     }
+}
+
+/// The text without the keys that the structs of a type lack. What does not fit the type stays, for a cast to reject.
+pub fn declared(call: &Call) -> Result<ArrayRef> {
+    let ty = named_type(call)?;
+    call.each::<StringArray, _>(|row| Ok(Some(pruned(call.text(0, row), &ty))))
+}
+
+fn pruned(json: &str, ty: &DataType) -> String {
+    let object = |type_of: &dyn Fn(&str) -> Option<DataType>| {
+        let members: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+        let member = |(key, value): (String, &RawValue)| {
+            let value = pruned(value.get(), &type_of(&key)?);
+            Some(format!("{}:{value}", serde_json::Value::from(key)))
+        };
+        Some(format!("{{{}}}", members.into_iter().filter_map(member).collect::<Vec<_>>().join(",")))
+    };
+    let kept = match ty {
+        DataType::Struct(fields) => object(&|key| Some(fields.find(key)?.1.data_type().clone())),
+        DataType::Map(entry, _) if let DataType::Struct(pair) = entry.data_type() => {
+            object(&|_| Some(pair.get(1)?.data_type().clone()))
+        }
+        DataType::List(item) => serde_json::from_str::<Vec<&RawValue>>(json).ok().map(|items| {
+            format!("[{}]", items.iter().map(|it| pruned(it.get(), item.data_type())).collect::<Vec<_>>().join(","))
+        }),
+        _ => None,
+    };
+    kept.unwrap_or_else(|| json.to_owned())
 }

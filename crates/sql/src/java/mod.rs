@@ -46,6 +46,7 @@ const DEFINITIONS: &[Definition] = &[
     ("aes_encrypt", &[Text, Text], |_| DataType::Utf8, ciphers::aes_encrypt),
     ("aes_encrypt_with", &[Text, Text, Text], |_| DataType::Utf8, ciphers::aes_encrypt),
     ("debezium_time", &[Any, Text], times::text_for_integers, times::spell_ticks),
+    ("declared_json", &[Text, Text], |_| DataType::Utf8, json::declared),
     ("des_decrypt", &[Text, Text], |_| DataType::Utf8, ciphers::des_decrypt),
     ("des_encrypt", &[Text, Text], |_| DataType::Utf8, ciphers::des_encrypt),
     ("from_base64", &[Text, Text], |_| DataType::Utf8, encoded::from_base64),

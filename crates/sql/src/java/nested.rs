@@ -116,9 +116,14 @@ fn join<'a>(parts: impl Iterator<Item = Option<&'a str>>, depth: usize) -> Resul
     Ok(parts.join(separator))
 }
 
+/// The type that a call's second argument names.
+pub fn named_type(call: &Call) -> Result<DataType> {
+    let name = call.arguments[1].as_string::<i32>().iter().next().flatten().unwrap_or("string");
+    Ok(name.parse::<Type>().map_err(wrap)?.arrow())
+}
+
 pub fn separated_json(call: &Call) -> Result<ArrayRef> {
-    let ty = call.arguments[1].as_string::<i32>().iter().next().flatten().unwrap_or("string");
-    let ty = ty.parse::<Type>().map_err(wrap)?.arrow();
+    let ty = named_type(call)?;
     call.each::<StringArray, _>(|row| {
         let json = json(call.text(0, row), &ty, 0)?;
         Ok((!json.is_null()).then(|| json.to_string()))

@@ -4,10 +4,10 @@ use graphferry_dialect::{Block, stores};
 use graphferry_job::{Endpoint, Phase};
 use graphferry_model::{Result, Type};
 
-use super::{numbered, rows};
+use super::{numbered, parquet, rows};
 use crate::context::Context;
 use crate::layout::Parameters;
-use crate::record::Record;
+use crate::record::{Field, Record};
 
 const TABLE: &str = "records";
 
@@ -123,7 +123,16 @@ fn write(context: &Context, block: Block, records: Vec<Record>, files: Files) ->
             record.check_names(&names, block, "header")?;
         }
         for (index, (name, field)) in names.iter().zip(record.fields.clone()).enumerate() {
-            let field = declared.get(index).map(|(_, ty)| clock.convert(&field, ty.clone())).unwrap_or(field);
+            let field = match declared.get(index) {
+                // A record holds such a value as JSON.
+                Some((_, ty)) if ty.arrow().is_nested() => {
+                    let json = record.keep(&format!("#{name}:"), clock.convert(&field, Type::Text));
+                    record.mapping.types.insert(format!("#{name}:"), ty.clone());
+                    Field::new(json.sql, ty.clone())
+                }
+                Some((_, ty)) => clock.convert(&field, ty.clone()),
+                None => field,
+            };
             record.write(
                 name,
                 match pattern {
@@ -173,23 +182,9 @@ fn text(block: Block, target: Endpoint, format: &str, null: &str) -> Result<Endp
 fn declared(block: Block, is_text: bool) -> Result<Vec<(String, Type)>> {
     let mut columns = Vec::new();
     if let Some(schema) = block.filled("parquetSchema")? {
-        let fields = schema.split_once('{').map_or("", |(_, fields)| fields.trim_end().trim_end_matches('}'));
-        for field in fields.split(';').filter(|field| !field.trim().is_empty()) {
-            let words = Vec::from_iter(field.split([' ', '\n', '\t', '\r', '(', ')']).filter(|word| !word.is_empty()));
-            columns.push(match (&words[..], words.get(1).and_then(|ty| stored_type(ty))) {
-                (["optional" | "required", _, name] | ["optional" | "required", _, name, "UTF8"], Some(ty)) => {
-                    ((*name).to_owned(), if ty == Type::Bytes { Type::Text } else { ty })
-                }
-                _ => {
-                    return block.refuse(
-                        "parquetSchema",
-                        "only plain columns are supported here",
-                        "write the others as text",
-                    );
-                }
-            });
-        }
-        return Ok(columns);
+        let help = "close each group, and write decimals, dates and times as text or plain numbers";
+        let refuse = || block.refuse("parquetSchema", "this schema is malformed, or has an unsupported type", help);
+        return parquet::columns(schema).map_or_else(refuse, Ok);
     }
     if block.texts("column").is_ok() && is_text {
         return Ok(columns);
@@ -208,7 +203,7 @@ fn declared(block: Block, is_text: bool) -> Result<Vec<(String, Type)>> {
 }
 
 /// A type of Hive or Parquet.
-fn stored_type(name: &str) -> Option<Type> {
+pub fn stored_type(name: &str) -> Option<Type> {
     let name = name.to_lowercase().replace(' ', "");
     Some(match name.split('(').next()? {
         "tinyint" => Type::Int8,

@@ -4,6 +4,7 @@ mod database;
 mod files;
 mod gdb;
 mod neo4j;
+mod parquet;
 mod template;
 
 use graphferry_dialect::Block;

@@ -32,6 +32,9 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
     }
     let mut target = with_save_modes(stores::files(build, block, block, &path)?, block)?;
     spare_earlier_sinks(build, block, &mut target)?;
+    if format == "binary" {
+        return binary(target, block, &flow);
+    }
     let codec = block.word("compress_codec", &["none", "lzo", "snappy", "lz4", "gzip", "brotli", "zstd", "zlib"])?;
     let mut extension = format!(
         ".{}",
@@ -103,6 +106,17 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
         target = target.with("folders", above + folders.trim_start_matches('/'));
     }
     Ok(vec![super::rows(target, flow.write(&flow.schema.id, &fields))])
+}
+
+/// The files whose parts a source of the format `binary` has read.
+fn binary(target: Endpoint, block: Block, flow: &Flow) -> Result<Vec<Phase>> {
+    let given = flow.fields.iter().map(|field| (field.name.as_str(), &field.ty));
+    if !given.eq(file_source::BINARY.iter().map(|(name, _, ty)| (*name, ty))) {
+        let help = "read the files as `binary` too, and keep the fields `data`, `relativePath` and `partIndex`";
+        return block.refuse("file_format_type", "these rows are not the parts of files", help);
+    }
+    let fields: Vec<_> = flow.fields.iter().zip(file_source::BINARY).map(|(it, (_, ours, _))| it.named(ours)).collect();
+    Ok(vec![super::rows(target.with("format", "binary"), flow.write(&flow.schema.id, &fields))])
 }
 
 /// A folder's parent and its name, if a partition could have that name without escapes.

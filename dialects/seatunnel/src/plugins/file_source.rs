@@ -5,7 +5,7 @@ use graphferry_job::Endpoint;
 use graphferry_model::{Column, Result, Table, Type};
 
 use super::{fake, pass_on, stores, text};
-use crate::build::Build;
+use crate::build::{Build, positive};
 use crate::flow::{Field, Flow};
 use crate::options::Options;
 use crate::schema::{Schema, SchemaColumn};
@@ -13,24 +13,26 @@ use crate::types::spell;
 
 const LINE: &str = "whole line";
 
+/// The fields of the format `binary`, each with the name that we have for it.
+pub const BINARY: [(&str, &str, Type); 3] =
+    [("data", "data", Type::Bytes), ("relativePath", "path", Type::Text), ("partIndex", "part", Type::Int64)];
+
 pub fn source(build: &mut Build, plugin: Block) -> Result<Vec<Flow>> {
     plugin.tables(&["tables_configs"])?.into_iter().map(|block| table(build, block, plugin)).collect()
 }
 
 pub fn format(block: Block) -> Result<Option<&'static str>> {
-    match block.word("file_format_type", &["text", "csv", "json", "parquet", "orc", "excel", "xml", "binary"])? {
-        Some("binary") => {
-            let help = "copy such files with cp, or with the store's own tool";
-            block.refuse("file_format_type", "graphferry moves rows, and not whole files as `binary`", help)
-        }
-        format => Ok(format),
-    }
+    block.word("file_format_type", &["text", "csv", "json", "parquet", "orc", "excel", "xml", "binary"])
 }
 
 fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
     let (path, format) = (block.need("path", Block::text)?, block.need("file_format_type", |block, _| format(block))?);
-    let files = listing(stores::files(build, block, plugin, path)?, block, format)?;
+    let files = listing(stores::files(build, block, plugin, path)?, block)?;
     let mut schema = Schema::read(block, plugin)?;
+    if format == "binary" {
+        return binary(build, block, files, schema);
+    }
+    let files = packing(files, block, format)?.with("exact", true);
     let is_columnar = matches!(format, "parquet" | "orc");
     let is_by_line = schema.columns.is_empty() && !is_columnar;
     if is_by_line {
@@ -89,14 +91,34 @@ fn table(build: &mut Build, block: Block, plugin: Block) -> Result<Flow> {
     Ok(flow)
 }
 
-/// The endpoint with the choice of its files.
-fn listing(mut files: Endpoint, block: Block, format: &str) -> Result<Endpoint> {
+/// Files of any kind, in parts.
+fn binary(build: &mut Build, block: Block, files: Endpoint, schema: Schema) -> Result<Flow> {
+    let size = positive(block, "binary_chunk_size")?.unwrap_or(1024).to_string();
+    let size = if block.flag("binary_complete_file_mode")? == Some(true) { "all" } else { &size };
+    let mut source = files.with("format", "binary").with("part_bytes", size);
+    let columns = BINARY.map(|(_, ours, ty)| Column::new(ours, ty));
+    match build.describe_one(&source, None, (block, "path")) {
+        Err(error) if error.message.ends_with("holds no data files") => source = fake::empty(&columns),
+        found => drop(found?),
+    }
+    let mut flow = Flow::new(source, Schema { columns: Vec::new(), ..schema }, columns.to_vec());
+    flow.fields = BINARY.iter().zip(&columns).map(|((name, ..), column)| Field::of(name, column)).collect();
+    Ok(flow)
+}
+
+/// The endpoint with the compression and the archives of its files.
+fn packing(mut files: Endpoint, block: Block, format: &str) -> Result<Endpoint> {
     if !matches!(format, "parquet" | "orc") && block.word("compress_codec", &["none", "lzo"])? == Some("lzo") {
         files = files.with("compression", "lzo");
     }
     if let Some("tar" | "tar_gz") = block.word("archive_compress_codec", &["none", "zip", "gz", "tar", "tar_gz"])? {
         files = files.with("tar", true);
     }
+    Ok(files)
+}
+
+/// The endpoint with the choice of its files.
+fn listing(mut files: Endpoint, block: Block) -> Result<Endpoint> {
     let extension = block.text("filename_extension")?.map(|end| format!(".*{}", regex::escape(end)));
     match (block.text("file_filter_pattern")?, extension) {
         (Some(_), Some(_)) => {
@@ -111,7 +133,7 @@ fn listing(mut files: Endpoint, block: Block, format: &str) -> Result<Endpoint> 
     if block.flag("recursive_file_scan")? == Some(false) {
         files = files.with("folder_exclude", ".*");
     }
-    Ok(files.with("exact", true).with("label", "files"))
+    Ok(files.with("label", "files"))
 }
 
 /// Reads each line as one value.

@@ -11,6 +11,7 @@ mod hugegraph_sink;
 mod hugegraph_source;
 mod hugegraph_values;
 mod jdbc;
+mod messages;
 mod nebula;
 mod neo4j;
 mod stores;

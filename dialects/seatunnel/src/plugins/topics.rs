@@ -4,26 +4,12 @@ use graphferry_dialect::{Block, sql, stores};
 use graphferry_job::{Endpoint, Phase, RejectBudget};
 use graphferry_model::{Result, Type, column};
 
+use super::messages::{self, format};
 use super::{filled, pass_on, text};
 use crate::build::Build;
 use crate::flow::{Flow, Reading};
 use crate::options::Options;
 use crate::schema::Schema;
-
-/// SeaTunnel's name of each format, and ours.
-const FORMATS: [(&str, &str); 4] =
-    [("json", "json"), ("text", "csv"), ("canal_json", "canal"), ("debezium_json", "debezium")];
-
-fn format(block: Block) -> Result<&'static str> {
-    let name = block.text("format")?.unwrap_or("json");
-    match FORMATS.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)) {
-        Some((_, ours)) => Ok(ours),
-        None => {
-            let help = format!("use {}", FORMATS.map(|(theirs, _)| theirs).join(", "));
-            block.refuse("format", format!("graphferry has no format `{name}` for messages"), help)
-        }
-    }
-}
 
 fn kafka(build: &mut Build, plugin: Block, topics: &str) -> Result<Endpoint> {
     let mut properties = plugin.whole("kafka.config").map(stores::properties).unwrap_or_default();
@@ -143,7 +129,13 @@ fn read(source: Endpoint, block: Block, plugin: Block, reading: Reading) -> Resu
         schema.columns.push(text::content(block));
         (format, delimiter) = ("csv", text::NO_DELIMITER.to_owned());
     }
-    let (declared, source) = (schema.columns.clone(), text::with_dates(source.with("format", format), block)?);
+    let (declared, source) = (schema.columns.clone(), source.with("format", format));
+    let source = if let "avro" | "protobuf" = format {
+        let source = pass_on(source, block, &[("registry_header", "strip_schema_registry_header")])?;
+        messages::with_schema(source, block, declared.iter().map(|it| (&it.name, it.ty.native())), &declared)?
+    } else {
+        text::with_dates(source, block)?
+    };
     let mut flow = Flow::new(source.clone(), schema, Vec::new());
     flow.reading = reading;
     flow.is_found_by_label = true;
@@ -158,13 +150,18 @@ fn read(source: Endpoint, block: Block, plugin: Block, reading: Reading) -> Resu
         }
         return Ok(flow);
     }
+    for column in flow.schema.columns.iter_mut().filter(|_| format == "protobuf") {
+        column.name = messages::protobuf_field(column)?;
+    }
     // Other keys are left out, so that no value of theirs can reject a message.
-    flow.mapping.source = Some(source.with("columns", text::keys(&declared) + ",..."));
+    flow.mapping.source = Some(source.with("columns", text::keys(&flow.schema.columns) + ",..."));
     flow.read_declared()?;
-    if format == "debezium" {
+    flow.fields.iter_mut().zip(&declared).for_each(|(field, column)| field.name.clone_from(&column.name));
+    flow.schema.columns = declared;
+    if let "debezium" | "connect" = format {
         read_ticks(&mut flow)?;
     }
-    if format != "json" {
+    if messages::has_changes(format) {
         flow.read(column::OP, column::OP, Type::Text);
         let kind = format!("CASE {} WHEN 'delete' THEN 'DELETE' ELSE 'INSERT' END", sql::name(column::OP));
         flow.kind = Some(flow.add("kind", &kind, None)?.column);
@@ -208,6 +205,11 @@ fn write(build: &mut Build, target: Endpoint, block: Block, mut flow: Flow) -> R
             fields = text::write(&mut flow, block, &fields)?;
             target = target.with("delimiter", block.text("field_delimiter")?.unwrap_or(",")).with("quote", "none");
         }
+        "avro" | "protobuf" => {
+            let types = fields.iter().map(|field| (&field.name, field.ty.clone()));
+            target = messages::with_schema(target, block, types, &flow.schema.columns)?;
+        }
+        "connect" => return block.refuse("format", "this format is only read", "write json"),
         "json" => {}
         _ => flow.follow_kinds(true)?,
     }

@@ -45,6 +45,8 @@ pub struct Seen {
     pub stubs: Option<Type>,
     /// The labels that its edges join.
     pub links: BTreeSet<Link>,
+    /// Some of those, where the target records none and they are only for the user to see.
+    pub likely_links: BTreeSet<Link>,
     /// How many of its edges lack an end, and are written all the same.
     pub dangling: u64,
     /// That number is from a sample.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::path::PathBuf;
 
-use graphferry_model::{Error, Mode, Role, Table};
+use graphferry_model::{Error, Link, Mode, Role, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::Reasons;
@@ -160,6 +160,9 @@ pub struct PlannedTable {
     pub sources: Vec<String>,
     /// The mappings that do so.
     pub feeds: Vec<Feed>,
+    /// The labels that its edges were seen or said to join, for a target that records no links.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub likely_links: Vec<Link>,
 }
 
 /// What one mapping gives to a table or label. SQL that may hold a secret is left out.

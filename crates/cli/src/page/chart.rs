@@ -7,17 +7,19 @@ use crate::timeline::{Slice, Timeline};
 
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 170.0;
-const ACTIVITIES: [(Activity, &str, &str); 4] = [
-    (Activity::Opening, "opening", "opening"),
-    (Activity::Checking, "checking", "checking: rows read"),
-    (Activity::Loading, "loading", "loading: rows written"),
-    (Activity::Finishing, "finishing", "finishing"),
+const ACTIVITIES: [(Activity, &str); 4] = [
+    (Activity::Opening, "opening"),
+    (Activity::Checking, "checking"),
+    (Activity::Loading, "loading"),
+    (Activity::Finishing, "finishing"),
 ];
 
 /// A bar for each slice of time, over a strip that says what was under way.
 pub fn throughput(Timeline { step, slices, end, .. }: &Timeline) -> Markup {
-    let rates = |slice: &Slice| [("checking", slice.checked / step), ("loading", slice.written / step)];
-    let peak = slices.iter().map(|slice| (slice.checked + slice.written) / step).fold(0.0, f64::max);
+    // Checking is so much faster that, on one scale, a load would be a flat line.
+    let writes = slices.iter().any(|slice| slice.written > 0.0);
+    let rate = |slice: &Slice| if writes { slice.written / step } else { slice.checked / step };
+    let peak = slices.iter().map(rate).fold(0.0, f64::max);
     if peak == 0.0 {
         return html! {};
     }
@@ -30,8 +32,8 @@ pub fn throughput(Timeline { step, slices, end, .. }: &Timeline) -> Markup {
     let class = |slice: &Slice| ACTIVITIES.iter().find(|it| it.0 == slice.activity).map_or("", |it| it.1);
     html! {
         section {
-            h2 { "Throughput " span.dim { "rows a second" } }
-            div.frame { svg.chart viewBox={ "-52 -10 " (WIDTH + 84.0) " " (HEIGHT + 46.0) } role="img" aria-label="Rows a second over time" {
+            h2 { "Throughput " span.dim { "rows " @if writes { "written" } @else { "read" } " a second" } }
+            div.frame { svg.chart viewBox={ "-52 -10 " (WIDTH + 84.0) " " (HEIGHT + 46.0) } {
                 @for rate in (0..=rate_ticks as u32).map(|tick| f64::from(tick) * rate_tick) {
                     path.grid d={ "M0 " (HEIGHT - y(rate)) "h" (WIDTH) } {}
                     text x="-8" y=(HEIGHT - y(rate) + 4.0) text-anchor="end" { (short(rate)) }
@@ -42,18 +44,19 @@ pub fn throughput(Timeline { step, slices, end, .. }: &Timeline) -> Markup {
                 @for (index, slice) in slices.iter().enumerate() {
                     @let x = tenths(index as f64 * width);
                     rect class=(class(slice)) x=(x) y=(HEIGHT + 5.0) width=(tenths(width + 0.6)) height="7" {}
-                    @for (below, (name, rate)) in [0.0, slice.checked / step].into_iter().zip(rates(slice)) {
-                        @if rate > 0.0 {
-                            rect class=(name) x=(x) y=(tenths(HEIGHT - y(below + rate))) width=(tenths(width - 1.0)) height=(y(rate)) {
-                                title { (name) " " (short(rate)) " rows a second, at " (time(index as f64 * step)) }
-                            }
+                    @if rate(slice) > 0.0 {
+                        @let height = y(rate(slice));
+                        rect.loading[writes].checking[!writes]
+                            x=(x) y=(tenths(HEIGHT - height)) width=(tenths(width - 1.0)) height=(height)
+                        {
+                            title { (short(rate(slice))) " rows a second, at " (time(index as f64 * step)) }
                         }
                     }
                 }
             } }
             p.legend {
-                @for (activity, name, words) in ACTIVITIES {
-                    @if slices.iter().any(|slice| slice.activity == activity) { span { i class=(name) {} (words) } }
+                @for (activity, name) in ACTIVITIES {
+                    @if slices.iter().any(|slice| slice.activity == activity) { span { i class=(name) {} (name) } }
                 }
             }
         }

@@ -90,7 +90,8 @@ pub fn draw(entries: &[Entry]) -> Markup {
             {
                 @for (index, arrow) in arrows.iter().enumerate() {
                     g class={ "arrow " (classes(index)) } {
-                        (line(arrow.ends.map(|end| (centres[end], sizes[end])), middle(index), arrow.ends[0] == arrow.ends[1]))
+                        @let ends = arrow.ends.map(|end| (centres[end], sizes[end]));
+                        (line(ends, middle(index), arrow.ends[0] == arrow.ends[1]))
                     }
                 }
                 @for (index, card) in boxes.iter().enumerate() {
@@ -104,8 +105,12 @@ pub fn draw(entries: &[Entry]) -> Markup {
         p.dim {
             @if is_partial { "Only the largest labels are drawn; all are listed below. " }
             @if !is_captioned { "Point at a label to see its edges. " }
-            @if boxes.iter().any(|card| card.class == "edges") { "Edges without an arrow join labels that are not known. " }
-            @if entries.iter().any(|entry| entry.table.links.len() > 1) { "* The count is that of all the label's arrows together. " }
+            @if boxes.iter().any(|card| card.class == "edges") {
+                "Edges without an arrow join labels that are not known. "
+            }
+            @if entries.iter().any(|entry| entry.links().len() > 1) {
+                "* The count is that of all the label's arrows together. "
+            }
             @if boxes.iter().any(|card| card.class == "absent") { "A dashed box is not among the labels below." }
         }
     }
@@ -135,10 +140,10 @@ impl<'a> Diagram<'a> {
             }
         }
         for (index, entry) in edges {
-            for link in &entry.table.links {
+            for link in entry.links() {
                 diagram.join([link.from.as_deref(), link.to.as_deref()], index, heading(entry));
             }
-            if entry.table.links.is_empty() {
+            if entry.links().is_empty() {
                 diagram.add(Card { class: "edges", entry: Some(index), lines: vec![heading(entry)] });
             }
         }
@@ -179,7 +184,7 @@ impl<'a> Diagram<'a> {
 }
 
 fn heading(entry: &Entry) -> (String, String) {
-    let mark = if entry.table.links.len() > 1 { "*" } else { "" };
+    let mark = if entry.links().len() > 1 { "*" } else { "" };
     (entry.table.name.clone(), entry.rows.map(|rows| format!("{}{mark}", HumanCount(rows))).unwrap_or_default())
 }
 

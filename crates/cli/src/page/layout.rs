@@ -84,7 +84,7 @@ pub fn arrange(sizes: &[Point], joints: &[(usize, usize)], gap: f64) -> (Vec<Poi
 
     parts.sort_by(|a, b| b.2.y.total_cmp(&a.2.y));
     let area: f64 = parts.iter().map(|(.., size)| size.x * size.y).sum();
-    let width = parts.iter().map(|(.., size)| size.x).fold(PAGE_WIDTH.max((1.6 * area).sqrt()), f64::max);
+    let width = parts.iter().map(|(.., size)| size.x).fold(PAGE_WIDTH.max(area.sqrt()), f64::max);
     let (mut centres, mut corner, mut whole) =
         (vec![Point::default(); sizes.len()], Point::default(), Point::default());
     for (members, places, size) in parts {
@@ -158,9 +158,9 @@ fn fit(mut places: Vec<Point>, sizes: &[Point]) -> (Vec<Point>, Point) {
         let Point { x, y } = *place - centre;
         *place = Point::new((x * cos + y * sin) * unit.x, (y * cos - x * sin) * unit.y.max(0.6 * unit.x));
     }
-    // A page scrolls down, but what is too wide for it gets small.
+    // A page scrolls down, but what is too wide for it gets small. A crowd would only be squeezed into columns.
     let reach = places.iter().map(|place| place.x.abs()).fold(1.0, f64::max);
-    let squeeze = (PAGE_WIDTH / (2.0 * reach + unit.x)).clamp(0.6, 1.0);
+    let squeeze = (PAGE_WIDTH / (2.0 * reach + unit.x)).clamp(if places.len() > 70 { 1.0 } else { 0.6 }, 1.0);
     places.iter_mut().for_each(|place| *place = Point::new(place.x * squeeze, place.y / squeeze.sqrt()));
     while push_apart(&mut places, sizes) {
         places.iter_mut().for_each(|place| *place = *place * 1.002);

@@ -95,7 +95,10 @@ fn document(title: &str, subject: &str, badge: Option<Badge>, body: Markup) -> S
             }
             body {
                 header {
-                    h1 { (title) @if let Some(Badge(words, class)) = badge { " " span class={ "badge " (class) } { (words) } } }
+                    h1 {
+                        (title) " "
+                        @if let Some(Badge(words, class)) = badge { span class={ "badge " (class) } { (words) } }
+                    }
                     p.subject { (text(subject)) }
                 }
                 main { (body) }
@@ -183,7 +186,7 @@ fn totals(entries: &[Entry]) -> Markup {
                 @if let Some(rows) = counts.iter().copied().sum::<Option<u64>>() {
                     (tile(&role.to_string(), HumanCount(rows), false))
                 }
-                (tile(&labels, counts.len(), false))
+                (tile(&labels, HumanCount(counts.len() as u64), false))
             }
         }
     };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use graphferry_engine::{PlannedTable, Reason};
-use graphferry_model::{Error, Role, Table, column};
+use graphferry_model::{Error, Link, Role, Table, column};
 use indicatif::HumanCount;
 use maud::{Markup, html};
 
@@ -22,6 +22,16 @@ pub struct Entry<'a> {
     pub rows: Option<u64>,
     /// How it is written, if it is a target's.
     pub planned: Option<&'a PlannedTable>,
+}
+
+impl<'a> Entry<'a> {
+    /// The labels that its edges join, as far as that is known.
+    pub fn links(&self) -> &'a [Link] {
+        match self.planned {
+            Some(planned) if self.table.links.is_empty() => &planned.likely_links,
+            _ => &self.table.links,
+        }
+    }
 }
 
 /// The diagram, the `counts`, and each label with its columns.
@@ -125,7 +135,10 @@ pub fn rejects(title: &str, mut reasons: Vec<&Reason>, total: u64, file: Option<
     let places = |reasons: &[&Reason]| {
         html! {
             @for Reason { table, column, rows, .. } in reasons {
-                div { (HumanCount(*rows)) " in " (text(table)) @if let Some(column) = column { " " code.dim { (text(column)) } } }
+                div {
+                    (HumanCount(*rows)) " in " (text(table))
+                    @if let Some(column) = column { " " code.dim { (text(column)) } }
+                }
             }
         }
     };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use graphferry_testkit::servers::Nebula;
 use regex::Regex;
 
 use crate::Folder;
@@ -77,6 +78,22 @@ fn each_command_writes_its_page() {
 }
 
 #[test]
+fn edges_have_their_arrows_although_nebula_records_no_links() {
+    let (folder, space) = (Folder::new(), Nebula::lease());
+    let shows_an_arrow = |command: String| {
+        folder.run(&format!("{command} --html page.html"), 0);
+        let page = folder.read("page.html");
+        assert!(page.contains(r#"<g class="arrow a0 a0">"#) && !page.contains("without an arrow"), "{command}");
+        assert!(!page.contains(&format!(":{}@", space.credentials().1)));
+    };
+    shows_an_arrow(format!("copy data '{}'", space.url("")));
+    shows_an_arrow(format!("inspect '{}'", space.url("")));
+    let edges = "{ label: route, from: { label: airport, id: from }, to: { label: airport, id: to } }";
+    folder.write("job.yaml", &format!("{{ source: data, target: '{}', edges: [{edges}] }}", space.url("")));
+    shows_an_arrow("plan job.yaml".to_owned());
+}
+
+#[test]
 fn text_stays_text_and_secrets_stay_out() {
     let folder = Folder::new();
     let name = "</style></title></svg><img src=x>&amp;";
@@ -87,7 +104,8 @@ fn text_stays_text_and_secrets_stay_out() {
         shows(&folder, "page.html", &[name, r"a\u{202e}b"]);
     }
 
-    let job = r#"{ source: data/airport.csv, target: out.csv, tables: [{ compute: { code: "aes_encrypt(name, 'hunter2')" } }] }"#;
+    let job = r#"{ source: data/airport.csv, target: out.csv,
+        tables: [{ compute: { code: "aes_encrypt(name, 'hunter2')" } }] }"#;
     folder.write("job.yaml", job);
     folder.run("plan job.yaml --html sql.html --report sql.json", 0);
     shows(&folder, "sql.html", &["code string (SQL that may hold a secret)"]);

@@ -1,9 +1,21 @@
 //! A flow, for a person to read.
 
+use graphferry_job::Label;
+use graphferry_model::Link;
+
 use super::{Flow, Value};
 use crate::Feed;
 
 impl Flow {
+    /// The labels that its edges join, if its mapping names both.
+    pub fn stated_link(&self) -> Option<Link> {
+        let label = |side| match self.end(side)?.label.as_ref()? {
+            Label::Fixed(label) => Some(label.clone()),
+            Label::Column { .. } => None,
+        };
+        Some(Link { from: Some(label(0)?), to: Some(label(1)?) })
+    }
+
     /// What it reads, and where each of its columns comes from.
     pub fn feed(&self) -> Feed {
         let source = |name: &String| {

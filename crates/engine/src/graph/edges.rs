@@ -104,7 +104,7 @@ impl Graph<'_> {
         self.rules.vertex_labels()[label as usize].id_type.is_some().then_some(label)
     }
 
-    fn link(&self, labels: [Option<LabelId>; 2]) -> Link {
+    pub(super) fn link(&self, labels: [Option<LabelId>; 2]) -> Link {
         let [from, to] = labels.map(|label| Some(self.rules.vertex_labels()[label? as usize].name.to_string()));
         Link { from, to }
     }

@@ -2,12 +2,12 @@
 //!
 //! An edge is suspect if the run does not have both of its vertices. The target is asked about a sample of those.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::array::StringArray;
+use arrow::array::{ArrayRef, StringArray};
 use graphferry_connector::Sink;
-use graphferry_model::{Result, Type, column, text};
+use graphferry_model::{Link, Result, Type, column, text};
 use parking_lot::Mutex;
 
 use super::ends::Ends;
@@ -37,13 +37,24 @@ impl<'a> Sample<'a> {
         Self { graph, is_spilled, is_open, ends: Mutex::default() }
     }
 
-    /// Takes note of the suspects among some edges, and says how many there are.
-    pub fn suspect(&self, piece: &Piece) -> Result<u64> {
+    /// Takes note of the suspects among some edges. Says how many there are, and which labels the others join.
+    pub fn suspect(&self, piece: &Piece) -> Result<(u64, BTreeSet<Link>)> {
         let sides = [piece.column(column::FROM)?, piece.column(column::TO)?];
-        let mut is_suspect = vec![self.is_spilled; piece.len()];
-        for (ids, ty) in sides.iter().filter(|_| !self.is_spilled) {
-            let located = self.graph.search(&Ends::new(ids.clone(), ty.clone(), vec![None; piece.len()]))?;
-            is_suspect.iter_mut().zip(located).for_each(|(is_suspect, end)| *is_suspect |= !is_found(end));
+        let mut is_suspect = vec![true; piece.len()];
+        let (mut links, mut last) = (BTreeSet::new(), None);
+        if !self.is_spilled {
+            let search = |(ids, ty): &(ArrayRef, Type)| {
+                self.graph.search(&Ends::new(ids.clone(), ty.clone(), vec![None; piece.len()]))
+            };
+            for (is_suspect, ends) in is_suspect.iter_mut().zip(search(&sides[0])?.into_iter().zip(search(&sides[1])?))
+            {
+                *is_suspect = !is_found(ends.0) || !is_found(ends.1);
+                if let (Located::Found(from), Located::Found(to)) = ends
+                    && last.replace(ends) != Some(ends)
+                {
+                    links.insert([Some(from), Some(to)]);
+                }
+            }
         }
         let deletes = self.graph.deletes(piece);
         let suspects: Vec<usize> = (0..piece.len()).filter(|&row| is_suspect[row] && !deletes[row]).collect();
@@ -63,7 +74,7 @@ impl<'a> Sample<'a> {
                 }
             }
         }
-        Ok(suspects.len() as u64)
+        Ok((suspects.len() as u64, links.into_iter().map(|labels| self.graph.link(labels)).collect()))
     }
 
     /// For each label whose suspects could be cleared, the share of them that does lack an end.

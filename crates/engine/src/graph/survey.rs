@@ -219,7 +219,7 @@ impl Survey<'_, '_> {
             for mut piece in pieces {
                 let mut ends = graph.join_edges(*sink, &mut piece, aside)?;
                 if graph.trusts_ends() {
-                    ends.dangling = sample.suspect(&piece)?;
+                    (ends.dangling, ends.links) = sample.suspect(&piece)?;
                 }
                 let flow = &graph.flows.all[piece.flow];
                 let key = graph.rules.edge_key(flow, &piece.name)?;
@@ -245,7 +245,8 @@ impl Survey<'_, '_> {
                     *known = known.filter(|_| *known == label);
                 }
                 let seen = census.of(&piece.name)?;
-                seen.links.append(&mut ends.links);
+                let links = if graph.trusts_ends() { &mut seen.likely_links } else { &mut seen.links };
+                links.append(&mut ends.links);
                 seen.dangling += ends.dangling;
             }
             Self::progress(graph, rows_done, item.rows);

@@ -194,7 +194,11 @@ pub fn plan<'a>(
         merged.push(rewritten && (occupied || partial || may_stay_empty));
         let sources = feeding.iter().map(|flow| flow.table.name.clone()).collect::<BTreeSet<_>>().into_iter().collect();
         let (exists, feeds) = (before.is_some(), feeding.iter().map(|flow| flow.feed()).collect());
-        tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists, sources, feeds });
+        let mut likely_links = seen.likely_links.clone();
+        likely_links
+            .extend(feeding.iter().filter(|_| load.table.links.is_empty()).filter_map(|flow| flow.stated_link()));
+        let likely_links = likely_links.into_iter().collect();
+        tables.push(PlannedTable { table: Table::default(), mode: load.mode, exists, sources, feeds, likely_links });
         loads.push(load);
     }
     if traits.delivery == Delivery::Direct

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use graphferry_connector::Load;
-use graphferry_model::{Error, Mode, Result, Role, Type};
+use graphferry_model::{Error, Mode, Result, Role, Table, Type};
 
 use super::types::item;
 use crate::wire::{Arg, Client, Failure, Kind, Value};
@@ -34,6 +34,11 @@ const AWAIT: &str = "def writing = g.graph.openTransactions.findAll { it.hasModi
 def end = System.currentTimeMillis() + patience
 while (writing.any { it.isOpen() } && System.currentTimeMillis() < end) Thread.sleep(20)";
 
+/// No label or key can be called so, in any letter case.
+const RESERVED: [&str; 6] = ["key", "vertex", "edge", "element", "property", "label"];
+/// The one vertex label that a new graph has.
+const DEFAULT_LABEL: &str = "vertex";
+
 const CLASSES: &[(&str, Type)] = &[
     ("Boolean", Type::Bool),
     ("Byte", Type::Int8),
@@ -59,7 +64,8 @@ pub struct Key {
     pub item: Option<Type>,
     /// `Type::List` or `Type::Set`, if a vertex can have several values.
     pub many: Option<fn(Box<Type>) -> Type>,
-    is_indexed: bool,
+    /// Without an index, finding a vertex by it would scan the graph.
+    pub is_indexed: bool,
 }
 
 impl Key {
@@ -85,8 +91,8 @@ impl Key {
 
 pub type Keys = BTreeMap<String, Key>;
 
-/// The property keys. Fails if the one for our ids exists, but finding a vertex by it would scan the graph.
-pub fn keys(client: &Client, id_key: &str) -> Result<Keys> {
+/// The property keys.
+pub fn keys(client: &Client) -> Result<Keys> {
     let mut keys = Keys::new();
     let answer = client.run(&client.script(READ, &[]));
     answer.map_err(|failure| Error::from(failure).context("cannot read the schema"))?.each(|reader| {
@@ -99,12 +105,6 @@ pub fn keys(client: &Client, id_key: &str) -> Result<Keys> {
         keys.insert(name.to_owned(), Key { item, many: many.map(|(_, many)| many), is_indexed });
         Ok(())
     })?;
-    if keys.get(id_key).is_some_and(|key| !key.is_indexed) {
-        return Err(Error::usage(format!(
-            "the ids go into the property `{id_key}`, which has no enabled index of its own"
-        ))
-        .help("give it a composite index on vertices, or name another property with the option `key`"));
-    }
     Ok(keys)
 }
 
@@ -130,6 +130,32 @@ pub fn add_keys<'a>(keys: &mut Keys, columns: impl Iterator<Item = (&'a str, &'a
         new.entry(name).and_modify(common).or_insert_with(|| ty.clone());
     }
     keys.extend(new.into_iter().map(|(name, ty)| (name.to_owned(), Key::new(&ty))));
+}
+
+/// Refuses the names that creating the schema would fail on, given the keys and labels that the graph has.
+pub fn check_names<'a>(keys: &Keys, stored: impl Iterator<Item = &'a Table>, loads: &'a [Load]) -> Result<()> {
+    let tables: Vec<&Table> = loads.iter().filter(|load| load.mode != Mode::Delete).map(|load| &load.table).collect();
+    let is_reserved = |name: &str| {
+        RESERVED.contains(&&*name.to_lowercase()) || name.starts_with('~') || name.contains(['{', '}', '"', '\u{1e}'])
+    };
+    let help = "give it another name in a job file; `graphferry init` drafts one";
+    for table in &tables {
+        let label = Some(&table.name).filter(|label| table.role == Role::Edges || *label != DEFAULT_LABEL);
+        let mut names = label.into_iter().chain(table.properties().map(|column| &column.name));
+        if let Some(name) = names.find(|name| is_reserved(name)) {
+            let message = format!("cannot load `{}`: JanusGraph does not take the name `{name}`", table.name);
+            return Err(Error::usage(message).help(help));
+        }
+    }
+    let is_key = |name: &String| {
+        keys.contains_key(name) || tables.iter().any(|table| table.properties().any(|column| column.name == *name))
+    };
+    match stored.chain(tables.iter().copied()).find(|table| table.role == Role::Edges && is_key(&table.name)) {
+        Some(Table { name, .. }) => {
+            Err(Error::usage(format!("in JanusGraph, `{name}` cannot be both an edge label and a property")).help(help))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Creates what the loads need. Left to the first writes, that would have them fight over its locks.

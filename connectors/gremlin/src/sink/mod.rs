@@ -128,7 +128,14 @@ impl Graph {
             return Ok(labels);
         }
         self.await_strays()?;
-        let labels = stored::labels(&self.client)?;
+        let mut labels = stored::labels(&self.client)?;
+        if self.key().is_some() {
+            // Its schema says which properties cannot have several values, and so hold a list as one text.
+            let keys = janus::keys(&self.client)?;
+            for column in labels.iter_mut().flat_map(|label| &mut label.table.columns) {
+                column.also.take_if(|_| keys.get(&column.name).is_some_and(|key| key.many.is_none()));
+            }
+        }
         Ok(self.labels.get_or_init(|| labels))
     }
 
@@ -208,7 +215,7 @@ impl Sink for Graph {
         let mut key_kind = None;
         if let Some(key) = self.key() {
             janus::create(&self.client, key, loads)?;
-            let keys = janus::keys(&self.client, key)?;
+            let keys = janus::keys(&self.client)?;
             key_kind = Some(keys.get(key).and_then(|key| key.item.as_ref()).map(IdKind::of).unwrap_or_default());
         }
         let labels = self.labels()?;

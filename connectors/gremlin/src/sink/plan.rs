@@ -79,9 +79,15 @@ impl Graph {
     }
 
     fn fit_to_schema(&self, id_key: &str, loads: &[Load], plan: &mut SinkPlan) -> Result<()> {
-        let mut keys = janus::keys(&self.client, id_key)?;
+        let mut keys = janus::keys(&self.client)?;
+        janus::check_names(&keys, self.labels()?.iter().map(|label| &label.table), loads)?;
         match keys.get(id_key) {
             None => plan.notes.push(format!("ids are kept in the new property `{id_key}`, which gets a unique index")),
+            Some(key) if !key.is_indexed => {
+                let message = format!("the ids go into the property `{id_key}`, which has no enabled index of its own");
+                return Err(Error::usage(message)
+                    .help("give it a composite index on vertices, or name another property with the option `key`"));
+            }
             Some(key) if key.item != Some(Type::Text) => {
                 let makes_ids = |load: &&Load| load.table.role == Role::Edges && load.table.key != Some(EdgeKey::Id);
                 if let Some(load) = loads.iter().find(makes_ids) {

@@ -106,3 +106,19 @@ fn a_change_stream_applies_in_order_and_a_delete_takes_the_edges() {
     );
     assert_eq!(scratch.query(r#"select "~from", "~to" from link order by 1"#), ["2,3", "3,3"]);
 }
+
+#[test]
+fn files_get_the_prefix_that_the_job_asks_for() {
+    let scratch = Scratch::with(&SHOP);
+    let vertices = "source: in\ntarget: out/\nvertices: [{label: store, ids: prefixed}, {label: product}]\n";
+    scratch.write("bare.yaml", &format!("{vertices}edges: [{{label: sells}}]"));
+    assert!(scratch.run("run bare.yaml", 2).contains("needs one label for `~from`"));
+    scratch.write("job.yaml", &format!("{vertices}{SELLS}"));
+    scratch.run("run job.yaml", 0);
+    scratch.run("verify job.yaml", 0);
+    for (file, row) in [("vertices/store", "\nstore:1,"), ("vertices/product", "\n1,"), ("edges/sells", "\nstore:1,1,")]
+    {
+        let text = scratch.read(&format!("out/{file}.csv"));
+        assert!(text.contains(row), "{text}");
+    }
+}

@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use super::unfold::unfold;
 use super::{Derived, Flow, Output, UUID, Value};
 use crate::census::{MAX_LABELS, too_many_labels};
+use crate::graph::prefixed;
 use crate::hash::{self, Hash};
 use crate::rows::{Name, Piece, Reject, SetAside};
 
@@ -159,6 +160,11 @@ impl Output {
             Value::Identity(sources) => {
                 let what = if self.column.name == column::KEY { "key" } else { "id" };
                 identity(piece, what, sources, &self.column.ty, errors)
+            }
+            Value::Prefixed { label, id, may_have_it } => {
+                let has_it =
+                    |id: &str| *may_have_it && id.strip_prefix(label).is_some_and(|rest| rest.starts_with(':'));
+                Ok(prefixed(&id.values(piece, errors)?, &id.column.ty, |_, id| (!has_it(id)).then_some(label.as_str())))
             }
             Value::Op(source) => {
                 let words = converted(piece, source, &Type::Text, errors)?;

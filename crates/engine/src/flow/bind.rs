@@ -8,7 +8,7 @@ use graphferry_model::{Column, Error, Mode, Result, Role, Table, Type, column};
 
 use super::binder::Binder;
 use super::conform::Conformer;
-use super::{Flow, Flows, blame, conventions, relations};
+use super::{Flow, Flows, blame, conventions, prefixes, relations};
 use crate::input::{Input, Inputs, Request, fixed_label};
 
 /// A request whose role and mapping are settled.
@@ -125,6 +125,9 @@ pub fn bind(inputs: &Inputs, settings: &Settings, target: Target) -> Result<Flow
         let binder = Binder { columns: wanted[&source].columns.clone(), path, used: used.entry(source).or_default() };
         let flow = binder.flow(all.len(), one, settings, matches!(target, Target::Rows(_)), inputs.seed)?;
         all.push(Flow { reading: reading(&flow, &all), ..flow });
+    }
+    if matches!(target, Target::Rows(_)) {
+        prefixes::add(&mut all)?;
     }
     // Text is scanned whole anyway, and a reject is easier to fix with all of its columns.
     for (source, table) in wanted.iter_mut().filter(|(_, table)| !table.columns.iter().any(|column| column.inferred)) {

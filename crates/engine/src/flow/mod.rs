@@ -7,6 +7,7 @@ mod conform;
 pub mod conventions;
 mod feed;
 mod images;
+mod prefixes;
 pub mod relations;
 mod unfold;
 
@@ -105,6 +106,12 @@ enum Value {
     Column(String),
     /// An id or key: never null, and joined if it has several parts.
     Identity(Vec<String>),
+    /// An id as `label:id`. A global one may be an export that has the prefix already.
+    Prefixed {
+        label: String,
+        id: Box<Output>,
+        may_have_it: bool,
+    },
     Constant(String),
     Op(String),
     /// The time of the write, unless the run is told to take another, in seconds since 1970.

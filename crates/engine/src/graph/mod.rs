@@ -33,6 +33,7 @@ use parking_lot::{Mutex, RwLock};
 pub use rules::Rules;
 pub use survey::{Surveyed, survey};
 
+pub use self::ids::prefixed;
 use self::rules::LabelId;
 use self::vertices::{Standing, Vertices};
 use crate::env::Env;
@@ -260,7 +261,11 @@ impl<'a> Graph<'a> {
                 (Type::Set(_), Type::List(item)) => Type::Set(item),
                 (_, also) => also,
             });
-            let also = also.filter(|also| from.widen(also).as_ref() == Some(also));
+            let also = also.filter(|also| match (&from, also) {
+                // Its items become what the stored ones are, and not the whole of it one value.
+                (Type::List(_), Type::List(_)) | (Type::Set(_), Type::Set(_)) => cast::is_possible(&from, also),
+                _ => from.widen(also).as_ref() == Some(also),
+            });
             let in_utc = times::in_utc(&array, &from, property);
             let to = widened.or(also).filter(|_| in_utc.is_none()).unwrap_or_else(|| property.ty.clone());
             if from == to && in_utc.is_none() {

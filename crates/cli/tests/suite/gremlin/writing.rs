@@ -3,7 +3,7 @@
 use graphferry_testkit::gremlin::{Client, reply};
 use graphferry_testkit::proxy::{Fault, When};
 use graphferry_testkit::servers::Gremlin;
-use graphferry_testkit::suite::{Element, Remote};
+use graphferry_testkit::suite::{Element, Remote, Target, assert_same};
 use serde_json::{Value, json};
 
 use super::Case;
@@ -177,6 +177,47 @@ fn janusgraph_first_finishes_the_writes_under_way() {
     load(&case, &[json!({"id": "b"})], json!({}), "--mode insert").finished(0, 1, 0);
     slow.join().unwrap();
     case.assert_holds(&["a", "b"].map(|id| Element::vertex("item", id)));
+}
+
+#[test]
+fn names_that_janusgraph_reserves_are_refused_before_any_write() {
+    let Some(server) = Gremlin::janusgraph().shared() else { return };
+    let case = Case::new(crate::BINARY, server);
+    let copy = |vertex: &str, property: &str, edge: &str| {
+        case.write("v.jsonl", json!({"~id": "a", "~label": vertex, property: 1}).to_string());
+        case.write("e.jsonl", json!({"~from": "a", "~to": "a", "~label": edge}).to_string());
+        case.command(&["copy", "*.jsonl", &case.url])
+    };
+    for (names, wrong) in [
+        (["Key", "size", "link"], "`Key`"),
+        (["item", "label", "link"], "`label`"),
+        (["item", "a{b}", "link"], "`a{b}`"),
+        (["item", "size", "edge"], "`edge`"),
+        (["item", "size", "size"], "both an edge label and a property"),
+    ] {
+        let output = copy(names[0], names[1], names[2]).exits(2).output;
+        assert!(output.contains(wrong), "{output}");
+    }
+    case.assert_holds(&[]);
+    copy("vertex", "size", "link").finished(2, 0, 0);
+}
+
+/// JanusGraph stores `tags` as text, since an edge has it too. `prices` has single items, which are stored as text.
+#[test]
+fn a_second_load_of_lists_changes_nothing_and_both_verify() {
+    for server in [Gremlin::v3_7(), Gremlin::janusgraph()].into_iter().filter_map(Gremlin::shared) {
+        let case = Case::new(crate::BINARY, server);
+        case.write(
+            "item.csv",
+            "~id,tags:list<string>,\"prices:list<decimal(5,2)>\"\n1,\"[\"\"a\"\"]\",[1.50]\n2,[],\n",
+        );
+        case.write("link.csv", "~from,~to,tags:list<string>\n1,2,[]\n");
+        let [first, second] = [(); 2].map(|()| {
+            case.command(&["copy", "*.csv", &case.url, "--verify"]).finished(3, 0, 0);
+            case.target.read()
+        });
+        assert_same(&second, &first);
+    }
 }
 
 #[test]

@@ -69,6 +69,12 @@ pub trait Sink: Send + Sync {
         Ok(load.table.name.clone())
     }
 
+    /// For a folder of files: the path in it that holds each load, if there is one yet. A file's name need not be that of
+    /// its table, and a source can take the files of several tables for parts of one.
+    fn paths(&self, _loads: &[Load]) -> Result<Vec<Option<String>>> {
+        Ok(Vec::new())
+    }
+
     /// Checks that the loads can be done, and says how. A mismatch is a usage error.
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan>;
 

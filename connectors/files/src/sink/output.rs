@@ -108,6 +108,14 @@ impl Target {
         Ok(files)
     }
 
+    /// The file or folder below the root that holds all of an output and nothing else, if that exists.
+    pub fn place_of(&self, output: &Output) -> Result<Option<String>> {
+        let path = if self.folders.is_empty() { output.folder.join(&output.file_name) } else { output.folder.clone() };
+        let is_own = self.is_folder && self.naming.is_none() && !path.as_os_str().is_empty();
+        let exists = is_own && !matches!(self.site.store.entry(&self.root().join(&path))?, Entry::Missing);
+        Ok(exists.then(|| path.display().to_string()))
+    }
+
     fn partitions_in(&self, folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
         let mut names = self.site.store.names(&self.root().join(folder))?;
         names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));

@@ -94,6 +94,10 @@ impl Sink for StagedSink {
         Traits { max_rows: traits.max_rows.min(most.unwrap_or(usize::MAX)), ..traits }
     }
 
+    fn paths(&self, loads: &[Load]) -> Result<Vec<Option<String>>> {
+        self.target.outputs(loads)?.iter().map(|output| self.target.place_of(output)).collect()
+    }
+
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
         let mut plan = self.target.style.plan(loads)?;
         for output in self.target.outputs(loads)? {

@@ -58,6 +58,20 @@ fn a_file_gets_all_differences_and_a_repair_mends_them_in_little_memory() {
 }
 
 #[test]
+fn files_are_compared_with_their_own_label_whatever_they_are_called() {
+    let labels = ["a,b", "_x", "City", "city", "part_1", "part_2", "2023", "2024"];
+    let rows: String = labels.iter().enumerate().map(|(id, label)| format!("{id},\"{label}\",k{id}\n")).collect();
+    let edges = "~from,~to,~label,kind\n0,1,city,k\n";
+    let scratch = Scratch::with(&[("in/v.csv", &format!("~id,~label,kind\n{rows}")), ("in/e.csv", edges)]);
+    scratch.run("copy in all.graph", 0);
+    for target in ["flat/", "parts/?partition_by=kind"] {
+        scratch.run(&format!("copy all.graph {target} --verify"), 0);
+    }
+    std::fs::remove_file(scratch.0.path().join("flat/vertices/part_1.csv")).unwrap();
+    assert_eq!(scratch.differences("verify all.graph flat/").len(), 1);
+}
+
+#[test]
 fn an_unreadable_side_is_never_equal() {
     let scratch = Scratch::with(&[("item.csv", ITEMS), ("cut.csv", "id,name,stock\n1,bolt,10\n2,nut\n")]);
     scratch.run("copy item.csv out.graph", 0);

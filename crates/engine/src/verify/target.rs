@@ -37,13 +37,20 @@ impl Held {
             return Err(Error::usage("it passes rows on, and keeps no current state"));
         }
         let given: IndexSet<Name> = scope.flows.all.iter().map(Flow::name).collect();
-        let mut selections = Vec::new();
-        if !traits.graph && traits.delivery == Delivery::Direct {
-            for name in &given {
-                let load = Load { table: Table::new(&*name.label, name.role, Vec::new()), ..Load::default() };
-                selections.push(Selection::Table(sink.destination(&load)?));
-            }
-        } else if !all && !scope.flows.all.iter().any(Flow::mixes_labels) {
+        let load = |name: &Name| {
+            let outputs = scope.feeding(name).take(1).flat_map(|flow| &flow.outputs);
+            let columns = outputs.map(|output| output.column.clone()).collect();
+            Load { table: Table::new(&*name.label, name.role, columns), ..Load::default() }
+        };
+        let loads: Vec<Load> = given.iter().map(load).collect();
+        let places = match traits.delivery {
+            _ if traits.graph => Vec::new(),
+            Delivery::Direct => loads.iter().map(|load| sink.destination(load).map(Some)).collect::<Result<_>>()?,
+            _ => sink.paths(&loads)?,
+        };
+        let (placed, selections): (Vec<&Name>, Vec<Selection>) =
+            given.iter().zip(places).filter_map(|(name, place)| Some((name, Selection::Table(place?)))).unzip();
+        if selections.is_empty() && !all && !scope.flows.all.iter().any(Flow::mixes_labels) {
             source.expect_labels(&given.iter().map(|name| name.label.to_string()).collect::<Vec<_>>());
         }
         let mut catalog = env.retry(|| source.discover(&selections))?;
@@ -56,7 +63,7 @@ impl Held {
             } else {
                 let selected = catalog.selected.iter().position(|tables| tables.contains(&index));
                 let by_name = || given.iter().find(|name| is_only || *name.label == *table.label());
-                selected.map(|selected| &given[selected]).or_else(by_name).cloned()
+                selected.map(|selected| placed[selected]).or_else(by_name).cloned()
             };
             let Some(name) = name else { continue };
             // The source's types say how to read this text.

@@ -128,4 +128,12 @@ mod tests {
             assert!([5, 40, file.len() - 4].iter().all(|length| read(&file[..*length]).is_err()));
         }
     }
+
+    #[test]
+    fn a_damaged_file_gives_an_error() {
+        let file = [header(), blocks(&b"1,one\n".repeat(20)).unwrap(), END.to_vec()].concat();
+        graphferry_damage::survives(&[file], 2000, |file| {
+            Reader::new(Box::new(Cursor::new(file.to_vec()))).read_to_end(&mut Vec::new()).is_ok()
+        });
+    }
 }

@@ -265,3 +265,20 @@ fn partition(reader: &mut Reader) -> Parsed<PartitionRecord> {
     })?;
     Ok(found)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_answers_give_errors() {
+        let mut reply = Vec::new();
+        reply.raw(&CALL).binary(b"get_table").i32(0).field(0, Wire::Struct).field(7, Wire::Struct);
+        reply.field(1, Wire::List).list(Wire::Struct, 1).raw(&texts(&["id", "array<int>"])).stop().stop();
+        reply.field(9, Wire::Map).raw(&[Wire::Binary as u8]).list(Wire::Binary, 1).binary(b"k").binary(b"v");
+        reply.field(30, Wire::Map).map(Wire::List, 1).i32(1).list(Wire::I64, 1).i64(7).stop().stop();
+        graphferry_damage::survives(&[reply], 10_000, |reply| {
+            answer(reply, table).is_ok() | answer(reply, partition).is_ok()
+        });
+    }
+}

@@ -9,6 +9,8 @@ mod records;
 mod reference;
 mod scan;
 mod source;
+#[cfg(test)]
+mod tests;
 mod types;
 mod values;
 mod wire;

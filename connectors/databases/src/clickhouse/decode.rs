@@ -206,4 +206,25 @@ mod tests {
             assert!(error.message.contains("out of memory") || length < header.len(), "{length}: {error}");
         }
     }
+
+    #[test]
+    fn damaged_rows_and_types_give_errors() {
+        let samples: [(&str, &[u8]); 4] = [
+            ("Array(Array(Nullable(String)))", b"\x02\x02\x01\0\x02ab\0"),
+            ("Nullable(Decimal(9, 2))", b"\0\x96\0\0\0"),
+            ("DateTime64(3, 'UTC')", b"\x01\0\0\0\0\0\0\0"),
+            ("Array(Date32)", b"\x01\x07\0\0\0"),
+        ];
+        for (name, value) in samples {
+            let header = [b"\x02\x01a\x01m", &[name.len() as u8][..], name.as_bytes(), b"\x06UInt32"].concat();
+            graphferry_damage::survives(&[[value, &MARK.to_le_bytes()].concat()], 2000, |row| {
+                let mut deliver = |_| Ok(());
+                let mut rows = Rows::new(&[direct(name).unwrap().1], &mut deliver);
+                let reply = Reply::new(std::io::Cursor::new([&header, row].concat()));
+                reply.read_into(&mut rows).is_ok() && rows.take().is_ok()
+            });
+        }
+        let names = samples.map(|(name, _)| name);
+        graphferry_damage::survives(&names, 5000, |name| direct(&String::from_utf8_lossy(name)).is_some());
+    }
 }

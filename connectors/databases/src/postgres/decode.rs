@@ -135,6 +135,8 @@ fn array(mut bytes: &[u8], values: &mut Values) -> Result<(), String> {
         std::iter::successors(Some(&values.ty), |ty| if let Type::List(item) = ty { Some(item) } else { None });
     match lengths.len() {
         0 => values.end_list(),
+        // The server sends an empty array with no dimensions. Empty parts would take no bytes, however many they are.
+        _ if lengths.contains(&0) => return Err(MALFORMED.into()),
         depth if depth == nested.count() - 1 => lists(&mut bytes, &lengths, values)?,
         depth => return Err(format!("an array of {depth} dimension{}", if depth == 1 { "" } else { "s" })),
     }
@@ -147,4 +149,33 @@ fn lists(bytes: &mut &[u8], lengths: &[u32], values: &mut Values) -> Result<(), 
     (0..*length).try_for_each(|_| lists(bytes, inner, items))?;
     values.end_list();
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_rows_give_errors() {
+        let sized = |value: &[u8]| [&(value.len() as u32).to_be_bytes(), value].concat();
+        let words = |words: &[u32]| words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>();
+        let samples = [
+            ("decimal(10,2)", b"\0\x02\0\0\x40\0\0\x02\0\x07\x13\x88".to_vec()),
+            ("date", words(&[7])),
+            ("time", words(&[1, 7])),
+            ("timestamp", words(&[1, 7])),
+            ("uuid", vec![7; 16]),
+            ("json", b"\x01[1]".to_vec()),
+            ("list<list<string>>", [words(&[2, 1, 25, 1, 1, 2, 1, u32::MAX]), sized(b"a")].concat()),
+        ];
+        for (ty, value) in samples {
+            let ty: Type = ty.parse().unwrap();
+            graphferry_damage::survives(&[[&[0, 1], &sized(&value)[..]].concat()], 2000, |message| {
+                let mut deliver = |_| Ok(());
+                let mut rows = Rows::new(std::slice::from_ref(&ty), &mut deliver);
+                let is_read = Copy::default().read(&[HEADER, message].concat(), &mut rows).is_ok();
+                is_read && rows.take().is_ok_and(|page| page.unfit.is_empty())
+            });
+        }
+    }
 }

@@ -90,6 +90,31 @@ fn damaged_values_give_errors() {
 }
 
 #[test]
+fn damaged_replies_give_errors() {
+    for format in [Format::GraphBinary, Format::GraphSon3, Format::GraphSon2] {
+        let reply = |seed| {
+            let mut values = vec![Value::List(1)];
+            random(&mut Rng::with_seed(seed), 0, &mut values);
+            let (before, after): (&[u8], &[u8]) = match format {
+                Format::GraphBinary => (b"\x81\x01\0\0\0\xc8\0\0\0\0\x02ok\0\0\0\0\0\0\0\0", b""),
+                _ => {
+                    (br#"{"status":{"code":500,"attributes":{"x-ms-retry-after-ms":"0:3.5"}},"result":{"data":"#, b"}}")
+                }
+            };
+            [before, &encode(format, &values), after].concat()
+        };
+        graphferry_damage::survives(&(0..100).map(reply).collect::<Vec<_>>(), 10_000, |frame| {
+            let Ok(results) = Reply::parse(&frame.to_vec().into()).and_then(|reply| reply.results(format)) else {
+                return false;
+            };
+            let mut reader = Reader::new(&results);
+            while reader.next().map(|value| value.to_string()).is_ok() {}
+            Reader::new(&results).skip().is_ok()
+        });
+    }
+}
+
+#[test]
 fn deep_nesting_does_not_exhaust_the_stack() {
     let mut values = vec![Value::List(1); 100_000];
     values.push(Value::Null);

@@ -281,4 +281,10 @@ mod tests {
         assert!(parse(b"{}").is_err() && parse(br#"{"edges":[{"label":"v"}]}"#).is_err());
         assert!(parse(br#"{"vertices":[]}"#).unwrap().is_empty());
     }
+
+    #[test]
+    fn a_damaged_page_is_an_error() {
+        let usual = r#"{"vertices":[{"id":-7,"label":"v","type":"vertex","properties":{"n":1.0E+10,"s":"é\n"}}]}"#;
+        graphferry_damage::survives(&[PAGE, usual], 10_000, |page| parse(page).is_ok());
+    }
 }

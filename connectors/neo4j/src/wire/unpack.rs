@@ -207,4 +207,28 @@ mod tests {
             assert!(Unpack(&noise).json().is_none() || Unpack(&noise).raw().is_some());
         }
     }
+
+    #[test]
+    fn damaged_times_points_and_nodes_are_refused() {
+        let long = b"\xcb\0\0\0\0\0\0\0\x07".as_slice();
+        let structure = |tag: u8, longs: u8, last: &[u8]| {
+            let fields = longs + u8::from(!last.is_empty());
+            [&[0xb0 + fields, tag][..], &long.repeat(longs.into()), last].concat()
+        };
+        let samples = [
+            structure(tag::DATE, 1, b""),
+            structure(tag::TIME, 2, b""),
+            structure(tag::DATETIME, 3, b""),
+            structure(tag::DATETIME_IN_ZONE, 2, b"\x8aAsia/Tokyo"),
+            structure(tag::DURATION, 4, b""),
+            structure(tag::NODE, 2, &packed(&json!({"a": [1000, "text", 0.5]}))),
+            [&[0xb3, tag::POINT][..], long, &packed(&json!(0.5)).repeat(2)].concat(),
+        ];
+        graphferry_damage::survives(&samples, 20_000, |bytes| {
+            if let Some(Item::Special(special)) = Unpack(bytes).item() {
+                special.ticks();
+            }
+            Unpack(bytes).raw().is_some() & Unpack(bytes).json().is_some()
+        });
+    }
 }

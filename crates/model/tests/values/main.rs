@@ -1,6 +1,7 @@
 //! Parsing, text forms, casts and type names, through the public interface.
 
 mod cast;
+mod damage;
 mod parse;
 mod round_trip;
 mod types;

@@ -74,3 +74,23 @@ fn json_lines_and_arrays() {
         assert_eq!((lines.bad_lines(), lines.rows, lines.lines), (array.bad_lines(), array.rows, array.lines));
     }
 }
+
+/// Reading also checks that the rows and rejects are as many as were announced.
+#[test]
+fn damaged_files_of_any_text_format() {
+    let samples = [
+        ("a.csv", "sep=;\nTitle\n\nid;price;day\n1;\"1.234,5\";31.01.2024 14:30\n2;7;1.2.2024 9:00\nTotal;9;\n"),
+        ("a.csv", "~id,n:Int[],\"d:decimal(5,2)\",t:Date\n1,1;2,1.5,2024-03-01\n2,,x,\n"),
+        ("a.tsv", ":START_ID(s)\t:END_ID(s)\t:TYPE\tw:float\n1\t2\tk\t0.5\n"),
+        ("a.jsonl", "{\"a\":-1.5e3,\"b\":\"\\u00e9\\ud83d\\ude00\\n\",\"c\":[1,2]}\n{\"d\":{\"e\":[null,true]}}\n"),
+        ("a.json", r#"{"total": 2, "data": [{"a": "2024-03-01T10:00:00Z", "b": ["x"]}, {"a": null}]}"#),
+        ("a.xml?format=xml&row_tag=r", r#"<all><r a="1"><b>x &amp; y</b><b/></r><r><c><![CDATA[z]]></c></r></all>"#),
+    ];
+    for (address, sample) in samples {
+        let (folder, name) = (Folder::new(&[("", ""); 0]), address.split('?').next().unwrap());
+        graphferry_damage::survives(&[sample], 250, |bytes| {
+            folder.write(name, bytes);
+            folder.read(address).is_ok()
+        });
+    }
+}

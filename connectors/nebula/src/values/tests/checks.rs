@@ -184,3 +184,14 @@ fn what_cannot_be_read_is_null_and_named() {
     assert_eq!(read(of(Kind::Time), &[Value::Time(time), Value::Int(1)]).len(), 2);
     assert_eq!(read(of(Kind::Timestamp), &[Value::Int(1), Value::Int(i64::MAX)]).len(), 1);
 }
+
+#[test]
+fn damaged_shapes_and_durations_are_refused() {
+    let shapes = ["POINT(8.5 -47.25)", "LINESTRING(0 0, 1e1 1)", "POLYGON((0 0,9 0,9 9,0 0),(5 1,8 1,8 4,5 1))"];
+    graphferry_damage::survives(&shapes, 10_000, |text| {
+        geography::parse(text, None).map(|shape| geography::print(&shape, &mut Vec::new())).is_ok()
+    });
+    graphferry_damage::survives(&["-P1Y2M3W4DT5H6M7.5S", "PT1S-0.000005S"], 10_000, |text| {
+        duration::parse(text).map(|duration| duration::print(duration, &mut Vec::new())).is_some()
+    });
+}

@@ -5,6 +5,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// Where a folder such as `datax` is. `None` means that the test has been reported as skipped.
+pub fn folder(name: &str) -> Option<PathBuf> {
+    let folder = format!("../shared/corpus/{name}");
+    crate::repository()
+        .join(&folder)
+        .canonicalize()
+        .inspect_err(|_| crate::skip(&format!("{folder} is not there")))
+        .ok()
+}
+
 /// A copy of a folder of the corpus.
 pub struct Corpus {
     root: PathBuf,
@@ -13,12 +23,7 @@ pub struct Corpus {
 impl Corpus {
     /// Copies a folder such as `datax` into another. `None` means that the test has been reported as skipped.
     pub fn copy(name: &str, into: impl Into<PathBuf>) -> Option<Self> {
-        let folder = format!("../shared/corpus/{name}");
-        let original = Self { root: crate::repository().join(&folder) };
-        if !original.root.exists() {
-            crate::skip(&format!("{folder} is not there"));
-            return None;
-        }
+        let original = Self { root: folder(name)? };
         let copy = Self { root: into.into() };
         for file in original.files(&[""]) {
             fs::create_dir_all(copy.path(&file).parent().unwrap()).unwrap();
@@ -54,7 +59,7 @@ impl Corpus {
     }
 }
 
-fn walk(folder: &Path, visit: &mut dyn FnMut(&Path)) {
+pub(crate) fn walk(folder: &Path, visit: &mut dyn FnMut(&Path)) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() { walk(&path, visit) } else { visit(&path) }
     }

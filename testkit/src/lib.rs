@@ -2,21 +2,22 @@
 //!
 //! Nothing here depends on a crate of the product, so a fault cannot hide on both sides of a test.
 //! [`servers`] starts servers on loopback, [`hugegraph`] and [`nebula`] read them back, and [`proxy`]
-//! breaks chosen requests on their way to one. [`mod@suite`] holds the cases.
+//! breaks chosen requests on their way to one. [`mod@suite`] holds the cases, [`matrix`] copies between stores, and
+//! [`chaos`] loads them under seeded faults.
 
 pub mod bigtable;
+pub mod chaos;
 pub mod corpus;
 pub mod gremlin;
 pub mod hugegraph;
+pub mod matrix;
 pub mod nebula;
 pub mod protobuf;
-#[cfg(feature = "suite")]
 pub mod proxy;
 pub mod python;
 pub mod servers;
 pub mod standin;
 pub mod streams;
-#[cfg(feature = "suite")]
 pub mod suite;
 pub mod tls;
 

@@ -232,6 +232,10 @@ impl Topics for Server<Kafka> {
         })
     }
 
+    fn values(&self, topic: &str, partition: u32) -> Vec<String> {
+        self.messages(topic, partition.cast_signed()).into_iter().map(|(_, value)| value).collect()
+    }
+
     fn restart(&mut self) {
         Server::restart(self);
     }

@@ -43,6 +43,7 @@ pub use nebula::Nebula;
 pub use neo4j::{Driver, Neo4j};
 pub use process::{Recipe, Server};
 pub use pulsar::{Pulsar, PulsarProducer};
+pub(crate) use stores::S3WithKey;
 pub use stores::{Ftp, Hdfs, S3, SecureHdfs, Sftp};
 
 /// A loopback port that nothing listens on, and that this process has not been given before.

@@ -54,9 +54,9 @@ impl Nebula {
 
     /// As [`Nebula::lease`], on a stand-in of its own whatever the environment says.
     pub fn on_stand_in(config: standin::nebula::Config) -> Self {
-        let heartbeat = config.heartbeat;
+        let (heartbeat, password) = (config.heartbeat, config.password.clone());
         let server = standin::Nebula::start(config).unwrap_or_else(|cause| panic!("{cause:#}"));
-        let (graphd, user, password) = (format!("127.0.0.1:{}", server.port()), "root".to_owned(), "nebula".to_owned());
+        let (graphd, user) = (format!("127.0.0.1:{}", server.port()), "root".to_owned());
         Self::on(Arc::new(Cluster { graphd, user, password, heartbeat, stand_in: Some(server) }))
     }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{Recipe, Server, free_port, jars};
-use crate::protobuf::{bytes, number};
+use crate::protobuf::{bytes, number, number_in};
 use crate::streams::{Producer, Topics};
 
 const VERSION: &str = "3.0.7";
@@ -29,14 +29,18 @@ impl Pulsar {
     }
 
     fn admin(&self, method: &str, path: &str, body: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(self.request(method, path, body)?.body()).unwrap_or_default())
+    }
+
+    fn request(&self, method: &str, path: &str, body: &str) -> Result<ureq::http::Response<Vec<u8>>> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(Duration::from_secs(60))).build().new_agent();
         let url = format!("http://127.0.0.1:{}/admin/v2/{path}", self.admin_port);
         let request = ureq::http::Request::builder().method(method).uri(url).header("Content-Type", "application/json");
         let mut reply = if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }?;
-        let text = reply.body_mut().read_to_string()?;
-        ensure!(reply.status().is_success(), "{method} {path}: {} {text}", reply.status());
-        Ok(serde_json::from_str(&text).unwrap_or_default())
+        let bytes = reply.body_mut().read_to_vec()?;
+        ensure!(reply.status().is_success(), "{method} {path}: {} {}", reply.status(), String::from_utf8_lossy(&bytes));
+        Ok(reply.map(|_| bytes))
     }
 }
 
@@ -77,6 +81,24 @@ impl Topics for Server<Pulsar> {
     fn producer(&self, topic: &str, partition: u32) -> Producer {
         let mut producer = self.raw_producer(&format!("{topic}-partition-{partition}")).unwrap();
         Box::new(move |values| values.chunks(1000).for_each(|batch| producer.send(batch).unwrap()))
+    }
+
+    fn values(&self, topic: &str, partition: u32) -> Vec<String> {
+        let (path, mut values) = (format!("persistent/public/default/{topic}-partition-{partition}"), Vec::new());
+        for number in 1..=self.admin("GET", &format!("{path}/internalStats"), "")["numberOfEntries"].as_u64().unwrap() {
+            let path = format!("{path}/examinemessage?initialPosition=earliest&messagePosition={number}");
+            let entry = self.recipe.request("GET", &path, "").unwrap();
+            let (is_batch, mut rest) = (entry.headers().contains_key("X-Pulsar-num-batch-message"), &entry.body()[..]);
+            while !rest.is_empty() {
+                let mut size = rest.len();
+                if is_batch {
+                    let header = u32::from_be_bytes(rest.split_off(..4).unwrap().try_into().unwrap()) as usize;
+                    size = number_in(rest.split_off(..header).unwrap(), 3).unwrap() as usize;
+                }
+                values.push(String::from_utf8_lossy(rest.split_off(..size).unwrap()).into_owned());
+            }
+        }
+        values
     }
 
     fn restart(&mut self) {

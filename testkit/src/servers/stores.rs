@@ -43,6 +43,29 @@ impl Recipe for S3 {
     }
 }
 
+/// As [`S3`], with this secret.
+pub(crate) struct S3WithKey(pub &'static str);
+
+impl Recipe for S3WithKey {
+    fn name(&self) -> String {
+        S3.name()
+    }
+
+    fn install(&self) -> Result<()> {
+        S3.install()
+    }
+
+    fn command(&self, port: u16, data: &Path) -> Command {
+        let mut command = S3.command(port, data);
+        command.env("S3_SECRET_KEY", self.0);
+        command
+    }
+
+    fn is_ready(&self, port: u16) -> bool {
+        S3.is_ready(port)
+    }
+}
+
 /// A NameNode and a DataNode.
 pub struct Hdfs {
     ready_port: u16,

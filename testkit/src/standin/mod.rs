@@ -1,6 +1,5 @@
 //! Stand-ins for servers that cannot be installed, as threads of this process on loopback.
 
-#[cfg(feature = "suite")]
 pub mod maxcompute;
 pub mod nebula;
 pub mod thrift;

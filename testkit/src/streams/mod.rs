@@ -1,9 +1,7 @@
 //! What tests and benchmarks need of any message broker.
 
-#[cfg(feature = "suite")]
 mod model;
 
-#[cfg(feature = "suite")]
 pub use model::model;
 
 /// Writes values to one partition, and returns once the broker has them.
@@ -27,6 +25,9 @@ pub trait Topics {
 
     /// A producer, which need not outlive a restart.
     fn producer(&self, topic: &str, partition: u32) -> Producer;
+
+    /// The values of the messages in a partition, which must not be compressed.
+    fn values(&self, topic: &str, partition: u32) -> Vec<String>;
 
     /// Kills it, and starts it on the same port and data.
     fn restart(&mut self);

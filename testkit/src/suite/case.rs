@@ -22,6 +22,10 @@ pub struct Case<T> {
     pub target: T,
     /// The endpoint that jobs name: the target's, unless a proxy is put between.
     pub url: String,
+    /// The environment of each run. Of two values for one name, the later counts.
+    pub(crate) variables: Vec<(String, String)>,
+    /// Makes a run's writes fail once a file has this many blocks of 512 bytes.
+    pub(crate) file_limit: Option<u32>,
     binary: PathBuf,
     folder: TempDir,
 }
@@ -29,7 +33,8 @@ pub struct Case<T> {
 impl<T: Target> Case<T> {
     /// A case with an empty folder.
     pub fn new(binary: impl Into<PathBuf>, target: T) -> Self {
-        Self { url: target.url(), target, binary: binary.into(), folder: TempDir::new().unwrap() }
+        let (url, variables) = (target.url(), target.variables());
+        Self { url, variables, file_limit: None, target, binary: binary.into(), folder: TempDir::new().unwrap() }
     }
 
     /// A file in the case's folder.
@@ -50,7 +55,9 @@ impl<T: Target> Case<T> {
             if let Some(id) = id.filter(|_| self.target.is_keyed()) {
                 table["key"] = id;
             }
-            job = serde_json::json!({"tables": [table]});
+            let fields = job.as_object_mut().unwrap();
+            fields.retain(|name, _| name == "mode");
+            fields.insert("tables".to_owned(), vec![table].into());
         }
         job["target"] = self.url.as_str().into();
         self.write("job.yaml", format!("{job:#}"));
@@ -68,40 +75,34 @@ impl<T: Target> Case<T> {
 
     /// Runs the binary with any arguments that load rows.
     pub fn command(&self, arguments: &[&str]) -> Outcome {
-        self.spawn(Command::new(&self.binary), arguments.iter().copied()).wait()
+        self.spawn(arguments.iter().copied()).wait()
     }
 
     /// As [`Case::command`], without waiting. Spaces part the arguments.
     pub fn start_command(&self, arguments: &str) -> Running {
-        self.spawn(Command::new(&self.binary), arguments.split_whitespace())
+        self.spawn(arguments.split_whitespace())
     }
 
     /// As [`Case::run`], without waiting.
     pub fn start(&self, flags: &str) -> Running {
-        self.start_as(Command::new(&self.binary), flags)
+        // So that a later `resume` can only mean this run, and its rejects are its own.
+        let _ = fs::remove_dir_all(self.path(".graphferry"));
+        let _ = fs::remove_file(self.path(REJECTS));
+        self.spawn(["run", "job.yaml", "--rejects", REJECTS].into_iter().chain(flags.split_whitespace()))
     }
 
     /// As [`Case::resume`], without waiting.
     pub fn start_resume(&self, flags: &str) -> Running {
-        self.spawn(Command::new(&self.binary), ["resume"].into_iter().chain(flags.split_whitespace()))
+        self.spawn(["resume"].into_iter().chain(flags.split_whitespace()))
     }
 
-    /// As [`Case::run`], with writes failing once a file has this many blocks of 512 bytes.
-    pub(super) fn run_with_file_limit(&self, blocks: u32, flags: &str) -> Outcome {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" \"$@\"")]).arg(&self.binary);
-        self.start_as(shell, flags).wait()
-    }
-
-    fn start_as(&self, command: Command, flags: &str) -> Running {
-        // So that a later `resume` can only mean this run, and its rejects are its own.
-        let _ = fs::remove_dir_all(self.path(".graphferry"));
-        let _ = fs::remove_file(self.path(REJECTS));
-        self.spawn(command, ["run", "job.yaml", "--rejects", REJECTS].into_iter().chain(flags.split_whitespace()))
-    }
-
-    fn spawn<'a>(&self, mut command: Command, arguments: impl Iterator<Item = &'a str>) -> Running {
-        command.args(arguments).envs(self.target.variables());
+    fn spawn<'a>(&self, arguments: impl Iterator<Item = &'a str>) -> Running {
+        let mut command = Command::new(&self.binary);
+        if let Some(blocks) = self.file_limit {
+            command = Command::new("sh");
+            command.args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" \"$@\"")]).arg(&self.binary);
+        }
+        command.args(arguments).envs(self.variables.iter().cloned());
         Running::start(command, self.folder.path())
     }
 

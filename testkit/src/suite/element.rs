@@ -33,11 +33,16 @@ impl Element {
         Self::vertex(label, format_args!("{} {} -> {} {}", from.0, from.1, to.0, to.1))
     }
 
+    /// The label and id of each end, if it is an edge.
+    pub fn ends(&self) -> Option<(&str, &str)> {
+        self.identity.split_once(" -> ")
+    }
+
     /// An edge whose ends have [`Element::NO_LABEL`]; a vertex as it is.
     pub fn without_end_labels(self) -> Self {
-        let Some((from, to)) = self.identity.split_once(" -> ") else { return self };
+        let Some((from, to)) = self.ends() else { return self };
         let [from, to] = [from, to].map(|end| (Self::NO_LABEL, end.split_once(' ').expect("a label and an id").1));
-        Self { properties: self.properties, ..Self::edge(&self.label, from, to) }
+        Self { identity: Self::edge(&self.label, from, to).identity, ..self }
     }
 
     /// Sets a property, unless the value is null.
@@ -56,7 +61,7 @@ impl fmt::Display for Element {
 }
 
 /// A string without quotes, or other JSON.
-pub(super) fn text(value: &Value) -> String {
+pub(crate) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 

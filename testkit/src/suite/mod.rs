@@ -5,7 +5,7 @@
 
 mod case;
 pub mod cases;
-mod element;
+pub(crate) mod element;
 pub mod targets;
 mod workload;
 
@@ -17,6 +17,14 @@ pub use element::{Element, assert_same};
 pub use workload::Workload;
 
 use crate::proxy::Proxy;
+
+/// Does something that may panic, and gives the message if it does.
+pub(crate) fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|cause| match cause.downcast::<String>() {
+        Ok(message) => *message,
+        Err(cause) => cause.downcast_ref::<&str>().copied().unwrap_or("a panic").to_owned(),
+    })
+}
 
 /// A store that starts empty, and that can be read without any of the product's code.
 pub trait Target {

@@ -25,12 +25,13 @@ mod streams;
 mod sync;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use graph::Ids;
-use serde_json::Value;
+
+use crate::binary::Binary;
 
 #[derive(Args)]
 pub struct Options {
@@ -73,9 +74,8 @@ pub struct Options {
     /// The peer for nebula.
     #[arg(long, value_name = "PATH", default_value = "nebula-importer")]
     importer: PathBuf,
-    /// The graphferry to measure [default: a release build of this checkout].
-    #[arg(long, value_name = "PATH")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -144,10 +144,7 @@ impl Bench<'_> {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let binary = match &options.binary {
-        Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
-        None => build()?,
-    };
+    let binary = options.binary.path()?;
     println!("{} cores, seed {}", std::thread::available_parallelism()?, options.seed);
     for benchmark in &options.benchmarks {
         let folder = tempfile::Builder::new().prefix("graphferry-bench-").tempdir()?;
@@ -173,19 +170,4 @@ pub fn run(options: Options) -> Result<()> {
         }?;
     }
     Ok(())
-}
-
-/// Builds the release binary, and asks Cargo where it is.
-fn build() -> Result<PathBuf> {
-    let output = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--package", "graphferry", "--message-format", "json-render-diagnostics"])
-        .current_dir(graphferry_testkit::repository())
-        .stderr(Stdio::inherit())
-        .output()?;
-    ensure!(output.status.success(), "the release build failed");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    messages
-        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .last()
-        .context("Cargo built no binary")
 }

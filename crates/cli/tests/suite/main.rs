@@ -2,6 +2,7 @@
 
 mod air_routes;
 mod bigtable;
+mod chaos;
 mod clickhouse;
 mod databases;
 mod example;

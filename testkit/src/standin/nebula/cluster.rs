@@ -69,7 +69,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(config: Config, root: PathBuf) -> Self {
-        let users = [("root".into(), User { password: "nebula".into(), ..User::default() })].into();
+        let users = [("root".into(), User { password: config.password.clone(), ..User::default() })].into();
         let history = vec![(Instant::now(), Arc::new(Catalog { users, ..Catalog::default() }))];
         let (hosts, entries, sessions, jobs, stats, crashed) = Default::default();
         Self { config, hosts, root, history, last_id: 0, entries, sessions, jobs, stats, crashed }

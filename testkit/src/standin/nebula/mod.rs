@@ -45,6 +45,8 @@ pub struct Config {
     /// How long graphd takes to see a change of schema, and an election or a job to end.
     /// storaged takes half as long again to see a change.
     pub heartbeat: Duration,
+    /// That of the user `root`.
+    pub password: String,
     /// The version that the daemons report.
     pub version: String,
     /// The host name by which the cluster knows its daemons. They listen on 127.0.0.1 whatever it is.
@@ -62,6 +64,7 @@ impl Default for Config {
             tls: false,
             asks_for_certificate: false,
             heartbeat,
+            password: "nebula".into(),
             version: "3.8.0".into(),
             host: "127.0.0.1".into(),
             utc_offset: 0,
@@ -69,7 +72,7 @@ impl Default for Config {
     }
 }
 
-/// A running cluster, with the login `root`, `nebula`. It stops when dropped.
+/// A running cluster, with the user `root`. It stops when dropped.
 pub struct Nebula {
     cluster: Shared,
     tls: Option<Arc<Tls>>,

@@ -123,7 +123,9 @@ pub fn a_full_disk_leaves_the_old_output_and_resumes(case: &mut Case<impl Target
     old.check(case, case.run(""));
     for (edition, blocks) in [(1, 32), (2, 96)] {
         let new = Workload::write(case, ROWS_PER_FILE, edition);
-        case.run_with_file_limit(blocks, MANY_CHECKPOINTS).failed_resumably();
+        case.file_limit = Some(blocks);
+        case.run(MANY_CHECKPOINTS).failed_resumably();
+        case.file_limit = None;
         case.assert_holds(&old.expected);
         new.check(case, case.resume(""));
         old = new;

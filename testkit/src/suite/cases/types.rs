@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::suite::{Case, Element, Target, element};
 
 /// Values that every target must take.
-const VALUES: &[(&str, &[&str])] = &[
+pub(crate) const VALUES: &[(&str, &[&str])] = &[
     ("boolean", &["true", "false"]),
     ("byte", &["-128", "127", "0"]),
     ("short", &["-32768", "32767"]),
@@ -64,7 +64,7 @@ const HARD_VALUES: &[(&str, &[&str])] = &[
     ("list<long>", &["[1,null]"]),
 ];
 
-fn column(ty: &str) -> String {
+pub(crate) fn column(ty: &str) -> String {
     format!("a_{}", ty.replace(|c: char| !c.is_alphanumeric(), ""))
 }
 

@@ -73,8 +73,9 @@ impl Target for Bundle {
 
 fn element(label: &str, row: Row) -> Element {
     let field = |name: &str| text(&row[name]);
+    let end = |end: &str| (row[&format!("{end}_label")].as_str().unwrap_or(Element::NO_LABEL), field(end));
     let bare = match row.contains_key("~from") {
-        true => Element::edge(label, (&field("~from_label"), field("~from")), (&field("~to_label"), field("~to"))),
+        true => Element::edge(label, end("~from"), end("~to")),
         false => Element::vertex(label, field("~id")),
     };
     row.into_iter()

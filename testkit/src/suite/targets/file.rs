@@ -91,7 +91,7 @@ fn json_row(fields: BTreeMap<String, &RawValue>) -> Row {
 }
 
 /// RFC 4180, where an empty field is null unless it is quoted. CSV libraries do not tell the two apart.
-fn read_delimited(content: &str, delimiter: char) -> Vec<Row> {
+pub(super) fn read_delimited(content: &str, delimiter: char) -> Vec<Row> {
     let (mut records, mut record) = (Vec::new(), Vec::new());
     let (mut field, mut quoted) = (None::<String>, false);
     let mut characters = content.chars().peekable();

@@ -3,6 +3,7 @@
 mod bigtable;
 mod bundle;
 mod columns;
+mod csv_folder;
 mod databases;
 mod file;
 mod gremlin;
@@ -11,12 +12,16 @@ mod maxcompute;
 mod nebula;
 mod neo4j;
 mod stores;
+mod topic;
 
 pub use bundle::Bundle;
+pub use csv_folder::CsvFolder;
+pub(crate) use csv_folder::read_graph_csv;
 pub use databases::{Database, Vendor};
 pub use file::File;
 pub use nebula::Space;
 pub use stores::{OnStore, Shelf};
+pub use topic::Topic;
 
 use serde_json::Value;
 

@@ -17,19 +17,22 @@ impl Target for Lease<Neo4j> {
     }
 
     fn read(&self) -> Vec<Element> {
-        // A vertex's id is in `id`. Names that start with `_` hold the keys and ids of edges.
+        // A vertex's id is in `_id`, or else in `id`. Other names that start with `_` hold the keys and ids of edges.
         let with = |element: Element, properties: &Value, is_own: fn(&str) -> bool| {
             let own = properties.as_object().unwrap().iter().filter(|(name, _)| is_own(name));
             own.fold(element, |element, (name, value)| element.with(name, value.clone()))
         };
-        let vertex =
-            |row: Vec<Value>| with(Element::vertex(&text(&row[0]), text(&row[1]["id"])), &row[1], |name| name != "id");
+        let vertex = |row: Vec<Value>| match row[1].get("_id") {
+            Some(id) => with(Element::vertex(&text(&row[0]), text(id)), &row[1], |name| name != "_id"),
+            None => with(Element::vertex(&text(&row[0]), text(&row[1]["id"])), &row[1], |name| name != "id"),
+        };
         let edge = |row: Vec<Value>| {
             let [label, from_label, from, to_label, to] = [0, 1, 2, 3, 4].map(|index| text(&row[index]));
             with(Element::edge(&label, (&from_label, from), (&to_label, to)), &row[5], |name| !name.starts_with('_'))
         };
         let nodes = "MATCH (n) WHERE NOT n:_Graphferry UNWIND labels(n) AS label RETURN label, properties(n)";
-        let edges = "MATCH (a)-[r]->(b) RETURN type(r), labels(a)[0], a.id, labels(b)[0], b.id, properties(r)";
+        let edges = "MATCH (a)-[r]->(b) RETURN type(r), labels(a)[0], coalesce(a._id, a.id), labels(b)[0],
+            coalesce(b._id, b.id), properties(r)";
         let (nodes, edges) = (self.driver().run(nodes), self.driver().run(edges));
         nodes.into_iter().map(vertex).chain(edges.into_iter().map(edge)).collect()
     }

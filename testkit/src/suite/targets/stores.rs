@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::servers::{Ftp, Hdfs, Recipe, S3, Server, Sftp};
+use crate::servers::{Ftp, Hdfs, Recipe, S3WithKey, Server, Sftp};
 use crate::suite::element::text;
 use crate::suite::{Element, Target};
 
@@ -32,7 +32,8 @@ pub struct Shelf {
 
 #[derive(Clone)]
 enum Access {
-    Bucket,
+    /// With this secret key.
+    Bucket(&'static str),
     WebHdfs,
     /// The folder `home` in the server's data.
     Disk,
@@ -57,9 +58,19 @@ impl Shelf {
 
     /// On MinIO.
     pub fn s3() -> Option<Self> {
-        static SERVER: OnceLock<Server<S3>> = OnceLock::new();
+        static SERVER: OnceLock<Server<S3WithKey>> = OnceLock::new();
+        Self::bucket(&SERVER, "graphferry")
+    }
+
+    /// On a second MinIO, whose secret key is the first that is asked for.
+    pub(crate) fn s3_with_key(key: &'static str) -> Option<Self> {
+        static SERVER: OnceLock<Server<S3WithKey>> = OnceLock::new();
+        Self::bucket(&SERVER, key)
+    }
+
+    fn bucket(shared: &OnceLock<Server<S3WithKey>>, key: &'static str) -> Option<Self> {
         crate::has_program("curl").then_some(())?;
-        Self::on(&SERVER, S3, Access::Bucket, |port, _| {
+        Self::on(shared, S3WithKey(key), Access::Bucket(key), |port, _| {
             (
                 "s3://files".to_owned(),
                 format!("endpoint=http://127.0.0.1:{port}&access_key=graphferry&secret_key=${{GRAPHFERRY_SECRET_KEY}}"),
@@ -104,7 +115,11 @@ impl Shelf {
     pub fn secrets(&self) -> Vec<(String, String)> {
         let password = fs::read_to_string(self.data.join("password")).ok();
         let password = password.map(|text| ("GRAPHFERRY_PASSWORD".to_owned(), text.trim().to_owned()));
-        password.into_iter().chain([("GRAPHFERRY_SECRET_KEY".to_owned(), "graphferry".to_owned())]).collect()
+        password.into_iter().chain([("GRAPHFERRY_SECRET_KEY".to_owned(), self.key().to_owned())]).collect()
+    }
+
+    fn key(&self) -> &'static str {
+        if let Access::Bucket(key) = self.access { key } else { "graphferry" }
     }
 
     /// The paths of all files in it, hidden ones too, in order.
@@ -133,7 +148,7 @@ impl Shelf {
     /// The bytes of a file, if it exists.
     pub fn get(&self, path: &str) -> Option<Vec<u8>> {
         match self.access {
-            Access::Bucket => self.curl(path, &[]),
+            Access::Bucket(_) => self.curl(path, &[]),
             Access::WebHdfs => self.web("GET", path, "OPEN"),
             Access::Disk => fs::read(self.on_disk(path)).ok(),
         }
@@ -141,7 +156,7 @@ impl Shelf {
 
     fn modified(&self, path: &str) -> Option<SystemTime> {
         match self.access {
-            Access::Bucket => self.on_disk(path).join("xl.meta").metadata().ok()?.modified().ok(),
+            Access::Bucket(_) => self.on_disk(path).join("xl.meta").metadata().ok()?.modified().ok(),
             Access::WebHdfs => {
                 let time = self.web_status(path, "GETFILESTATUS")["FileStatus"]["modificationTime"].as_u64()?;
                 Some(SystemTime::UNIX_EPOCH + Duration::from_millis(time))
@@ -152,7 +167,7 @@ impl Shelf {
 
     fn clear(&self) {
         match self.access {
-            Access::Bucket => self.files().iter().for_each(|file| drop(self.curl(file, &["-XDELETE"]))),
+            Access::Bucket(_) => self.files().iter().for_each(|file| drop(self.curl(file, &["-XDELETE"]))),
             Access::WebHdfs => drop(self.web("DELETE", "", "DELETE&recursive=true")),
             Access::Disk => drop(fs::remove_dir_all(self.on_disk(""))),
         }
@@ -161,13 +176,21 @@ impl Shelf {
 
     /// Where the server keeps a path, unless it is HDFS.
     pub fn on_disk(&self, path: &str) -> PathBuf {
-        let root = if let Access::Bucket = self.access { "objects/files" } else { "home" };
+        let root = if let Access::Bucket(_) = self.access { "objects/files" } else { "home" };
         self.data.join(root).join(&self.name).join(path)
     }
 
     fn curl(&self, path: &str, arguments: &[&str]) -> Option<Vec<u8>> {
         let mut curl = Command::new("curl");
-        curl.args(["-sSf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", "graphferry:graphferry"]);
+        curl.args([
+            "-sSf",
+            "--noproxy",
+            "*",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "-u",
+            &format!("graphferry:{}", self.key()),
+        ]);
         curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).args(arguments);
         let url = format!("http://127.0.0.1:{}/files/{}/{}", self.port, self.name, utf8_percent_encode(path, IN_PATH));
         let output = curl.arg(url).output().unwrap();

@@ -18,24 +18,26 @@ impl Flow {
 
     /// What it reads, and where each of its columns comes from.
     pub fn feed(&self) -> Feed {
-        let source = |name: &String| {
-            let conformed = self.conformer.as_ref().and_then(|conformer| conformer.sources_of(name));
-            conformed.or_else(|| self.mapping.compute.get(name).map(|sql| shown(sql))).unwrap_or_else(|| name.clone())
-        };
-        let columns = self.outputs.iter().map(|output| {
-            let origin = match &output.value {
-                Value::Column(name) | Value::Op(name) => source(name),
-                Value::Identity(names) => names.iter().map(source).collect::<Vec<_>>().join(", "),
-                Value::Constant(text) => format!("'{text}'"),
-                Value::Stamp(_) => "the time of the write".to_owned(),
-            };
-            (output.column.name.clone(), origin)
-        });
+        let columns = self.outputs.iter().map(|output| (output.column.name.clone(), self.origin(&output.value)));
         Feed {
             table: self.table.name.clone(),
             query: self.mapping.query.as_deref().map(shown),
             filter: self.mapping.filter.as_deref().map(shown),
             columns: columns.collect(),
+        }
+    }
+
+    fn origin(&self, value: &Value) -> String {
+        let source = |name: &String| {
+            let conformed = self.conformer.as_ref().and_then(|conformer| conformer.sources_of(name));
+            conformed.or_else(|| self.mapping.compute.get(name).map(|sql| shown(sql))).unwrap_or_else(|| name.clone())
+        };
+        match value {
+            Value::Column(name) | Value::Op(name) => source(name),
+            Value::Identity(names) => names.iter().map(source).collect::<Vec<_>>().join(", "),
+            Value::Prefixed { label, id, .. } => format!("'{label}:', {}", self.origin(&id.value)),
+            Value::Constant(text) => format!("'{text}'"),
+            Value::Stamp(_) => "the time of the write".to_owned(),
         }
     }
 }

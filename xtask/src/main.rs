@@ -3,6 +3,7 @@
 mod bench;
 mod binary;
 mod chaos;
+mod dist;
 mod matrix;
 
 use std::path::PathBuf;
@@ -18,6 +19,8 @@ enum Task {
     Matrix(matrix::Options),
     /// Load every sink under seeded faults, and check each result.
     Chaos(chaos::Options),
+    /// Pack the binary with its man page, completions and manual.
+    Dist(dist::Options),
     /// Builds the requests of the HugeGraph benchmark's bare client. In the benchmark's own process,
     /// the memory that this takes would count towards the peak of every program that it starts.
     #[command(hide = true)]
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(options),
         Task::Matrix(options) => matrix::run(options),
         Task::Chaos(options) => chaos::run(options),
+        Task::Dist(options) => dist::run(options),
         Task::Prepare { folder } => bench::bare::prepare(&folder),
         Task::Send { folder, port } => bench::bare::send(&folder, port),
         Task::Scan { metad, space } => bench::nebula::scan(&metad, &space),

@@ -180,6 +180,14 @@ impl<const N: usize> KeyIndex<N> {
         }
     }
 
+    /// Changes each value. None may be on disk.
+    pub fn change_values(&mut self, change: impl Fn([u32; N]) -> [u32; N]) {
+        for shard in &mut self.shards {
+            let Slots::Memory(slots) = &mut shard.slots else { unreachable!("the index has spilled") };
+            slots.iter_mut().filter(|slot| slot.key != FREE).for_each(|slot| slot.value = change(slot.value));
+        }
+    }
+
     /// Sets the value of a key.
     pub fn set(&mut self, hash: Hash, value: [u32; N]) -> Result<()> {
         self.update(hash, |_| value).map(drop)

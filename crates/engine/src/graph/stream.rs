@@ -38,21 +38,21 @@ impl Graph<'_> {
     }
 
     /// Takes over what the graph of an earlier plan knew of the vertices, unless their ids have changed in form.
-    pub fn inherit(&mut self, earlier: Self) -> Result<()> {
+    pub fn inherit(&mut self, earlier: Self) {
         let (labels, before) = (self.rules.vertex_labels(), earlier.rules.vertex_labels().clone());
         let has_changed = |old: &VertexLabel| {
             let new = labels.get(&old.name);
             old.id_type.is_some() && new.is_none_or(|new| (new.rule, &new.id_type) != (old.rule, &old.id_type))
         };
         let mut vertices = self.vertices.write();
-        if before.values().any(has_changed) {
-            return Ok(());
+        if before.values().any(has_changed) || earlier.vertices.read().is_spilled() {
+            return;
         }
         *vertices = earlier.vertices.into_inner();
         // Another process has made a label.
         vertices.is_whole &= labels.values().all(|label| !label.stored || before.contains_key(&label.name));
         let numbers: Vec<_> = before.keys().map(|name| Some(labels.get_index_of(name)? as LabelId)).collect();
-        if (0..).zip(&numbers).all(|(old, new)| Some(old) == *new) { Ok(()) } else { vertices.renumber(&numbers) }
+        vertices.renumber(&numbers);
     }
 
     /// From now on, only the target can say which vertices exist.

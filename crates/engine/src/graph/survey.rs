@@ -396,13 +396,10 @@ pub fn name(graph: &Graph, sink: &dyn Sink, mut piece: Piece, aside: &mut SetAsi
     let creates = !matches!(graph.flows.all[piece.flow].mode, Mode::Update | Mode::Delete);
     let mut taken = Vec::new();
     let can_overwrite = creates && !graph.traits.rewrites() && (!graph.traits.multi_label || graph.own_ids);
-    // A clash can change the plan only by a prefix or a second label. A whole cache finds it without the target.
-    let matters = graph.traits.multi_label || !graph.is_sampled || label.undecided;
-    if can_overwrite
-        && matters
-        && !graph.vertices.read().is_whole
-        && graph.rules.vertex_labels().values().any(can_clash)
-    {
+    // A sample is not written, and changes the plan only by a prefix or a second label.
+    let has_effect = !graph.is_sampled || label.undecided || graph.traits.multi_label;
+    let target_knows_more = !graph.vertices.read().is_whole;
+    if can_overwrite && has_effect && target_knows_more && graph.rules.vertex_labels().values().any(can_clash) {
         let labels = graph.rules.vertex_labels().clone();
         let mut rows: Vec<usize> = (0..piece.len()).collect();
         if graph.streams && !graph.traits.multi_label {

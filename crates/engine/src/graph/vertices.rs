@@ -121,12 +121,9 @@ impl Vertices {
         }
     }
 
-    /// Gives each label the number that `numbers` has at its own.
-    pub fn renumber(&mut self, numbers: &[Option<LabelId>]) -> Result<()> {
-        for (key, [old]) in self.labels.entries()? {
-            numbers.get(old as usize).map_or(Ok(()), |new| self.labels.set(key, [new.unwrap_or(ABSENT)]))?;
-        }
-        Ok(())
+    /// Gives each label the number that `numbers` has at its own. No ids may be on disk.
+    pub fn renumber(&mut self, numbers: &[Option<LabelId>]) {
+        self.labels.change_values(|[old]| [numbers.get(old as usize).map_or(old, |new| new.unwrap_or(ABSENT))]);
     }
 
     /// The bytes held in memory.

@@ -58,10 +58,15 @@ impl<'s> Round<'s> {
         };
         let known = &state.manifest.labels;
         let mut treatments = known.iter().map(|label| treat(label, true)).collect::<Result<Vec<_>>>()?;
-        let mut unchanged = Unchanged::load(env, state, &treatments)?;
+        let mut unchanged = Mutex::new(Unchanged::load(env, state, &treatments)?);
         let (stash, is_graph) = (&Stash::new(&env.dir)?, scope.traits.graph);
         let (reading, source, labels, Found { changes, left_out, deletes, recent }) = loop {
-            let (reading, (source, records, labels)) = scope.with_rules(|reading| read(reading, known, &unchanged))?;
+            let (reading, (source, records, labels)) = scope.with_rules(|reading| {
+                let mut unchanged = unchanged.lock();
+                // A survey may follow, and counts on all of the memory.
+                read(reading, known, &unchanged).inspect_err(|_| unchanged.clear())
+            })?;
+            let unchanged = unchanged.get_mut();
             treatments.truncate(known.len());
             for label in &labels[known.len()..] {
                 treatments.push(treat(label, false)?);
@@ -71,7 +76,7 @@ impl<'s> Round<'s> {
                 treatment.label = label.clone();
             }
             let found = {
-                let (source, records, unchanged, treatments) = (&source, &records, &unchanged, &treatments);
+                let (source, records, unchanged, treatments) = (&source, &records, &*unchanged, &treatments);
                 Search { env, state, source, unchanged, records, treatments, stash, is_graph, now }.run()?
             };
             if !unchanged.tries_again() {

@@ -25,7 +25,7 @@ pub struct Unchanged {
     /// In about the order of the keys, so that going through the state goes through them in turn.
     slots: Vec<AtomicU64>,
     /// How many slots all keys would take.
-    whole: u64,
+    full_size: u64,
     was_wrong: AtomicBool,
     is_second_try: bool,
 }
@@ -33,9 +33,10 @@ pub struct Unchanged {
 impl Unchanged {
     /// The elements of a state, whose labels have these treatments.
     pub fn load(env: &Env, state: &State, treatments: &[Treatment]) -> Result<Self> {
-        let whole = state.count() + state.count() / 4;
-        let slots = (0..whole.min((env.spare_memory(0) / 2 / size_of::<u64>()) as u64)).map(|_| 0.into()).collect();
-        let table = Self { slots, whole, was_wrong: false.into(), is_second_try: false };
+        // Until a round has finished, no entry is written.
+        let full_size = state.manifest.last_round.map_or(0, |_| state.count() + state.count() / 4);
+        let slots = (0..full_size.min((env.spare_memory(0) / 2 / size_of::<u64>()) as u64)).map(|_| 0.into()).collect();
+        let table = Self { slots, full_size, was_wrong: false.into(), is_second_try: false };
         in_lanes(env.threads(), (0..PARTS).map(Ok), |part| {
             env.check_stop()?;
             let mut entries = state.entries(part, true)?;
@@ -55,7 +56,7 @@ impl Unchanged {
     /// The slots from the first that a key can have.
     #[inline]
     fn slots_from(&self, key: Key) -> &[AtomicU64] {
-        self.slots.get((((key >> 64) * u128::from(self.whole)) >> 64) as usize..).unwrap_or_default()
+        self.slots.get((((key >> 64) * u128::from(self.full_size)) >> 64) as usize..).unwrap_or_default()
     }
 
     /// One that finds no slot is left out.
@@ -105,9 +106,14 @@ impl Unchanged {
             return false;
         }
         if std::mem::replace(&mut self.is_second_try, true) {
-            self.slots = Vec::new();
+            self.clear();
         }
         true
+    }
+
+    /// Frees its memory, and passes over nothing from now on.
+    pub fn clear(&mut self) {
+        self.slots = Vec::new();
     }
 
     /// Forgets which rows were passed over.

@@ -37,11 +37,11 @@ impl Expiry {
         self.age += if was_busy && self.was_busy && passed < ROUND { passed / BUSY_STRETCH } else { passed };
         let rounds = self.age.saturating_sub(ROUND).div_duration_f64(ROUND);
         let done = std::mem::replace(&mut self.turns, (rounds * Self::PARTS as f64) as usize);
-        (done..self.turns).take(Self::PARTS).map(|_| self.out_of_turn())
+        (done..self.turns).take(Self::PARTS).map(|_| self.next_part())
     }
 
     /// The part that was forgotten the longest ago.
-    pub fn out_of_turn(&mut self) -> usize {
+    pub fn next_part(&mut self) -> usize {
         self.next += 1;
         (self.next - 1) % Self::PARTS
     }

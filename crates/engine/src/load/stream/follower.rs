@@ -167,7 +167,7 @@ impl<'a> Follower<'a> {
         let forget = |part| graph.forget_part(part, Expiry::PARTS);
         self.expiry.due(Instant::now(), pieces.iter().map(Piece::len).sum()).for_each(forget);
         let is_too_large = |_: &usize| graph.memory() > self.env.memory() / CACHE_SHARE;
-        (0..Expiry::PARTS).take_while(is_too_large).for_each(|_| forget(self.expiry.out_of_turn()));
+        (0..Expiry::PARTS).take_while(is_too_large).for_each(|_| forget(self.expiry.next_part()));
 
         let (vertices, edges): (Vec<_>, Vec<_>) =
             pieces.into_iter().partition(|piece| piece.name.role == Role::Vertices);

@@ -97,7 +97,7 @@ impl<'a> Target<'a> {
     /// Opens it anew, and so also learns what others have added to its schema.
     pub fn reopen(&mut self, books: &mut Books) -> Result<()> {
         let mut new = Self::open(self.env, self.inputs, self.flows, books)?;
-        new.graph.iter_mut().zip(self.graph.take()).try_for_each(|(graph, earlier)| graph.inherit(earlier))?;
+        new.graph.iter_mut().zip(self.graph.take()).for_each(|(graph, earlier)| graph.inherit(earlier));
         *self = Self { met: std::mem::take(&mut self.met), flow_control: self.flow_control.take(), ..new };
         Ok(())
     }
@@ -124,6 +124,7 @@ impl<'a> Target<'a> {
                 aside.append(more);
                 break self.graph.iter().try_fold(identified.concat(), |pieces, graph| in_turns(graph, pieces))?;
             }
+            // These vertices are indexed already, and the next plan may refuse some.
             self.graph.iter().filter(|_| has_vertices).for_each(Graph::forget_all);
             self.reopen(books)?;
         };

@@ -70,6 +70,10 @@ CREATE TABLE old_spark USING parquet AS SELECT day FROM old_text;
 
 CREATE TABLE item (id int, stock int, note string) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','
     TBLPROPERTIES ('skip.header.line.count' = '1');
+CREATE TABLE sink_orc (id int, code varchar(3)) PARTITIONED BY (shop string) STORED AS ORC;
+ALTER TABLE sink_orc ADD PARTITION (shop='far') LOCATION '{scratch}/far';
+CREATE TABLE sink_plain (id int, note string) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',';
+CREATE TABLE bucketed (id int) CLUSTERED BY (id) INTO 2 BUCKETS STORED AS ORC;
 CREATE TABLE sequence (id int) STORED AS SEQUENCEFILE;
 CREATE TABLE spark_json (id int) USING json;
 CREATE TABLE by_hand (id int, name string, price decimal(5,2)) PARTITIONED BY (test string)
@@ -175,6 +179,8 @@ def main(port: str, scratch: str, hdfs: str | None = None) -> None:
         spark.sql(f"INSERT INTO types_{name} {ROWS}")
     for statement in STATEMENTS.replace("{scratch}", scratch).split(";\n")[:-1]:
         spark.sql(statement)
+    for name in ["text", "parquet"]:
+        spark.sql(f"CREATE TABLE sink_{name} ({COLUMNS}) {STORAGES[name]}")
     for name in ["orc", "parquet"]:
         spark.sql(f"CREATE TABLE old_{name} {STORAGES[name]} AS SELECT day FROM old_text")
 

@@ -13,7 +13,7 @@ use graphferry_model::cast::Converted;
 use graphferry_model::{Result, RowError, calendar};
 
 /// 1582-10-15, from when the two calendars agree, in days since 1970.
-const REFORM: i64 = -141_427;
+pub const REFORM: i64 = -141_427;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// How a writer counted the days before the reform.

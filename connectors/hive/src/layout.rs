@@ -10,14 +10,14 @@ use crate::table::{is_true, refusal};
 const SEPARATORS: [u8; 26] =
     [1, 2, 3, 4, 5, 6, 7, 8, 11, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 28, 29, 30, 31];
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Layout {
     Text(Text),
     Orc { by_position: bool },
     Parquet { by_position: bool },
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Text {
     pub header_lines: u64,
     pub footer_lines: usize,
@@ -28,7 +28,7 @@ pub struct Text {
 }
 
 /// The settings of LazySimpleSerDe.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Delimited {
     pub separators: [u8; SEPARATORS.len()],
     pub escape: Option<u8>,

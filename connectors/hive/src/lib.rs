@@ -1,7 +1,7 @@
-//! Hive tables as a source.
+//! Hive tables as source and sink.
 //!
 //! The `metastore` says what a `table` is, and how and where each partition is stored (`layout`). `listing` finds
-//! the files, which `text` and `stored` decode into the table's types.
+//! the files, which `text` and `stored` decode into the table's types. The `sink` adds files of its own.
 
 mod clock;
 mod layout;
@@ -10,6 +10,7 @@ mod metastore;
 mod options;
 mod reference;
 mod rows;
+mod sink;
 mod source;
 mod stored;
 mod table;
@@ -18,4 +19,5 @@ mod types;
 mod values;
 
 pub use reference::REFERENCE;
+pub use sink::sink;
 pub use source::source;

@@ -15,7 +15,7 @@ use crate::options::Settings;
 use crate::table::{HiveTable, refusal, values};
 
 /// As many as Hive itself asks for at once.
-const PARTITIONS_PER_CALL: usize = 300;
+pub const PARTITIONS_PER_CALL: usize = 300;
 
 pub struct DataFile {
     pub name: Arc<str>,
@@ -115,7 +115,7 @@ impl Lister<'_> {
     fn records(&mut self, table: &HiveTable, indexes: &[usize]) -> Result<HashMap<Vec<String>, PartitionRecord>> {
         let records = if table.record.keys.is_empty() {
             let (storage, properties) = (table.record.storage.clone(), table.record.properties.clone());
-            vec![PartitionRecord { values: Vec::new(), storage, properties }]
+            vec![PartitionRecord { storage, properties, ..PartitionRecord::default() }]
         } else {
             let names: Vec<&str> = indexes.iter().map(|index| table.partitions[*index].as_str()).collect();
             self.metastore.partitions(&table.database, &table.name, &names)?
@@ -132,16 +132,7 @@ impl Lister<'_> {
         let (scheme, host, path) = locate(&record.storage.location)?;
         let key = (scheme.to_owned(), host.to_owned());
         if !self.stores.contains_key(&key) {
-            let mut address = Address { scheme: key.0.clone(), host: key.1.clone(), ..Address::default() };
-            address.options = self.settings.stores.clone();
-            // Hadoop's OSS can name the endpoint after the bucket.
-            if let Some((bucket, endpoint)) = host.split_once('.').filter(|_| scheme == "oss") {
-                address.host = bucket.to_owned();
-                address.options = Options::from_iter([("endpoint", endpoint)]);
-                address.options.merge(self.settings.stores.clone());
-            }
-            address.user = self.settings.user.clone().filter(|_| scheme == "hdfs");
-            self.stores.insert(key.clone(), Store::open(&mut address, self.context)?.0);
+            self.stores.insert(key.clone(), open_store(scheme, host, self.settings, self.context)?);
         }
         let had_files =
             record.properties.get("numFiles").is_some_and(|count| count.parse().is_ok_and(|count: i64| count > 0));
@@ -171,8 +162,22 @@ impl Folder {
     }
 }
 
+/// The store of a location's scheme and host.
+pub fn open_store(scheme: &str, host: &str, settings: &Settings, context: &Context) -> Result<Store> {
+    let mut address = Address { scheme: scheme.to_owned(), host: host.to_owned(), ..Address::default() };
+    address.options = settings.stores.clone();
+    // Hadoop's OSS can name the endpoint after the bucket.
+    if let Some((bucket, endpoint)) = host.split_once('.').filter(|_| scheme == "oss") {
+        address.host = bucket.to_owned();
+        address.options = Options::from_iter([("endpoint", endpoint)]);
+        address.options.merge(settings.stores.clone());
+    }
+    address.user = settings.user.clone().filter(|_| scheme == "hdfs");
+    Ok(Store::open(&mut address, context)?.0)
+}
+
 /// What jobs keep beside data, or are still writing.
-fn is_hidden(path: &Path) -> bool {
+pub fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(['_', '.']) || name.ends_with("._COPYING_") || name.ends_with("_$folder$")
 }
@@ -184,7 +189,7 @@ fn is_transaction(folder: &str) -> bool {
 }
 
 /// The scheme, host and path of a location. It looks like a URL, but nothing in it is escaped.
-fn locate(location: &str) -> Result<(&str, &str, &str)> {
+pub fn locate(location: &str) -> Result<(&str, &str, &str)> {
     let (scheme, rest) = location.split_once(':').unwrap_or(("none", location));
     let (host, path) =
         rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));

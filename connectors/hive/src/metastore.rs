@@ -13,9 +13,15 @@ use crate::options::Settings;
 const CALL: [u8; 4] = [0x80, 1, 0, 1];
 const EXCEPTION: u8 = 3;
 const UNKNOWN_METHOD: i32 = 1;
+/// With it, Hive answers `count(*)` without reading any file.
+const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
 const MAX_REPLY: usize = 256 << 20;
 
 pub type Properties = BTreeMap<String, String>;
+
+/// A struct as the metastore sent it, without its end. A field that is added wins over an earlier one, so it can go
+/// back with one change, and with all that we do not know.
+pub type Fields = Vec<u8>;
 
 /// Where and how a table or partition keeps its files.
 #[derive(Debug, Clone, Default)]
@@ -26,6 +32,8 @@ pub struct Storage {
     pub input_format: String,
     pub serde: String,
     pub serde_properties: Properties,
+    pub buckets: i32,
+    pub sent: Fields,
 }
 
 #[derive(Debug, Default)]
@@ -34,13 +42,15 @@ pub struct TableRecord {
     pub storage: Storage,
     pub keys: Vec<(String, String)>,
     pub properties: Properties,
+    pub sent: Fields,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct PartitionRecord {
     pub values: Vec<String>,
     pub storage: Storage,
     pub properties: Properties,
+    pub sent: Fields,
 }
 
 enum Answer<T> {
@@ -103,7 +113,56 @@ impl Metastore {
         self.call("get_partitions_by_names", &arguments, |reader| reader.items(Wire::Struct, partition))?.value()
     }
 
-    /// Every call only reads, so a failed one is repeated at each address in turn.
+    /// Adds partitions, by their values and locations, that are stored as their table is. Those that exist stay.
+    pub fn add_partitions(
+        &mut self,
+        database: &str,
+        table: &str,
+        storage: &Storage,
+        new: &[(Vec<String>, String)],
+    ) -> Result<()> {
+        let mut request = Vec::new();
+        request.field(1, Wire::Struct).raw(&texts(&[database, table]));
+        request.field(3, Wire::List).list(Wire::Struct, new.len());
+        for (values, location) in new {
+            request.field(1, Wire::List).list(Wire::Binary, values.len());
+            values.iter().for_each(|value| _ = request.binary(value.as_bytes()));
+            request.field(2, Wire::Binary).binary(database.as_bytes()).field(3, Wire::Binary).binary(table.as_bytes());
+            request.field(6, Wire::Struct).raw(&storage.sent).field(2, Wire::Binary).binary(location.as_bytes()).stop();
+            request.field(7, Wire::Map).raw(&map(&Properties::new())).stop();
+        }
+        // `ifNotExists`, and not `needResult`.
+        request.field(4, Wire::Bool).raw(&[1]).field(5, Wire::Bool).raw(&[0]).stop();
+        self.call("add_partitions_req", &request, |_| Ok(()))?.value()
+    }
+
+    /// Drops a partition, if it exists, and leaves its files.
+    pub fn drop_partition(&mut self, database: &str, table: &str, name: &str) -> Result<()> {
+        const NO_SUCH_OBJECT: i16 = 1;
+        let mut arguments = texts(&[database, table, name]);
+        arguments.field(4, Wire::Bool).raw(&[0]);
+        let answer = self.call("drop_partition_by_name", &arguments, |_| Ok(()))?;
+        if matches!(answer, Answer::Thrown(NO_SUCH_OBJECT, _)) { Ok(()) } else { answer.value() }
+    }
+
+    /// Marks the statistics of a table, or of one of its partitions, as out of date.
+    pub fn outdate(&mut self, database: &str, table: &str, partition: Option<PartitionRecord>) -> Result<()> {
+        let (method, field, sent, mut properties) = match partition {
+            Some(partition) => ("alter_partition", 7, partition.sent, partition.properties),
+            None => {
+                let record = self.table(database, table)?.unwrap_or_default();
+                ("alter_table", 9, record.sent, record.properties)
+            }
+        };
+        if properties.remove(ACCURATE).is_none() {
+            return Ok(());
+        }
+        let mut arguments = texts(&[database, table]);
+        arguments.field(3, Wire::Struct).raw(&sent).field(field, Wire::Map).raw(&map(&properties)).stop();
+        self.call(method, &arguments, |_| Ok(()))?.value()
+    }
+
+    /// Every call is safe to repeat, so a failed one is sent to each address in turn.
     fn call<T>(
         &mut self,
         method: &str,
@@ -166,6 +225,13 @@ fn texts(values: &[&str]) -> Vec<u8> {
     fields
 }
 
+fn map(properties: &Properties) -> Vec<u8> {
+    let mut bytes = vec![Wire::Binary as u8];
+    bytes.list(Wire::Binary, properties.len());
+    properties.iter().for_each(|(key, value)| _ = bytes.binary(key.as_bytes()).binary(value.as_bytes()));
+    bytes
+}
+
 fn exchange(stream: &mut Stream, method: &str, arguments: &[u8]) -> io::Result<Vec<u8>> {
     stream.write_all(Vec::new().raw(&CALL).binary(method.as_bytes()).i32(0).raw(arguments).stop())?;
     stream.flush()?;
@@ -193,7 +259,7 @@ fn body(reply: &[u8]) -> Parsed<Reader<'_>> {
 
 fn answer<T>(reply: &[u8], read: impl Fn(&mut Reader) -> Parsed<T>) -> Parsed<Answer<T>> {
     let mut reader = body(reply)?;
-    let field = if reply[3] == EXCEPTION { -1 } else { reader.field()?.ok_or(Malformed)?.0 };
+    let field = if reply[3] == EXCEPTION { -1 } else { reader.field()?.map_or(0, |(field, _)| field) };
     if field == 0 {
         return read(&mut reader).map(Answer::Value);
     }
@@ -227,12 +293,20 @@ fn columns(reader: &mut Reader) -> Parsed<Vec<(String, String)>> {
     })
 }
 
+/// The struct that comes next.
+fn sent(reader: &Reader) -> Parsed<Fields> {
+    let (mut start, mut end) = (reader.clone(), reader.clone());
+    end.skip(Wire::Struct)?;
+    (1..start.left() - end.left()).map(|_| start.byte()).collect()
+}
+
 fn storage(reader: &mut Reader) -> Parsed<Storage> {
-    let mut found = Storage::default();
+    let mut found = Storage { sent: sent(reader)?, ..Storage::default() };
     reader.fields(|reader, field| match field {
         (1, Wire::List) => columns(reader).map(|columns| found.columns = columns),
         (2, Wire::Binary) => reader.text().map(|text| found.location = text),
         (3, Wire::Binary) => reader.text().map(|text| found.input_format = text),
+        (6, Wire::I32) => reader.i32().map(|count| found.buckets = count),
         (7, Wire::Struct) => reader.fields(|reader, field| match field {
             (2, Wire::Binary) => reader.text().map(|text| found.serde = text),
             (3, Wire::Map) => properties(reader).map(|properties| found.serde_properties = properties),
@@ -244,7 +318,7 @@ fn storage(reader: &mut Reader) -> Parsed<Storage> {
 }
 
 fn table(reader: &mut Reader) -> Parsed<TableRecord> {
-    let mut found = TableRecord::default();
+    let mut found = TableRecord { sent: sent(reader)?, ..TableRecord::default() };
     reader.fields(|reader, field| match field {
         (7, Wire::Struct) => storage(reader).map(|storage| found.storage = storage),
         (8, Wire::List) => columns(reader).map(|keys| found.keys = keys),
@@ -256,7 +330,7 @@ fn table(reader: &mut Reader) -> Parsed<TableRecord> {
 }
 
 fn partition(reader: &mut Reader) -> Parsed<PartitionRecord> {
-    let mut found = PartitionRecord::default();
+    let mut found = PartitionRecord { sent: sent(reader)?, ..PartitionRecord::default() };
     reader.fields(|reader, field| match field {
         (1, Wire::List) => names(reader).map(|values| found.values = values),
         (6, Wire::Struct) => storage(reader).map(|storage| found.storage = storage),

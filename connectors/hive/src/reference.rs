@@ -21,4 +21,11 @@ graphferry_connector::reference! {
         /// Whom `hive+s://` trusts
         "ca_file" = "The system's";
     }
+
+    "Writing" {
+        /// Replace the files of the partitions that get rows, or of a table without partitions
+        "overwrite" = "`false`";
+        /// Leave out the columns that the table lacks
+        "ignore_extra" = "`false`";
+    }
 }

@@ -10,7 +10,7 @@ use crate::options::Settings;
 use crate::types;
 
 /// The value of the partition that holds the rows with a null or empty key.
-const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub struct HiveTable {
     pub database: String,
@@ -36,11 +36,7 @@ impl HiveTable {
         settings: &Settings,
     ) -> Result<Self> {
         check(&record)?;
-        let columns = record.storage.columns.iter().chain(&record.keys).map(|(name, ty)| {
-            let unknown = || Error::usage(format!("its column `{name}` has the type {ty}, which is not supported"));
-            Ok(Column::new(name, types::parse(ty).ok_or_else(unknown)?))
-        });
-        let mut table = Table::new(&name, Role::Rows, columns.collect::<Result<_>>()?);
+        let mut table = Table::new(&name, Role::Rows, columns(&record)?);
         if database != settings.database {
             (table.name, table.label) = (format!("{database}.{name}"), Some(name.clone()));
         }
@@ -67,6 +63,15 @@ impl HiveTable {
     }
 }
 
+/// The columns of a table's files, then its partition keys.
+pub fn columns(record: &TableRecord) -> Result<Vec<Column>> {
+    let columns = record.storage.columns.iter().chain(&record.keys).map(|(name, ty)| {
+        let unknown = || Error::usage(format!("its column `{name}` has the type {ty}, which is not supported"));
+        Ok(Column::new(name, types::parse(ty).ok_or_else(unknown)?))
+    });
+    columns.collect()
+}
+
 pub fn is_view(record: &TableRecord) -> bool {
     record.kind == "VIRTUAL_VIEW"
 }
@@ -83,7 +88,7 @@ pub fn refusal(why: impl Into<String>) -> Error {
 }
 
 /// Refuses the tables whose rows are not simply those of their files.
-fn check(record: &TableRecord) -> Result<()> {
+pub fn check(record: &TableRecord) -> Result<()> {
     let property = |name: &str| record.properties.get(name).map(|value| value.to_lowercase());
     let provider = property("spark.sql.sources.provider").filter(|provider| provider != "hive");
     let handler = record.properties.get("storage_handler");
@@ -136,4 +141,15 @@ pub fn values(name: &str) -> impl Iterator<Item = String> {
 
 pub fn unescape(value: &str) -> String {
     percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()
+}
+
+/// Adds a key or value to a partition's name, exactly as the metastore spells it.
+pub fn push_escaped(name: &mut String, text: &str) {
+    for character in text.chars() {
+        if character.is_ascii_control() || "\"#%'*/:=?[\\]^{".contains(character) {
+            name.push_str(percent_encoding::percent_encode_byte(character as u8));
+        } else {
+            name.push(character);
+        }
+    }
 }

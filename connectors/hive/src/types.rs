@@ -15,11 +15,8 @@ pub fn parse(name: &str) -> Option<Type> {
 fn within(name: &str, depth: usize) -> Option<Type> {
     let inner = |name: &str| within(name, depth.checked_sub(1)?);
     let name = name.trim();
-    let (word, arguments) = match name.split_once(['<', '(']) {
-        Some((word, rest)) => (word.trim_end(), arguments(rest.strip_suffix(['>', ')'])?)),
-        None => (name, Vec::new()),
-    };
-    Some(match (word.to_lowercase().as_str(), &arguments[..]) {
+    let (word, arguments) = parts(name)?;
+    Some(match (word.as_str(), &arguments[..]) {
         ("tinyint", []) => Type::Int8,
         ("smallint", []) => Type::Int16,
         ("int" | "integer", []) => Type::Int32,
@@ -48,6 +45,15 @@ fn within(name: &str, depth: usize) -> Option<Type> {
         }
         _ => return None,
     })
+}
+
+/// A type's word in lower case, and what it has in brackets.
+pub fn parts(name: &str) -> Option<(String, Vec<&str>)> {
+    let (word, arguments) = match name.trim().split_once(['<', '(']) {
+        Some((word, rest)) => (word, arguments(rest.strip_suffix(['>', ')'])?)),
+        None => (name, Vec::new()),
+    };
+    Some((word.trim().to_lowercase(), arguments))
 }
 
 /// Splits at the commas that are in no brackets.

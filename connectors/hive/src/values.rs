@@ -16,7 +16,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    fn owners(&self, errors: Vec<RowError>) -> Vec<RowError> {
+    /// The errors of items, as those of their lists or maps.
+    pub fn owners(&self, errors: Vec<RowError>) -> Vec<RowError> {
         let owner = |error: RowError| {
             let row = self.offsets.partition_point(|start| *start as usize <= error.row).checked_sub(1)?;
             (row + 1 < self.offsets.len()).then_some(RowError { row, ..error })

@@ -41,7 +41,7 @@ const SCHEMES: &[(&[&str], Connector)] = &[
     (&["sqlite"], of(databases::sqlite_source, databases::sqlite_sink, &databases::REFERENCE)),
     (&["clickhouse"], of(databases::clickhouse_source, no_sink, &databases::REFERENCE)),
     (&["bigtable"], of(graphferry_bigtable::source, graphferry_bigtable::sink, &graphferry_bigtable::REFERENCE)),
-    (&["hive"], of(graphferry_hive::source, no_sink, &graphferry_hive::REFERENCE)),
+    (&["hive"], of(graphferry_hive::source, graphferry_hive::sink, &graphferry_hive::REFERENCE)),
     (&["maxcompute"], of(graphferry_maxcompute::source, no_sink, &graphferry_maxcompute::REFERENCE)),
     (&["kafka"], of(graphferry_kafka::source, graphferry_kafka::sink, &graphferry_topics::REFERENCE)),
     (&["pulsar"], of(graphferry_pulsar::source, graphferry_pulsar::sink, &graphferry_topics::REFERENCE)),

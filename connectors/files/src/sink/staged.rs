@@ -153,7 +153,7 @@ impl Sink for StagedSink {
                 None => self.seal()?,
             };
             let (store, tree, root) = (&self.target.site.store, self.staging.path(TREE), self.target.root());
-            if store.is_local() { publish::merge(&tree, root) } else { self.staging.send(&tree, root) }?;
+            self.staging.publish(&tree, root)?;
             publish::remove(store, root, &stale)?;
         }
         self.staging.finish()

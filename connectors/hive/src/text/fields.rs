@@ -139,7 +139,7 @@ impl Delimited {
         cell.filter(|text| self.null.as_deref() != Some(text))
     }
 
-    fn separator(&self, depth: usize) -> Result<u8> {
+    pub fn separator(&self, depth: usize) -> Result<u8> {
         self.separators.get(depth).copied().ok_or_else(|| refusal("the table's types are nested too deeply for text"))
     }
 }

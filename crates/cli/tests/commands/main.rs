@@ -115,7 +115,7 @@ fn bad_usage_exits_2_and_writes_nothing() {
     for (arguments, words) in [
         ("copy data/airport.csv data/route.csv out.graph", "put it in quotes"),
         ("copy data hugegraf://localhost/g", "did you mean `hugegraph`?"),
-        ("copy data hive://localhost/shop", "not a target"),
+        ("copy data clickhouse://localhost/shop", "not a target"),
         ("copy data out.graph --report nowhere/report.json", "cannot write the report"),
         ("copy data out.graph --memory 512", "512MiB"),
         ("copy data localhost:9669/shop", "does not start with SCHEME://"),

@@ -1,4 +1,4 @@
-//! Hive tables that Spark wrote, compared with what Spark reads from them.
+//! Hive tables that Spark wrote, compared with what Spark reads from them, and tables that we write.
 
 use std::fs;
 use std::io::{self, BufRead};
@@ -404,4 +404,66 @@ fn a_job_of_seatunnel_reads_chosen_partitions_and_columns() {
     let rows: Vec<_> =
         output.lines().filter_map(|line| line.split_once("air.airport SeaTunnelRow#kind=INSERT : ")).collect();
     assert!(!rows.is_empty() && rows.iter().all(|(_, row)| row.starts_with("1, ")), "{output}");
+}
+
+#[test]
+fn every_type_is_written_as_text_and_parquet() {
+    let Some(hive) = Hive::new() else { return };
+    for format in ["text", "parquet"] {
+        let target = format!("default/sink_{format}?timezone=Asia/Shanghai");
+        for mode in ["upsert", "replace"] {
+            let copy = ["copy", &hive.url("default/types_text"), &hive.url(&target), "--mode", mode];
+            hive.case.command(&copy).finished(3, 0, 0);
+        }
+        hive.reads_as_spark(&target, "types_text");
+    }
+}
+
+#[test]
+fn partitions_are_added_overwritten_and_replaced() {
+    let Some(hive) = Hive::new() else { return };
+    let copy = |rows: &str, target: &str, mode: &str| {
+        hive.case.write("rows.csv", format!("ID,code,shop\n{rows}"));
+        hive.case.write("job.yaml", json!({"source": "rows.csv", "target": hive.url(target)}).to_string());
+        hive.case.run(&format!("--mode {mode}"))
+    };
+    let holds = |rows: Value| {
+        let read = hive.rows("default/sink_orc?ignore_missing=true", json!({"properties": ["id", "shop"]}));
+        assert_eq!(read, plain(&rows));
+    };
+    // The last two have too long a code, and a partition that is kept elsewhere.
+    copy("1,a,a/b=%|\n2,b,\n3,c,x\n8,long,y\n9,d,far\n", "default/sink_orc", "upsert").finished(3, 2, 0);
+    copy("4,d,a/b=%|\n", "default/sink_orc", "upsert").finished(1, 0, 0);
+    copy("5,e,x\n", "default/sink_orc?overwrite=true", "upsert").finished(1, 0, 0);
+    holds(json!([{"id": 1, "shop": "a/b=%|"}, {"id": 2}, {"id": 4, "shop": "a/b=%|"}, {"id": 5, "shop": "x"}]));
+    copy("6,f,x\n", "default/sink_orc", "replace").finished(1, 0, 0);
+    holds(json!([{"id": 6, "shop": "x"}]));
+    assert_eq!(fs::read_dir(hive.warehouse.folder("sink_orc")).unwrap().count(), 1);
+    hive.refuses("default/sink_orc?partitions=shop=far", "unknown partition");
+
+    for (target, words) in [
+        ("default/acid", "(ACID)"),
+        ("default/bucketed", "it is a bucketed table"),
+        ("air/hubs", "it is a view"),
+        ("default/quoted", "OpenCSVSerde"),
+        ("default/sequence", "SequenceFileInputFormat"),
+        ("default/sink_ork", "did you mean `sink_orc`?"),
+        ("default/sink_plain", "it has no column `code`"),
+        ("default/sales?ignore_extra=true", "lacks its partition column `day`"),
+    ] {
+        let output = copy("7,g,x\n", target, "upsert").exits(2).output;
+        assert!(output.contains(words), "no `{words}` in:\n{output}");
+    }
+}
+
+#[test]
+fn a_job_of_seatunnel_writes_the_rows_that_text_can_hold() {
+    let Some(hive) = Hive::new() else { return };
+    let rows = [r#"1, "a b", 0"#, r#"2, "a,b", 0"#, r#"3, "\\N", 0"#, "4, null, 0"];
+    let rows = rows.map(|fields| format!("{{ kind = INSERT, fields = [{fields}] }}")).join(", ");
+    let schema = "schema { fields { id = bigint, Note = string, extra = int } }";
+    let sink = format!("Hive {{ metastore_uri = \"thrift://{}\", table_name = default.sink_plain }}", hive.hosts);
+    hive.case.write("job.yaml", format!("source {{ FakeSource {{ {schema}, rows = [{rows}] }} }}\nsink {{ {sink} }}"));
+    hive.case.run("--dialect seatunnel").finished(2, 2, 0);
+    assert_eq!(hive.rows("default/sink_plain", Value::Null), json!([{"id": 1, "note": "a b"}, {"id": 4}]));
 }

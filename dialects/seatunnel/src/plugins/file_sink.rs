@@ -19,12 +19,7 @@ const TABLE_FOLDER: &str = "table folder";
 
 pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
     let mut flow = flows[index].clone();
-    if flow.reading == Reading::Committed {
-        let help = "give the source a start of its own, such as a timestamp, or remove `checkpoint.interval`";
-        return flow
-            .at
-            .refuse("a run that writes files does not move the group, so the next would repeat its rows", help);
-    }
+    check_reading(&flow)?;
     let (path, format) = (filled(block, "path", &flow)?, file_source::format(block)?.unwrap_or("csv"));
     let mut fields = block.blame("sink_columns", flow.select(&flow.fill_list(block.list("sink_columns")?)?))?;
     if fields.is_empty() {
@@ -106,6 +101,15 @@ pub fn sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Re
         target = target.with("folders", above + folders.trim_start_matches('/'));
     }
     Ok(vec![super::rows(target, flow.write(&flow.schema.id, &fields))])
+}
+
+/// Refuses a flow that files cannot take.
+pub fn check_reading(flow: &Flow) -> Result<()> {
+    if flow.reading != Reading::Committed {
+        return Ok(());
+    }
+    let help = "give the source a start of its own, such as a timestamp, or remove `checkpoint.interval`";
+    flow.at.refuse("a run that writes files does not move the group, so the next would repeat its rows", help)
 }
 
 /// The files whose parts a source of the format `binary` has read.

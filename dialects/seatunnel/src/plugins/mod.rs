@@ -51,6 +51,7 @@ pub const SINKS: &[(&str, Sink)] = &[
     ("Console", console::sink),
     ("GoogleBigtable", bigtable::sink),
     ("HdfsFile", file_sink::sink),
+    ("Hive", hive::sink),
     ("HugeGraph", hugegraph_sink::sink),
     ("Jdbc", jdbc::sink),
     ("Kafka", topics::kafka_sink),

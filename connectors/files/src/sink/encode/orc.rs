@@ -18,11 +18,13 @@ use super::{Encoder, Piece, Placed};
 const MAGIC: &[u8] = b"ORC";
 const BLOCK_BYTES: usize = 256 << 10;
 
+/// Writes ORC with Snappy.
 pub struct OrcEncoder {
     schema: SchemaRef,
 }
 
 impl OrcEncoder {
+    /// An encoder of rows with these columns.
     pub fn new(columns: &[Column]) -> Self {
         let fields = columns.iter().map(|column| Field::new(&column.name, column.ty.arrow(), true));
         Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) }

@@ -23,7 +23,8 @@ pub use site::Site;
 pub use spool::{Finished, Spool};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use super::encode::{Encoder, ParquetEncoder, Piece, Placed};
+pub use super::encode::{Encoder, OrcEncoder, ParquetEncoder, Piece, Placed};
+pub use super::publish::remove;
 pub use super::shape::Shape;
 pub use super::style::plan_types;
 
@@ -121,6 +122,11 @@ impl Staging {
     pub fn forget(&self, name: &str) -> Result<()> {
         disk::remove(&self.path(name))?;
         self.sync_folder()
+    }
+
+    /// Moves a tree of finished files into a folder of the target. Safe to repeat.
+    pub fn publish(&self, tree: &Path, folder: &Path) -> Result<()> {
+        if self.site.store.is_local() { super::publish::merge(tree, folder) } else { self.send(tree, folder) }
     }
 
     /// Whether this run's commit is over.

@@ -266,10 +266,7 @@ impl<'s> Reading<'s> {
         Side::read(env, inputs, flows, &self.done, |pieces, aside| {
             let mut kept = Vec::new();
             for mut piece in pieces.into_iter().filter(|piece| piece.len() > 0) {
-                if !self.is_surveyed && self.graph.as_ref().is_some_and(|graph| !graph.has_rules(&piece)) {
-                    self.needs_survey.store(true, Ordering::Relaxed);
-                    return Err(Error::interrupted());
-                }
+                self.require_rules(&piece.name)?;
                 self.spell(&mut piece, aside)?;
                 let kinds = self.kinds(&piece);
                 kept.push(note(piece, &kinds)?);
@@ -286,6 +283,15 @@ impl<'s> Reading<'s> {
             }
             Ok(kept)
         })
+    }
+
+    /// Ends this attempt if only a survey can tell how a label is stored.
+    pub fn require_rules(&self, name: &Name) -> Result<()> {
+        if self.is_surveyed || self.graph.as_ref().is_none_or(|graph| graph.has_rules(name)) {
+            return Ok(());
+        }
+        self.needs_survey.store(true, Ordering::Relaxed);
+        Err(Error::interrupted())
     }
 
     /// Gives rows the ids, keys and types that the target stores.

@@ -13,7 +13,7 @@ use crate::env::Env;
 use crate::flow::Flows;
 use crate::input::Inputs;
 use crate::key_index::KeyIndex;
-use crate::rows::{Piece, SetAside};
+use crate::rows::{Name, Piece, SetAside};
 
 impl<'a> Graph<'a> {
     /// A graph that knows only what the target has stored and the job states.
@@ -32,8 +32,8 @@ impl<'a> Graph<'a> {
         Self { vertices: RwLock::new(Vertices::new(self.env)), repeats: KeyIndex::new(0, &self.env.dir), ..self }
     }
 
-    /// Whether no survey is needed to tell how these rows are stored.
-    pub fn has_rules(&self, Piece { name, .. }: &Piece) -> bool {
+    /// Whether no survey is needed to tell how the rows of a label are stored.
+    pub fn has_rules(&self, name: &Name) -> bool {
         match name.role {
             Role::Edges => self.rules.settled_key(&name.label).is_some(),
             _ => self.rules.stored(name).is_some(),

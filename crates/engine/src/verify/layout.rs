@@ -48,6 +48,10 @@ impl Layout {
     /// The layout of a label that either side has.
     pub fn new(reading: &Reading, held: &Held, name: &Name) -> Result<Self> {
         let scope = reading.scope;
+        // A sample of a flow that has no rows of this label must not be what settles its key.
+        if name.role == Role::Edges && scope.feeding(name).any(Flow::mixes_labels) {
+            reading.require_rules(name)?;
+        }
         let mut samples = Vec::new();
         for flow in scope.feeding(name) {
             match sample(reading, flow, name) {

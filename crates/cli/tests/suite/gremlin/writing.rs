@@ -221,6 +221,16 @@ fn a_second_load_of_lists_changes_nothing_and_both_verify() {
 }
 
 #[test]
+fn edges_with_ids_verify_beside_a_file_of_edges_without() {
+    let Some(server) = Gremlin::v3_7().shared() else { return };
+    let case = Case::new(crate::BINARY, server);
+    case.write("item.csv", "~id\n1\n2\n");
+    case.write("a.csv", "~from,~to,~label\n1,2,plain\n");
+    case.write("b.csv", "~id,~from,~to,~label,n\nx,1,2,keyed,1\ny,1,2,keyed,2\n");
+    case.command(&["copy", "*.csv", &case.url, "--verify"]).finished(5, 0, 0);
+}
+
+#[test]
 fn an_edge_id_stays_with_its_ends() {
     let Some(server) = Gremlin::v3_4().shared() else { return };
     let case = Case::new(crate::BINARY, server);

@@ -46,7 +46,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 struct Messages {
     table: &'static Table,
     /// The ids of each row, and its other members as the end of a JSON object.
-    rows: Vec<(Vec<u64>, String)>,
+    rows: Vec<([u32; 2], Box<str>)>,
 }
 
 impl Messages {
@@ -56,8 +56,9 @@ impl Messages {
         let row = |line: String| {
             let value = |field: &str| serde_json::from_str(field).unwrap_or_else(|_| Value::from(field));
             let mut members: Map<_, _> = header.split(',').map(str::to_owned).zip(line.split(',').map(value)).collect();
-            let ids = table.keys.iter().filter_map(|key| members.remove(*key)?.as_u64()).collect();
-            (ids, Value::from(members).to_string().split_off(1))
+            let ids =
+                [0, 1].map(|index| members.remove(*table.keys.get(index)?)?.as_u64()).map(|id| id.unwrap_or(0) as u32);
+            (ids, Value::from(members).to_string()[1..].into())
         };
         Ok(Self { table, rows: lines.map(|line| Ok(row(line?))).collect::<Result<_>>()? })
     }
@@ -68,7 +69,7 @@ impl Messages {
 
     fn with_ids(&self, row: usize, id: impl Fn(u64) -> u64) -> String {
         let (ids, rest) = &self.rows[row];
-        let members = self.table.keys.iter().zip(ids).map(|(key, own)| format!("\"{key}\":{},", id(*own)));
+        let members = self.table.keys.iter().zip(ids).map(|(key, own)| format!("\"{key}\":{},", id((*own).into())));
         format!("{{{}{rest}", members.collect::<String>())
     }
 

@@ -46,20 +46,27 @@ pub fn run(bench: &Bench) -> Result<()> {
     let [mut first, mut sync, mut source, mut write, mut verify, mut found] =
         names.map(|name| Series::new(name, pair.rows));
     first.push(pair.sync(0)?);
-    for day in 1..=bench.options.runs.unwrap_or(3).into() {
+    let runs = bench.options.runs.unwrap_or(3);
+    for day in (1..).step_by(2).take(runs as usize) {
         sync.push(pair.sync(day)?);
         source.push(pair.read("all", ["id", "src", "dst"])?);
-        verify.push(pair.verify()?);
-        found.push(pair.read(&target, ["~id", "~from", "~to"])?);
+        // Another day's changes, since the server has cached the ends of those that it has just been sent.
+        generate(bench, pair.people, day + 1)?;
         write.push(pair.timed(&["run", "changed.yaml"])?.0);
+        pair.sync(day + 1)?;
     }
     let store = if is_served { "HugeGraph 1.7.0" } else { "a bundle" };
-    print_medians(&pair.title(store), &[&first, &sync, &source, &write, &verify, &found]);
+    print_medians(&pair.title(store), &[&first, &sync, &source, &write]);
     let wall = |series: &Series| series.median().wall;
     println!(
         "sync: {:.2}x the time of reading the source plus writing the changes",
         wall(&sync) / (wall(&source) + wall(&write))
     );
+    for _ in 0..runs {
+        verify.push(pair.verify()?);
+        found.push(pair.read(&target, ["~id", "~from", "~to"])?);
+    }
+    print_medians(&pair.title(store), &[&verify, &found]);
     println!("verify: {:.2}x the time of reading both sides", wall(&verify) / (wall(&source) + wall(&found)));
     Ok(())
 }

@@ -19,8 +19,6 @@ use crate::Object;
 
 /// What one request fetches.
 pub const BLOCK: u64 = 4 << 20;
-/// Large, aligned writes cost the kernel much less than the packets as they come.
-const WRITE_BYTES: usize = 256 << 10;
 const DEFAULT_MIB: u64 = 16 << 10;
 const MIN_MIB: u64 = 128;
 /// The spool is this many files, and the oldest goes when another is needed.
@@ -193,20 +191,11 @@ impl Spool {
     }
 
     fn fill(&self, block: &Block, object: &Object, range: Range<u64>) -> Result<()> {
-        let (mut offset, end) = (block.start, block.start + block.length);
-        let mut waiting = Vec::with_capacity(WRITE_BYTES.min(block.length as usize));
-        let mut write = |mut bytes: &[u8]| {
+        let mut offset = block.start;
+        let mut write = |bytes: &[u8]| {
             object.store().check_stop()?;
-            while !bytes.is_empty() {
-                let (now, later) = bytes.split_at(bytes.len().min(WRITE_BYTES - waiting.len()));
-                waiting.extend_from_slice(now);
-                bytes = later;
-                if waiting.len() == WRITE_BYTES || offset + waiting.len() as u64 == end {
-                    block.file.write_all_at(&waiting, offset).map_err(|cause| self.unwritable(cause))?;
-                    offset += waiting.len() as u64;
-                    waiting.clear();
-                }
-            }
+            block.file.write_all_at(bytes, offset).map_err(|cause| self.unwritable(cause))?;
+            offset += bytes.len() as u64;
             Ok(())
         };
         // Those who wait for the block must hear of a client's panic too.

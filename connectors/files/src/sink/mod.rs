@@ -98,7 +98,7 @@ fn binary(site: Site, mut options: Options, found: &Entry, context: &Context) ->
 }
 
 /// The traits of files. A batch becomes one row group or stripe.
-fn traits(delivery: Delivery, context: &Context) -> Traits {
+pub fn traits(delivery: Delivery, context: &Context) -> Traits {
     Traits {
         delivery,
         graph: false,

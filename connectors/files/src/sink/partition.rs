@@ -150,19 +150,7 @@ impl Partitioning {
     /// The rows of each partition, but for those in `errors`, which is and stays in order.
     fn group(&self, rows: &RecordBatch, errors: &mut Vec<RowError>) -> IndexMap<String, Vec<u32>> {
         let texts: Vec<_> = self.keys.iter().map(|key| text::to_text(rows.column(key.index), &key.column.ty)).collect();
-        let mut refused = std::mem::take(errors).into_iter().peekable();
-        let mut groups: IndexMap<String, Vec<u32>> = IndexMap::new();
-        let mut path = String::new();
-        for row in 0..rows.num_rows() {
-            match refused.next_if(|error| error.row == row).map_or_else(|| self.path(&texts, row, &mut path), Err) {
-                Err(error) => errors.push(error),
-                Ok(()) => match groups.get_mut(&path) {
-                    Some(members) => members.push(row as u32),
-                    None => _ = groups.insert(path.clone(), vec![row as u32]),
-                },
-            }
-        }
-        groups
+        group_by_path(rows.num_rows(), errors, |row, path| self.path(&texts, row, path))
     }
 
     fn path(&self, texts: &[StringArray], row: usize, path: &mut String) -> Result<(), RowError> {
@@ -207,4 +195,26 @@ fn push_escaped(out: &mut String, text: &str, disguise: bool) {
             out.push(character);
         }
     }
+}
+
+/// The rows that have each path, but for those in `errors`, which is and stays in order. `path_of` replaces its text
+/// with a row's path, or refuses the row.
+pub fn group_by_path(
+    rows: usize,
+    errors: &mut Vec<RowError>,
+    path_of: impl Fn(usize, &mut String) -> Result<(), RowError>,
+) -> IndexMap<String, Vec<u32>> {
+    let mut refused = std::mem::take(errors).into_iter().peekable();
+    let mut groups: IndexMap<String, Vec<u32>> = IndexMap::new();
+    let mut path = String::new();
+    for row in 0..rows {
+        match refused.next_if(|error| error.row == row).map_or_else(|| path_of(row, &mut path), Err) {
+            Err(error) => errors.push(error),
+            Ok(()) => match groups.get_mut(&path) {
+                Some(members) => members.push(row as u32),
+                None => _ = groups.insert(path.clone(), vec![row as u32]),
+            },
+        }
+    }
+    groups
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 use encoding_rs::UTF_8;
-use graphferry_files::staging::{Encoder, OrcEncoder, ParquetEncoder};
+use graphferry_files::staging::{Encoder, OrcEncoder, ParquetEncoder, group_by_path};
 use graphferry_model::{Column, Error, Result, Role, RowError, Table, Type, cast};
 
 use super::limits;
@@ -170,18 +170,8 @@ impl Form {
         errors.dedup_by_key(|error| error.row);
 
         let keys: Vec<_> = keys.iter().map(lines::texts).collect();
-        let (mut refused, mut errors) = (errors.into_iter().peekable(), Vec::new());
-        let (mut partitions, mut name) = (BTreeMap::<String, Vec<u32>>::new(), String::new());
-        for row in 0..rows.num_rows() {
-            match refused.next_if(|error| error.row == row).map_or_else(|| self.partition(&keys, row, &mut name), Err) {
-                Err(error) => errors.push(error),
-                Ok(()) => match partitions.get_mut(&name) {
-                    Some(members) => members.push(row as u32),
-                    None => _ = partitions.insert(name.clone(), vec![row as u32]),
-                },
-            }
-        }
-        Ok(Rows { stored, partitions, errors })
+        let partitions = group_by_path(rows.num_rows(), &mut errors, |row, name| self.partition(&keys, row, name));
+        Ok(Rows { stored, partitions: partitions.into_iter().collect(), errors })
     }
 
     /// Puts the name of a row's partition in `name`.

@@ -14,7 +14,7 @@ use std::fs;
 use graphferry_connector::{
     Address, Batch, Context, Delivery, Load, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
-use graphferry_files::staging::plan_types;
+use graphferry_files::staging::{plan_types, traits};
 use graphferry_model::{Error, Mode, Result};
 
 use self::output::Output;
@@ -69,17 +69,7 @@ impl Hive {
 
 impl Sink for Hive {
     fn traits(&self) -> Traits {
-        Traits {
-            delivery: Delivery::Staged,
-            graph: false,
-            multi_label: true,
-            dangling_is_legal: true,
-            shared_properties: false,
-            statements: false,
-            max_rows: 128 * 1024,
-            max_bytes: 16 << 20,
-            max_lanes: self.context.threads.max(1),
-        }
+        traits(Delivery::Staged, &self.context)
     }
 
     fn destination(&self, load: &Load) -> Result<String> {

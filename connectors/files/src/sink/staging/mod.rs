@@ -24,9 +24,11 @@ pub use spool::{Finished, Spool};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use super::encode::{Encoder, OrcEncoder, ParquetEncoder, Piece, Placed};
+pub use super::partition::group_by_path;
 pub use super::publish::remove;
 pub use super::shape::Shape;
 pub use super::style::plan_types;
+pub use super::traits;
 
 /// The version of what a staging folder holds, which is part of its name.
 const VERSION: u32 = 1;

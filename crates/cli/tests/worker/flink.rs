@@ -177,6 +177,23 @@ fn every_type_goes_there_and_back(flink: &mut Flink, dir: &Path) {
     assert_eq!(succeed(flink, &sql("batch", &statements))["rows"], json!(["+I[2]", seen]));
     assert_eq!(fs::read_to_string(&copied).unwrap(), fs::read_to_string(&given).unwrap());
     fail(flink, &sql("streaming", &statements[..3]), "use Flink's batch mode");
+
+    // The sink then gets the source's own rows, and copies each stretch that the filter leaves at once.
+    let line = |n: usize| {
+        let row = if n % 4 == 1 { nulls.clone() } else { values.replace("Zoë", &"z".repeat(n)) };
+        format!("{{\"n\":{n},{row}}}\n")
+    };
+    fs::write(&given, (0..30).map(line).collect::<String>()).unwrap();
+    let declared = format!("n INT, {declared}");
+    let statements = [
+        &table("given", &declared, &given, ""),
+        &table("copied", &declared, &copied, ", 'label' = 'copied', 'mode' = 'replace'"),
+        "INSERT INTO copied SELECT * FROM given WHERE MOD(n, 11) > 0",
+    ];
+    let mut job = sql("batch", &statements);
+    job["settings"]["pipeline.object-reuse"] = json!("true");
+    succeed(flink, &job);
+    assert_eq!(fs::read_to_string(&copied).unwrap(), (0..30).filter(|n| n % 11 > 0).map(line).collect::<String>());
 }
 
 fn an_insert_writes_only_the_columns_that_it_names(flink: &mut Flink, dir: &Path) {

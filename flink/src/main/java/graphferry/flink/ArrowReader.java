@@ -11,12 +11,10 @@ import org.apache.flink.table.data.DecimalData;
 import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.TimestampData;
 import org.apache.flink.table.data.columnar.ColumnarArrayData;
-import org.apache.flink.table.data.columnar.ColumnarRowData;
 import org.apache.flink.table.data.columnar.vector.ArrayColumnVector;
 import org.apache.flink.table.data.columnar.vector.BooleanColumnVector;
 import org.apache.flink.table.data.columnar.vector.ByteColumnVector;
 import org.apache.flink.table.data.columnar.vector.BytesColumnVector;
-import org.apache.flink.table.data.columnar.vector.ColumnVector;
 import org.apache.flink.table.data.columnar.vector.DecimalColumnVector;
 import org.apache.flink.table.data.columnar.vector.DoubleColumnVector;
 import org.apache.flink.table.data.columnar.vector.FloatColumnVector;
@@ -24,7 +22,6 @@ import org.apache.flink.table.data.columnar.vector.IntColumnVector;
 import org.apache.flink.table.data.columnar.vector.LongColumnVector;
 import org.apache.flink.table.data.columnar.vector.ShortColumnVector;
 import org.apache.flink.table.data.columnar.vector.TimestampColumnVector;
-import org.apache.flink.table.data.columnar.vector.VectorizedColumnBatch;
 import org.apache.flink.table.types.logical.LogicalType;
 import org.apache.flink.table.types.logical.LogicalTypeFamily;
 import org.apache.flink.table.types.logical.LogicalTypeRoot;
@@ -61,10 +58,9 @@ final class ArrowReader {
     }
 
     private void emit(RowType type, Collector<RowData> out) {
-        VectorizedColumnBatch columns = new VectorizedColumnBatch(
-                type.getFields().stream().map(it -> new Column(it.getName(), it.getType())).toArray(ColumnVector[]::new));
+        Column[] columns = type.getFields().stream().map(it -> new Column(it.getName(), it.getType())).toArray(Column[]::new);
         for (int row = 0, rows = (int) batch.length(); row < rows; row++) {
-            out.collect(new ColumnarRowData(columns, row));
+            out.collect(new ArrowRow(columns, row));
         }
     }
 
@@ -73,17 +69,20 @@ final class ArrowReader {
     }
 
     /** One class for all types, so that the JIT can inline Flink's calls. */
-    private final class Column
+    final class Column
             implements BooleanColumnVector, ByteColumnVector, ShortColumnVector, IntColumnVector, LongColumnVector,
                     FloatColumnVector, DoubleColumnVector, DecimalColumnVector, BytesColumnVector, TimestampColumnVector,
                     ArrayColumnVector {
-        private final ByteBuffer bytes = stream;
-        private final boolean hasNulls = batch.nodes(nodes++).nullCount() > 0;
+        final ByteBuffer bytes = stream;
+        final boolean hasNulls = batch.nodes(nodes++).nullCount() > 0;
         private final int validity = nextBuffer();
         /** Values of a fixed width, or the offsets of the others. */
-        private final int values = nextBuffer();
+        final int values = nextBuffer();
 
-        private final int data;
+        final int data;
+        /** See {@link Types#name}. */
+        final String typeName;
+
         private final Column items;
         private final int ticksPerMillisecond;
 
@@ -93,6 +92,7 @@ final class ArrowReader {
                 String message = "`" + name + "` is NOT NULL or in the primary key, but the source has a null there";
                 throw new SuppressRestartsException(new IllegalArgumentException(message));
             }
+            typeName = Types.name(type);
             data = Types.hasBytes(type) ? nextBuffer() : 0;
             items = type.is(LogicalTypeRoot.ARRAY) ? new Column(name, Types.item(type)) : null;
             ticksPerMillisecond = type.is(LogicalTypeFamily.TIMESTAMP) ? Types.ticksPerMillisecond(type) : 0;

@@ -40,25 +40,58 @@ final class ArrowWriter {
     /** All columns, each before its items. */
     private final List<Column> nodes = new ArrayList<>();
 
+    private final int[] fields;
     private long bytes;
+    /** The first of some neighbours in a source's batch, which are yet to be copied, and how many they are. */
+    private ArrowRow run;
 
-    ArrowWriter(RowType type) {
+    private int runLength;
+
+    /** {@code fields} has the place in a row of each of the first columns. */
+    ArrowWriter(RowType type, int... fields) {
         this.type = type;
+        this.fields = fields;
         columns = type.getChildren().stream().map(Column::new).toArray(Column[]::new);
     }
 
-    /** Copies a field of a row. Each column must get one for each row. */
-    void add(int column, RowData row, int field) {
-        columns[column].add(row, field);
+    /** Adds a row's {@code fields}. */
+    void add(RowData row) {
+        if (run != null && row instanceof ArrowRow next && next.columns == run.columns && next.row == run.row + runLength) {
+            runLength++;
+            return;
+        }
+        copyRun();
+        if (row instanceof ArrowRow first) {
+            run = first;
+            runLength = 1;
+            return;
+        }
+        for (int column = 0; column < fields.length; column++) {
+            columns[column].add(row, fields[column]);
+        }
+    }
+
+    /** Adds the only field of {@code value} to the column after those, which must get one for each row if there is one. */
+    void addLast(RowData value) {
+        columns[fields.length].add(value, 0);
+    }
+
+    private void copyRun() {
+        for (int column = 0; run != null && column < fields.length; column++) {
+            columns[column].add(run, fields[column], runLength);
+        }
+        run = null;
+        runLength = 0;
     }
 
     /** About the size of the rows so far. */
     long bytes() {
-        return bytes;
+        return bytes + (long) Long.BYTES * fields.length * runLength;
     }
 
     /** Takes the rows out. */
     byte[] finish() {
+        copyRun();
         List<ByteBuffer> buffers = nodes.stream().flatMap(node -> node.buffers().stream()).toList();
         int body = buffers.stream().mapToInt(buffer -> aligned(buffer.remaining())).sum();
         byte[] schema = schema();
@@ -122,6 +155,8 @@ final class ArrowWriter {
     private final class Column {
         private final LogicalType type;
         private final LogicalTypeRoot root;
+        private final String typeName;
+        private final int width;
         private final BitSet nulls = new BitSet();
         private final BitSet booleans = new BitSet();
         /** Values of a fixed width, or the offsets of the others. */
@@ -138,6 +173,8 @@ final class ArrowWriter {
         Column(LogicalType type) {
             this.type = type;
             root = type.getTypeRoot();
+            typeName = Types.name(type);
+            width = Types.width(type);
             nodes.add(this);
             if (root == LogicalTypeRoot.ARRAY) {
                 items = new Column(Types.item(type));
@@ -193,6 +230,38 @@ final class ArrowWriter {
             }
             count++;
             bytes += Long.BYTES;
+        }
+
+        /** Adds a field of so many rows, from {@code first} on. */
+        void add(ArrowRow first, int at, int rows) {
+            ArrowReader.Column from = first.columns[at];
+            int start = first.row;
+            int end = start + rows;
+            if (width == 0 && data == null || !typeName.equals(from.typeName)) {
+                for (int row = start; row < end; row++) {
+                    add(new ArrowRow(first.columns, row), at);
+                }
+                return;
+            }
+            for (int row = start; from.hasNulls && row < end; row++) {
+                nulls.set(count + row - start, from.isNullAt(row));
+            }
+            if (values.remaining() < rows * ALIGNMENT) {
+                values = grown(values, rows * ALIGNMENT);
+            }
+            if (data == null) {
+                values.put(from.bytes.array(), from.values + start * width, rows * width);
+            } else {
+                int offset = from.getInt(start);
+                int size = from.getInt(end) - offset;
+                int place = reserve(size);
+                data.put(place, from.bytes.array(), from.data + offset, size);
+                for (int row = start + 1; row <= end; row++) {
+                    values.putInt(from.getInt(row) - offset + place);
+                }
+            }
+            count += rows;
+            bytes += (long) Long.BYTES * rows;
         }
 
         /** Gives the offset of its end. */

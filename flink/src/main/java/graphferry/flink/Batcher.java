@@ -76,7 +76,7 @@ final class Batcher extends AbstractStreamOperator<Tuple2<Integer, byte[]>>
     @Override
     public void open() throws Exception {
         super.open();
-        batches = Stream.generate(() -> new ArrowWriter(sent)).limit(writers).toArray(ArrowWriter[]::new);
+        batches = Stream.generate(() -> new ArrowWriter(sent, fields)).limit(writers).toArray(ArrowWriter[]::new);
         batchBytes = Math.max(BYTES_OF_ALL / writers, LEAST_BYTES);
         retracted = new LinkedHashMap<>();
         if (!isAligned && CheckpointingOptions.isUnalignedCheckpointEnabled(getContainingTask().getJobConfiguration())) {
@@ -118,11 +118,9 @@ final class Batcher extends AbstractStreamOperator<Tuple2<Integer, byte[]>>
     private void add(RowData row, RowData op) {
         int writer = writers == 1 ? 0 : MathUtils.murmurHash(key(row).hashCode()) % writers;
         ArrowWriter batch = batches[writer];
-        for (int column = 0; column < fields.length; column++) {
-            batch.add(column, row, fields[column]);
-        }
+        batch.add(row);
         if (addsOp) {
-            batch.add(fields.length, op, 0);
+            batch.addLast(op);
         }
         if (batch.bytes() >= batchBytes) {
             emit(writer);

@@ -92,6 +92,18 @@ final class Types {
         return type.isAnyOf(LogicalTypeFamily.CHARACTER_STRING, LogicalTypeFamily.BINARY_STRING);
     }
 
+    /** The bytes of each value, or 0 unless all have the same whole number. */
+    static int width(LogicalType type) {
+        return switch (type.getTypeRoot()) {
+            case TINYINT -> 1;
+            case SMALLINT -> 2;
+            case INTEGER, FLOAT, DATE, TIME_WITHOUT_TIME_ZONE -> 4;
+            case BIGINT, DOUBLE, TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE -> 8;
+            case DECIMAL -> 16;
+            default -> 0;
+        };
+    }
+
     static LogicalType item(LogicalType array) {
         return array.getChildren().get(0);
     }

@@ -1,10 +1,12 @@
 //! Rows on their way from a source to a sink, each of which can be traced back to its input.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
 };
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use arrow::datatypes::{Field, Schema};
 use graphferry_connector::BadRow;
@@ -38,6 +40,18 @@ pub struct Raw {
     pub origins: Origins,
     /// The sequence number of the first row: its place in the input, the same in every pass.
     pub sequence: u64,
+}
+
+/// The memory that a batch holds. Columns that were decoded from one message share it, and Arrow counts it for each.
+pub fn memory_of(rows: &RecordBatch) -> usize {
+    let mut arrays: Vec<_> = rows.columns().iter().map(|array| array.to_data()).collect();
+    let (mut seen, mut again) = (HashSet::new(), 0);
+    while let Some(array) = arrays.pop() {
+        let buffers = array.buffers().iter().chain(array.nulls().map(NullBuffer::buffer));
+        again += buffers.filter(|buffer| !seen.insert(buffer.data_ptr())).map(Buffer::capacity).sum::<usize>();
+        arrays.extend_from_slice(array.child_data());
+    }
+    rows.get_array_memory_size().saturating_sub(again)
 }
 
 /// Rows of one flow for one label.
@@ -309,4 +323,27 @@ pub fn only_text(array: &ArrayRef) -> Option<&str> {
     let is_periodic =
         bytes.len() == first.len() * texts.len() && bytes[first.len()..] == bytes[..bytes.len() - first.len()];
     (is_periodic && offsets.windows(2).all(|ends| (ends[1] - ends[0]) as usize == first.len())).then_some(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Int64Array, StringArray};
+    use arrow::ipc::reader::StreamReader;
+    use arrow::ipc::writer::StreamWriter;
+
+    use super::*;
+
+    #[test]
+    fn memory_that_columns_share_counts_once() {
+        let numbers: ArrayRef = Arc::new((0..10_000).map(|n| (n > 0).then_some(n)).collect::<Int64Array>());
+        let texts: ArrayRef = Arc::new(StringArray::from_iter_values((0..10_000).map(|n| n.to_string())));
+        let rows = RecordBatch::try_from_iter([("n", numbers), ("text", texts)]).unwrap();
+        assert_eq!(memory_of(&rows), rows.get_array_memory_size());
+
+        let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref()).unwrap();
+        writer.write(&rows).unwrap();
+        let message = writer.into_inner().unwrap();
+        let decoded = StreamReader::try_new(&message[..], None).unwrap().next().unwrap().unwrap();
+        assert!((message.len() * 9 / 10..message.len() * 11 / 10).contains(&memory_of(&decoded)));
+    }
 }

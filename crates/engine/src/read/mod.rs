@@ -13,7 +13,7 @@ pub use self::channel::Channel;
 use crate::env::{Backoff, Env};
 use crate::flow::{Flow, Flows};
 use crate::input::Inputs;
-use crate::rows::{Piece, Raw, SetAside};
+use crate::rows::{Piece, Raw, SetAside, memory_of};
 
 /// A sequence number is a split's index, then this many bits that count its rows.
 const ROW_BITS: u32 = 40;
@@ -260,7 +260,7 @@ impl<'a> Pass<'a> {
                         let sequence = ((index as u64) << ROW_BITS) + counted[table];
                         counted[table] += rows.num_rows() as u64;
                         total += (rows.num_rows() + bad.len()) * users[table].len();
-                        bytes += rows.get_array_memory_size();
+                        bytes += memory_of(&rows);
                         let raw = Arc::new(Raw { rows, origins, sequence });
                         for flow in &users[table] {
                             pieces.extend(flow.apply(&raw, &bad, &mut aside)?);

@@ -11,7 +11,7 @@ use graphferry_model::{Error, Result, Role, Table};
 use crate::flow::Flows;
 use crate::input::Inputs;
 use crate::read::Channel;
-use crate::rows::{Piece, Raw, SetAside};
+use crate::rows::{Piece, Raw, SetAside, memory_of};
 
 /// All that has arrived since the last lot was taken.
 #[derive(Default)]
@@ -125,7 +125,7 @@ impl<'a> Inbox<'a> {
             let turns = chunks.iter().filter_map(last_turn).max().map_or(0, |last| u64::from(last) + 1);
             let sequence = self.sequence.fetch_add(turns, Ordering::Relaxed);
             for Chunk { table, rows, origins, bad } in chunks {
-                lot.bytes += rows.get_array_memory_size();
+                lot.bytes += memory_of(&rows);
                 let raw = Arc::new(Raw { rows, origins, sequence });
                 for flow in self.flows.all.iter().filter(|flow| flow.source == *sources[table]) {
                     let pieces = flow.apply(&raw, &bad, &mut lot.aside)?;

@@ -5,6 +5,7 @@
 //! rows through the cluster's shuffle, so that one task writes all of its rows in their order. For a sink that
 //! sorts files, the shuffle takes its own records to the task that builds their file.
 
+mod entries;
 mod task;
 
 use graphferry_connector::{Learnt, Sink};
@@ -13,6 +14,7 @@ use graphferry_model::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::entries::Entries;
 pub use self::task::{Outlet, Work, run_task};
 use crate::env::Env;
 use crate::flow::Flows;

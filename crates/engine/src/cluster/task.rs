@@ -8,7 +8,7 @@ use std::sync::mpsc::Receiver;
 use graphferry_job::Job;
 use graphferry_model::{Error, Result, Role};
 
-use super::{Assignment, decode, encode};
+use super::{Assignment, Entries, decode, encode};
 use crate::Host;
 use crate::env::Env;
 use crate::flow::{Target, bind};
@@ -73,7 +73,7 @@ pub fn run_task(job: &Job, assignment: &[u8], work: Work, host: &Host, fence: Fe
         Err(error) if ledger.is_over_budget => Some((error.message, error.help)),
         result => result.map(|()| None)?,
     };
-    let vertices = if GRAPH_STEPS[step].0 == Role::Vertices { graph.indexed(shares)? } else { Vec::new() };
+    let vertices = if GRAPH_STEPS[step].0 == Role::Vertices { graph.indexed(shares)? } else { Entries::default() };
     let outcome = Outcome { stopped, vertices, receipt, ..ledger.into_outcome()? };
     send_rejects(&dir.rejects_file(job), |outcome| send(None, &encode(outcome)?))?;
     send(None, &encode(&outcome)?)

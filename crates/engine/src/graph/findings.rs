@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Graph;
 use super::rules::{LabelId, Settled};
+use crate::cluster::Entries;
 use crate::env::Env;
 use crate::flow::{Flow, Flows};
-use crate::hash::Hash;
 use crate::input::Inputs;
 use crate::rows::Name;
 
@@ -21,10 +21,10 @@ const MAX_VERTICES: u64 = 1_000_000;
 #[derive(Serialize, Deserialize)]
 pub struct Findings {
     rules: Settled,
-    repeats: Vec<(Hash, [u32; 1])>,
+    repeats: Entries,
     sure_ends: Vec<((usize, Name, usize), Option<LabelId>)>,
     /// The load indexes the vertices, and these are those so far.
-    indexed: Option<Vec<(Hash, [LabelId; 1])>>,
+    indexed: Option<Entries>,
 }
 
 impl<'a> Graph<'a> {
@@ -42,7 +42,7 @@ impl<'a> Graph<'a> {
         graph.sure_ends.extend(findings.sure_ends);
         graph.unsurveyed = findings.indexed.is_some();
         graph.learn(findings.indexed.unwrap_or_default())?;
-        findings.repeats.into_iter().try_for_each(|(row, earlier)| graph.repeats.set(row, earlier))?;
+        findings.repeats.0.into_iter().try_for_each(|(row, earlier)| graph.repeats.set(row, earlier))?;
         Ok(graph)
     }
 
@@ -51,17 +51,17 @@ impl<'a> Graph<'a> {
         let all_written = !self.vertices.read().any_standing();
         let sure_ends = self.sure_ends.clone().into_iter().filter(|_| all_written).collect();
         let indexed = (self.unsurveyed && all_written).then(|| self.indexed(1)).transpose()?;
-        Ok(Findings { rules: self.rules.settled(), repeats: self.repeats.entries()?, sure_ends, indexed })
+        Ok(Findings { rules: self.rules.settled(), repeats: Entries(self.repeats.entries()?), sure_ends, indexed })
     }
 
     /// The vertices that one of `tasks` has indexed during the load, unless they are too many to pass on.
-    pub fn indexed(&self, tasks: usize) -> Result<Vec<(Hash, [LabelId; 1])>> {
-        self.vertices.read().entries(if self.unsurveyed { MAX_VERTICES / tasks as u64 } else { 0 })
+    pub fn indexed(&self, tasks: usize) -> Result<Entries> {
+        self.vertices.read().entries(if self.unsurveyed { MAX_VERTICES / tasks as u64 } else { 0 }).map(Entries)
     }
 
     /// Takes in the vertices that another process has indexed.
-    pub fn learn(&self, vertices: Vec<(Hash, [LabelId; 1])>) -> Result<()> {
-        self.vertices.write().extend(vertices)
+    pub fn learn(&self, vertices: Entries) -> Result<()> {
+        self.vertices.write().extend(vertices.0)
     }
 
     /// Why a task could not give its rows the fate that one process would.

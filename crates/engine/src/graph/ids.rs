@@ -52,7 +52,7 @@ impl Graph<'_> {
             }
             if deletes[row] {
                 vertices.set_standing(scoped(id, label), Standing::Deleted)?;
-                if self.traits.rewrites() && self.rules.any_stored_dangling {
+                if self.traits.rewrites() && self.rules.any_stored_dangling() {
                     // An edge that was stored before its vertex does not know that vertex's label.
                     vertices.set_standing(hash::pair(id, hash::NULL), Standing::Deleted)?;
                 }

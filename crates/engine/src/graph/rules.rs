@@ -63,33 +63,30 @@ pub type VertexLabels = IndexMap<Arc<str>, VertexLabel>;
 
 /// The rules of a graph's labels.
 pub struct Rules {
-    stored: HashMap<Name, Table>,
-    /// Labels share ids, so those that are undecided take a prefix.
-    prefix_undecided: bool,
-    /// The target has no id that is unique only within a label.
-    only_global_ids: bool,
-    /// Some stored edge has an end without a label.
-    pub any_stored_dangling: bool,
+    given: Given,
     vertices: RwLock<VertexLabels>,
     edges: RwLock<HashMap<Arc<str>, EdgeKey>>,
 }
 
-/// [`Rules`] as they are sent to another process.
-#[derive(Serialize, Deserialize)]
-pub struct Settled {
-    stored: Vec<(Name, Table)>,
+/// What no row can change.
+#[derive(Clone, Serialize, Deserialize)]
+struct Given {
+    #[serde(with = "indexmap::map::serde_seq")]
+    stored: IndexMap<Name, Table>,
+    /// Labels share ids, so those that are undecided take a prefix.
     prefix_undecided: bool,
+    /// The target has no id that is unique only within a label.
     only_global_ids: bool,
     any_stored_dangling: bool,
-    vertices: VertexLabels,
-    edges: HashMap<Arc<str>, EdgeKey>,
 }
 
+/// [`Rules`] as they are sent to another process.
+#[derive(Serialize, Deserialize)]
+pub struct Settled(Given, VertexLabels, HashMap<Arc<str>, EdgeKey>);
+
 impl From<Settled> for Rules {
-    fn from(settled: Settled) -> Self {
-        let Settled { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges } = settled;
-        let (stored, vertices, edges) = (stored.into_iter().collect(), vertices.into(), edges.into());
-        Self { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges }
+    fn from(Settled(given, vertices, edges): Settled) -> Self {
+        Self { given, vertices: vertices.into(), edges: edges.into() }
     }
 }
 
@@ -104,14 +101,9 @@ impl Rules {
     ) -> Result<Self> {
         let any_stored_dangling =
             stored.iter().flat_map(|table| &table.links).any(|link| link.from.is_none() || link.to.is_none());
-        let mut rules = Self {
-            stored: HashMap::new(),
-            prefix_undecided,
-            only_global_ids: sink.needs_global_ids(),
-            any_stored_dangling,
-            vertices: RwLock::default(),
-            edges: RwLock::default(),
-        };
+        let only_global_ids = sink.needs_global_ids();
+        let given = Given { stored: IndexMap::new(), prefix_undecided, only_global_ids, any_stored_dangling };
+        let mut rules = Self { given, vertices: RwLock::default(), edges: RwLock::default() };
         for table in stored {
             let name = Name::new(table.role, &table.name);
             let mut table = table.clone();
@@ -133,7 +125,7 @@ impl Rules {
             } else if let Some(key) = &table.key {
                 rules.edges.get_mut().insert(name.label.clone(), key.clone());
             }
-            rules.stored.insert(name, table);
+            rules.given.stored.insert(name, table);
         }
         // Fixed labels are settled in the job's order, before threads can race to be the first.
         for flow in flows.all.iter().filter(|flow| !flow.mixes_labels()) {
@@ -147,15 +139,17 @@ impl Rules {
 
     /// The rules so far.
     pub fn settled(&self) -> Settled {
-        let Self { prefix_undecided, only_global_ids, any_stored_dangling, .. } = *self;
-        let stored = self.stored.clone().into_iter().collect();
-        let (vertices, edges) = (self.vertex_labels().clone(), self.edges.read().clone());
-        Settled { stored, prefix_undecided, only_global_ids, any_stored_dangling, vertices, edges }
+        Settled(self.given.clone(), self.vertex_labels().clone(), self.edges.read().clone())
+    }
+
+    /// Whether some stored edge has an end without a label.
+    pub fn any_stored_dangling(&self) -> bool {
+        self.given.any_stored_dangling
     }
 
     /// A label as the target has it. One that is replaced has no rows.
     pub fn stored(&self, name: &Name) -> Option<&Table> {
-        self.stored.get(name)
+        self.given.stored.get(name)
     }
 
     /// Takes it that the target can have vertices of any label.
@@ -226,12 +220,12 @@ impl Rules {
 
     fn new_label(&self, name: &Arc<str>, ids: IdRule) -> VertexLabel {
         let rule = match ids {
-            IdRule::Auto if !self.prefix_undecided => IdRule::Global,
+            IdRule::Auto if !self.given.prefix_undecided => IdRule::Global,
             IdRule::Auto | IdRule::PerLabel => IdRule::Prefixed,
-            IdRule::PrimaryKey | IdRule::Assigned if self.only_global_ids => IdRule::Prefixed,
+            IdRule::PrimaryKey | IdRule::Assigned if self.given.only_global_ids => IdRule::Prefixed,
             rule => rule,
         };
-        VertexLabel { rule, undecided: ids == IdRule::Auto && !self.prefix_undecided, ..unknown_label(name) }
+        VertexLabel { rule, undecided: ids == IdRule::Auto && !self.given.prefix_undecided, ..unknown_label(name) }
     }
 
     /// What identifies the edges that a flow gives to a label; `None` until the survey has decided.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::rejects::{RejectLine, RejectsFile};
 use super::{Account, Checkpoint, DeadLetters, FORMAT, Partial, RowSet, RunDir, Stage};
 use crate::census::SHOWN_REJECTS;
+use crate::cluster::Entries;
 use crate::compare::RejectWatcher;
 use crate::env::FOREVER;
 use crate::hash::Hash;
@@ -33,7 +34,7 @@ pub struct Outcome {
     /// The vertices that the target refused.
     pub doubts: Vec<Hash>,
     /// Some of the vertices that it wrote, as entries of their index.
-    pub vertices: Vec<(Hash, [u32; 1])>,
+    pub vertices: Entries,
     /// For the files that it built.
     pub receipt: Option<String>,
     /// The message and help with which it stopped early, for its rejects.

@@ -28,6 +28,11 @@ pub trait Connectors: Sync {
     fn identify(&self, endpoint: &Endpoint, _context: &Context) -> Result<String> {
         Ok(endpoint.to_string())
     }
+
+    /// Tells the user how to make an endless stream end, where it cannot be followed.
+    fn how_to_end(&self) -> &'static str {
+        "to read only what is there now, add ?stop=latest"
+    }
 }
 
 /// Is told how a run is going, from any thread.

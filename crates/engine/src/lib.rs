@@ -36,6 +36,7 @@ mod sync;
 mod verify;
 
 pub use cluster::{Cluster, Step, Work, run_task};
+pub use compare::discard_runs;
 pub use host::{Activity, Connectors, Host, Monitor, Progress};
 pub use preview::{draft, inspect, plan, tables};
 pub use reasons::{Reason, Reasons};

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
-use graphferry_connector::{Cursor, Learnt, Split};
+use graphferry_connector::{Context, Cursor, Learnt, Split};
 use graphferry_job::{Defines, Endpoint};
 use graphferry_model::{Error, Result, Table, Type};
 use parking_lot::Mutex;
@@ -116,6 +117,16 @@ impl<T: DeserializeOwned + Send + 'static> Input<T> {
         Err(Error::interrupted())
     }
 
+    /// The next frame of a job's rows.
+    pub fn wait(&self, context: &Context) -> Result<Frame<T>> {
+        loop {
+            context.check_stop()?;
+            if let Some(frame) = self.poll()? {
+                return Ok(frame);
+            }
+        }
+    }
+
     /// The next frame of a job's rows, if one comes within a [`TICK`].
     pub fn poll(&self) -> Result<Option<Frame<T>>> {
         match self.0.lock().recv_timeout(TICK) {
@@ -136,8 +147,10 @@ fn read_frame<T: DeserializeOwned>(input: &mut impl BufRead) -> Result<Option<Fr
     if bytes > MAX_PAYLOAD {
         return Err(Error::usage("a frame has over 256 MiB of rows").help("send smaller batches"));
     }
-    let mut payload = vec![0; bytes as usize];
-    input.read_exact(&mut payload).map_err(|cause| Error::failed(format!("a frame is cut short: {cause}")))?;
+    let mut payload = Vec::with_capacity(bytes as usize);
+    if input.take(bytes).read_to_end(&mut payload)? < bytes as usize {
+        return Err(Error::failed(format!("a frame is cut short after {} of its {bytes} bytes", payload.len())));
+    }
     Ok(Some((T::deserialize(Value::Object(header)).map_err(invalid)?, payload)))
 }
 
@@ -172,8 +185,22 @@ impl Output {
     }
 }
 
+/// Rows would pass a pipe's usual 64 KiB in so many turns that switching between the processes took a tenth of the time.
+/// Linux limits all pipes of a user together, so this asks for no more than leaves room for a hundred workers.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "the standard library does not set the size of a pipe")]
+pub fn widen(pipe: &impl AsFd) {
+    // SAFETY: the descriptor is open, and the call touches no memory. If it fails, the pipe stays as it is.
+    unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&pipe.as_fd()), libc::F_SETPIPE_SZ, 256 << 10) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn widen(_: &impl AsFd) {}
+
 pub fn encode(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u8>> {
-    let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
+    let columns = batches.iter().flat_map(RecordBatch::columns);
+    let room = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0) + array.len() / 8 + 1024;
+    let mut writer = StreamWriter::try_new(Vec::with_capacity(columns.map(room).sum()), schema)?;
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     Ok(writer.into_inner()?)
 }

@@ -12,7 +12,7 @@ mod running;
 mod scheduler;
 mod task;
 
-use std::io::{Read, Write};
+use std::io::{Stdin, Stdout};
 use std::mem::take;
 
 use graphferry_engine::Host;
@@ -20,16 +20,18 @@ use graphferry_job::hide_secrets;
 use graphferry_model::{Error, ErrorKind, Result};
 use serde_json::json;
 
-use self::frames::{Input, Output, Request};
+use self::frames::{Input, Output, Request, widen};
 use self::reading::Reading;
-use self::running::with_job;
+use self::running::{Action, with_job};
 pub use self::scheduler::{Scheduler, Variables};
 
 /// Goes up with each change that an older caller could not follow.
 const VERSION: u32 = 1;
 
 /// Answers requests until the input ends, or until one fails.
-pub fn serve(host: &Host, input: impl Read + Send + 'static, output: impl Write + Send + 'static) -> Result<()> {
+pub fn serve(host: &Host, input: Stdin, output: Stdout) -> Result<()> {
+    widen(&input);
+    widen(&output);
     let output = Output::new(output);
     output.send(&json!({ "type": "hello", "version": VERSION, "program": env!("CARGO_PKG_VERSION") }))?;
     answer(host, &Input::new(input), &output).inspect_err(|error| {
@@ -47,8 +49,8 @@ fn answer(host: &Host, input: &Input, output: &Output) -> Result<()> {
             Request::Splits(what) => reading.splits(host, what, output)?,
             Request::Read(read) => reading.read(host, *read, output)?,
             Request::Table { name, description } => tables.push(pipe::declare(name, description, &payload)?),
-            Request::Run(job) => with_job(host, job, take(&mut tables), input, output, running::run)?,
-            Request::Plan(job) => with_job(host, job, take(&mut tables), input, output, running::plan)?,
+            Request::Run(job) => with_job(host, job, take(&mut tables), input, output, Action::Run)?,
+            Request::Plan(job) => with_job(host, job, take(&mut tables), input, output, Action::Plan)?,
             Request::Task(request) => return task::run(host, request, &payload, input, output),
             Request::Parcel => return Err(Error::usage("a `parcel` is for a task, and none runs")),
             Request::Rows { .. } | Request::Flush | Request::End => {

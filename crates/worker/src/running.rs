@@ -6,14 +6,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use graphferry_engine::{Host, Run};
+use graphferry_engine::{Host, Run, discard_runs};
 use graphferry_job::{Job, JobFile, hide_secrets};
 use graphferry_model::{Error, Place, Result, Table};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::frames::{Input, Output, RunJob, TICK};
-use crate::pipe::Pipe;
+use crate::pipe::{Pipe, target_of_copy};
+
+#[derive(PartialEq)]
+pub enum Action {
+    Run,
+    Plan,
+}
 
 /// Does something with the job of a request, on a host that knows `pipe:`.
 pub fn with_job(
@@ -22,7 +28,7 @@ pub fn with_job(
     tables: Vec<Table>,
     input: &Input,
     output: &Output,
-    action: fn(Job, &Host, &Rejects, &Locate) -> Result<()>,
+    action: Action,
 ) -> Result<()> {
     let text = request.job.as_str().map_or_else(|| request.job.to_string(), str::to_owned);
     let file = JobFile::new("job", text);
@@ -36,29 +42,28 @@ pub fn with_job(
     let scratch = tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), cause))?;
     let rejects = Rejects { path: scratch.path().join("rejects.jsonl"), sent: Arc::default(), output: output.clone() };
     let (input, spool) = (input.clone(), scratch.path().join("input"));
-    let pipe = Pipe::new(host.connectors, tables, request.follow, input, rejects.clone(), spool);
+    let mut pipe = Pipe::new(host.connectors, tables, request.follow, input, rejects.clone(), spool);
+    pipe.copied_to = target_of_copy(&job).filter(|_| action == Action::Run).cloned();
     let host = Host { connectors: &pipe, state_dir: scratch.path().join("state"), ..host.clone() };
-    let (is_text, follows) = (request.job.is_string(), request.follow);
+    let is_text = request.job.is_string();
     let locate = move |error: Error| {
-        let mut error = Error { message: hide_secrets(&error.message), ..error };
-        if follows && error.message.starts_with("a stream that never ends") {
-            // The engine's advice is for a topic.
-            error = error.help("to write all rows at their end, leave out `follow`");
-        }
+        let error = Error { message: hide_secrets(&error.message), ..error };
         if is_text { file.locate(error) } else { error }
     };
-    action(job, &host, &rejects, &locate)
+    if action == Action::Plan {
+        let phases = graphferry_engine::plan(&job, &host).map_err(locate)?;
+        return output.send(&json!({ "type": "done", "phases": phases }));
+    }
+    let outcome = run(job.clone(), &host, &rejects, locate);
+    if outcome.is_err() && pipe.stages_copy() {
+        // No resume will come for what is staged.
+        discard_runs(&job, &host);
+    }
+    outcome
 }
 
-/// Makes an error fit to be shown.
-pub type Locate = dyn Fn(Error) -> Error;
-
-pub fn plan(job: Job, host: &Host, rejects: &Rejects, locate: &Locate) -> Result<()> {
-    let phases = graphferry_engine::plan(&job, host).map_err(locate)?;
-    rejects.output.send(&json!({ "type": "done", "phases": phases }))
-}
-
-pub fn run(mut job: Job, host: &Host, rejects: &Rejects, locate: &Locate) -> Result<()> {
+/// `locate` makes an error fit to be shown.
+fn run(mut job: Job, host: &Host, rejects: &Rejects, locate: impl Fn(Error) -> Error) -> Result<()> {
     let (output, has_own_rejects) = (&rejects.output, job.settings.rejects.is_some());
     job.settings.rejects.get_or_insert_with(|| rejects.path.clone());
     let mut report = Run::new(job, host).execute(host);

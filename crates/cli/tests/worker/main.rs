@@ -183,13 +183,42 @@ fn the_callers_rows_are_loaded_and_its_rejects_come_back() {
 
 #[test]
 fn a_caller_that_dies_has_written_nothing() {
+    for target in ["out.graph", "out.csv", "new/out.parquet"] {
+        let dir = tempfile::tempdir().unwrap();
+        let mut worker = Worker::start(dir.path());
+        worker.send(json!({ "type": "table", "name": "person" }), Some(&people(&[])));
+        worker.send(json!({ "type": "run", "job": format!("source: 'pipe:'\ntarget: {target}") }), None);
+        worker.send(json!({ "type": "rows" }), Some(&people(&[(Some(1), "a")]))).process.stdin.take();
+        assert_eq!(worker.answer().last()["kind"], "failed");
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0, "{target}");
+    }
+}
+
+#[test]
+fn a_file_is_staged_as_its_rows_come_and_replaced_only_at_their_end() {
     let dir = tempfile::tempdir().unwrap();
+    let (file, entries) = (dir.path().join("out.csv"), || fs::read_dir(dir.path()).unwrap().count());
+    fs::write(&file, "old").unwrap();
     let mut worker = Worker::start(dir.path());
-    worker.send(json!({ "type": "table", "name": "person" }), Some(&people(&[])));
-    worker.send(json!({ "type": "run", "job": "source: 'pipe:'\ntarget: out.graph" }), None);
-    worker.send(json!({ "type": "rows" }), Some(&people(&[(Some(1), "a")]))).process.stdin.take();
-    assert_eq!(worker.answer().last()["kind"], "failed");
-    assert!(!dir.path().join("out.graph").exists());
+    let mut start = |request: &str| {
+        let job = json!({ "source": "pipe:", "target": "out.csv", "mode": "replace" });
+        worker.send(json!({ "type": "table", "name": "person" }), Some(&people(&[])));
+        worker.send(json!({ "type": request, "job": job }), None);
+        worker.send(json!({ "type": "rows" }), Some(&people(&[(Some(2), "a"), (None, "b")])));
+        (request == "plan").then(|| worker.ask(json!({ "type": "end" })))
+    };
+    assert_eq!(start("plan").unwrap().last()["type"], "done");
+    start("run");
+    let is_staged = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        entries() == 2
+    };
+    assert!((0..6000).any(is_staged));
+    assert_eq!(fs::read_to_string(&file).unwrap(), "old");
+    worker.send(json!({ "type": "rows" }), Some(&people(&[])));
+    worker.send(json!({ "type": "rows" }), Some(&people(&[(Some(1), "c")])));
+    assert_eq!(worker.ask(json!({ "type": "end" })).all("report")[0]["report"]["written"], 3);
+    assert_eq!((fs::read_to_string(&file).unwrap().as_str(), entries()), ("id,name\n2,a\n,b\n1,c\n", 1));
 }
 
 #[test]

@@ -153,7 +153,7 @@ pub fn write(
 }
 
 /// Removes the runs in a folder that nobody is busy with, and what the unfinished ones have staged.
-fn discard_runs(job: &Job, host: &Host) {
+pub fn discard_runs(job: &Job, host: &Host) {
     let place = |job: &Job| job.phases.iter().map(|phase| phase.target.redacted()).collect::<Vec<_>>();
     for run in RunDir::list(&host.state_dir) {
         let Ok(_lock) = run.lock() else { continue };

@@ -15,7 +15,7 @@ mod scope;
 mod side;
 mod stash;
 
-pub use excerpt::{Excerpt, Excerpts, RejectWatcher, Writes, write};
+pub use excerpt::{Excerpt, Excerpts, RejectWatcher, Writes, discard_runs, write};
 pub use identity::{Identity, Winner};
 pub use records::{
     Group, KEY_BYTES, Key, Kind, PARTS, Place, Record, Records, Writer, key_from_bytes, key_of, key_to_bytes,

@@ -8,7 +8,7 @@ use graphferry_model::{Error, Result, Table};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{catalog, decode, index_of, out_of_place};
+use super::{decode, index_of, one_split, out_of_place};
 use crate::frames::{Input, Request};
 use crate::running::Rejects;
 
@@ -30,8 +30,7 @@ impl Changes {
 
 impl Source for Changes {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let split = Split { tables: self.tables.iter().map(|table| table.name.clone()).collect(), spec: json!(null) };
-        Ok(Catalog { splits: vec![split], ..catalog(&self.tables, selections)? })
+        one_split(&self.tables, selections)
     }
 
     fn read(&self, _: &Split, _: Option<&Cursor>, wanted: &[Table]) -> Result<Reader<'_>> {

@@ -1,15 +1,17 @@
 //! The endpoint `pipe:`, which is the caller.
 
+mod arriving;
 mod changes;
 mod sink;
 mod spool;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
-use graphferry_connector::{Catalog, Chunk, Context, Selection, Sink, Source};
+use graphferry_connector::{Catalog, Chunk, Context, Delivery, Selection, Sink, Source, Split};
 use graphferry_engine::Connectors;
 use graphferry_job::Endpoint;
 use graphferry_model::{
@@ -17,6 +19,8 @@ use graphferry_model::{
 };
 use parking_lot::Mutex;
 
+use self::arriving::Arriving;
+pub use self::arriving::target_of_copy;
 use self::spool::Spool;
 use crate::frames::Input;
 use crate::running::Rejects;
@@ -33,6 +37,10 @@ pub struct Pipe<'a> {
     spool_path: PathBuf,
     /// Each phase reads the same rows.
     spool: Mutex<Option<Arc<Spool>>>,
+    /// See [`target_of_copy`].
+    pub copied_to: Option<Endpoint>,
+    /// That target has been opened, reads nothing twice, and shows nothing before the commit.
+    stages_copy: AtomicBool,
 }
 
 impl<'a> Pipe<'a> {
@@ -44,7 +52,12 @@ impl<'a> Pipe<'a> {
         rejects: Rejects,
         spool_path: PathBuf,
     ) -> Self {
-        Self { others, tables, follows, input, rejects, spool_path, spool: Mutex::default() }
+        let (spool, stages_copy) = Default::default();
+        Self { others, tables, follows, input, rejects, spool_path, spool, copied_to: None, stages_copy }
+    }
+
+    pub fn stages_copy(&self) -> bool {
+        self.stages_copy.load(Ordering::Relaxed)
     }
 }
 
@@ -59,6 +72,9 @@ impl Connectors for Pipe<'_> {
         if self.follows {
             return Ok(Box::new(changes::Changes::new(self.tables.clone(), self.input.clone(), self.rejects.clone())));
         }
+        if let ([table], true) = (&self.tables[..], self.stages_copy()) {
+            return Ok(Box::new(Arriving::new(table.clone(), self.input.clone(), context.clone())));
+        }
         let mut spool = self.spool.lock();
         let filled = match spool.take() {
             Some(filled) => filled,
@@ -68,10 +84,19 @@ impl Connectors for Pipe<'_> {
     }
 
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>> {
-        if *endpoint != Endpoint::new(URL) {
-            return self.others.sink(endpoint, context);
+        if *endpoint == Endpoint::new(URL) {
+            return Ok(Box::new(sink::Caller::new(self.rejects.output.clone(), context)));
         }
-        Ok(Box::new(sink::Caller::new(self.rejects.output.clone(), context)))
+        let sink = self.others.sink(endpoint, context)?;
+        if self.copied_to.as_ref() == Some(endpoint) {
+            let traits = sink.traits();
+            self.stages_copy.store(traits.delivery == Delivery::Staged && !traits.graph, Ordering::Relaxed);
+        }
+        Ok(sink)
+    }
+
+    fn how_to_end(&self) -> &'static str {
+        if self.follows { "to write all rows at their end, leave out `follow`" } else { self.others.how_to_end() }
     }
 }
 
@@ -113,6 +138,12 @@ fn catalog(tables: &[Table], selections: &[Selection]) -> Result<Catalog> {
     };
     let selected = selections.iter().map(select).collect::<Result<_>>()?;
     Ok(Catalog { tables: tables.to_vec(), selected, ordered: true, ..Catalog::default() })
+}
+
+/// The catalog of rows that are read as they come.
+fn one_split(tables: &[Table], selections: &[Selection]) -> Result<Catalog> {
+    let split = Split { tables: tables.iter().map(|table| table.name.clone()).collect(), spec: Default::default() };
+    Ok(Catalog { splits: vec![split], ..catalog(tables, selections)? })
 }
 
 fn index_of(tables: &[Table], name: Option<&str>) -> Result<usize> {

@@ -38,12 +38,10 @@ impl Spool {
         let (mut splits, mut start, mut filled) = (Vec::<Vec<Kept>>::new(), 0, 0);
         tables.iter_mut().for_each(|table| table.rows = Some(0));
         loop {
-            context.check_stop()?;
-            let (table, payload) = match input.poll()? {
-                None => continue,
-                Some((Request::Rows { table }, payload)) => (index_of(&tables, table.as_deref())?, payload),
-                Some((Request::End, _)) => return Ok(Self { tables, file, splits }),
-                Some(_) => return Err(out_of_place()),
+            let (table, payload) = match input.wait(context)? {
+                (Request::Rows { table }, payload) => (index_of(&tables, table.as_deref())?, payload),
+                (Request::End, _) => return Ok(Self { tables, file, splits }),
+                _ => return Err(out_of_place()),
             };
             // With no column, nothing is decoded but the number of rows.
             let batches = StreamReader::try_new(&payload[..], Some(Vec::new())).map_err(not_arrow)?;

@@ -78,7 +78,7 @@ pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> 
     match obstacle.or((inputs.is_endless() && !is_last).then_some("be followed by anything")) {
         Some(what) if inputs.is_endless() => {
             let error = Error::usage(format!("a stream that never ends cannot {what}"));
-            Err(error.help("to read only what is there now, add ?stop=latest").in_job(env.job_path("source")))
+            Err(error.help(env.host.connectors.how_to_end()).in_job(env.job_path("source")))
         }
         obstacle => Ok(obstacle.is_none()),
     }

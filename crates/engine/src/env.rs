@@ -64,6 +64,11 @@ impl Env<'_> {
         (free / 4 * 3).max(self.memory() / 8)
     }
 
+    /// The size of a window of rows. Two exist at once, and one of them also what it takes to sort it.
+    pub fn window_memory(&self, held: usize) -> usize {
+        self.spare_memory(held) * 2 / 5
+    }
+
     /// The limits on writing that hold at this moment.
     pub fn rates(&self) -> impl Iterator<Item = Rate> {
         let Settings { rate, rate_during, .. } = self.settings();

@@ -30,8 +30,9 @@ const BUDGET: &str = "64MiB";
 pub fn run(bench: &Bench) -> Result<()> {
     let rows = bench.options.edges.unwrap_or(200_000);
     let java = Java::compile("bigtable-client", JAVA_CLIENT, "Scan", bench.folder)?;
-    let small = compare(bench, rows, bench.options.runs.unwrap_or(3), Some(&java))?;
-    let large = compare(bench, 10 * rows, 1, None)?;
+    let runs = bench.options.runs.unwrap_or(3);
+    let small = compare(bench, rows, runs, Some(&java))?;
+    let large = compare(bench, 10 * rows, runs, None)?;
     let [by_default, bounded] = [0, 1].map(|index| large[index] / small[index]);
     println!("At ten times the size: {by_default:.2}x the memory, and {bounded:.2}x with --memory {BUDGET}");
     Ok(())

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use graphferry_testkit::hugegraph::Rest;
 use graphferry_testkit::servers::{HugeGraph, Kafka, Pulsar, Server};
 use graphferry_testkit::streams::Topics;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Bench;
 use super::data::Table;
@@ -23,7 +23,7 @@ const PARTITIONS: u32 = 2;
 /// The steady stream is written this often, each time with a probe: a new vertex, and an edge on it whose arrival is timed.
 const TICK: Duration = Duration::from_millis(50);
 /// The first probes are not timed, since the broker has yet to warm up.
-const UNTIMED_TICKS: usize = 200;
+const UNTIMED_TICKS: usize = 600;
 const PATIENCE: Duration = Duration::from_secs(120);
 /// What sets the ids of one lap apart from those of the next.
 const LAP: u64 = 1 << 28;
@@ -86,7 +86,7 @@ impl Messages {
 }
 
 fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
-    let edges = bench.options.edges.unwrap_or(1_000_000);
+    let edges = bench.options.edges.unwrap_or(3_000_000);
     let expected = graph::generate(bench.folder, edges / 5, edges, Ids::Number, bench.options.seed)?;
     let all = VERTICES.iter().chain(&EDGES).map(|table| Messages::read(bench, table)).collect::<Result<Vec<_>>>()?;
     all.iter().for_each(|messages| broker.create(messages.table.name, PARTITIONS));
@@ -117,7 +117,7 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     let rows = expected.values().map(|checksum| checksum.rows).sum();
     let (mut backlog, mut files) =
         (Series::new(format!("JSON in {}", broker.name()), rows), Series::new("CSV files", rows));
-    for _ in 0..bench.options.runs.unwrap_or(2) {
+    for _ in 0..bench.options.runs.unwrap_or(3) {
         backlog.push(load("backlog.yaml")?);
         files.push(load("job.yaml")?);
     }
@@ -144,10 +144,13 @@ impl Drop for Follower {
     }
 }
 
-/// Writes new rows into an empty graph, at `rate` a second. The vertices are a lap ahead of their edges.
+/// Writes new rows into a graph of one vertex, at `rate` a second. The vertices are a lap ahead of their edges.
 fn steady(bench: &Bench, broker: &impl Topics, rest: &Rest, all: &[Messages], rate: f64) -> Result<()> {
     rest.clear();
     create_schema(rest, Ids::Number);
+    // A stream that finds its target empty need not ask whether another label has an id, but few streams do.
+    let properties: Value = serde_json::from_str(&format!("{{{}", all[0].rows[0].1))?;
+    rest.post("graph/vertices", &json!({"label": all[0].table.name, "id": FIRST_PROBE - 1, "properties": properties}));
     let mut follower = Follower(bench.graphferry(&["run", "steady.yaml", "--quiet", "--max-rejects", "0"]).spawn()?);
     let mut producers: Vec<Vec<_>> = all
         .iter()

@@ -188,14 +188,13 @@ impl<'a, 'l> Loader<'a, 'l> {
         if window.rows_read > 0 || known_rows.is_some() { send(window, end) } else { Ok(()) }
     }
 
-    /// Two windows exist at once, and one of them also what it takes to sort it.
     fn window_bytes(&self) -> usize {
         let most = if self.is_direct() {
             MAX_WINDOW_BYTES
         } else {
             self.traits.max_bytes.saturating_mul(self.staging_lanes())
         };
-        (self.env.spare_memory(self.graph.map_or(0, Graph::memory)) * 2 / 5).min(most)
+        self.env.window_memory(self.graph.map_or(0, Graph::memory)).min(most)
     }
 
     /// Writes and counts all the rows of a window.

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 /// The time until the first part is forgotten, and from then on that of a round through all.
 const ROUND: Duration = Duration::from_secs(30);
-/// Lots grow this large only while the target can hardly keep up.
-const BUSY_ROWS: usize = 5000;
-/// Asking for a vertex costs about as much as writing it, so the round is then this many times as long.
+/// Asking for a vertex costs about as much as writing it, so time that was spent on writing counts this many times less.
 const BUSY_STRETCH: u32 = 10;
 
 /// Gives each part its turn.
 pub struct Expiry {
     last_lot: Instant,
-    was_busy: bool,
+    /// The time of writing since then.
+    busy: Duration,
     age: Duration,
     turns: usize,
     next: usize,
@@ -26,15 +25,20 @@ impl Expiry {
 
     /// For a stream that knows nothing yet.
     pub fn new(started: Instant) -> Self {
-        Self { last_lot: started, was_busy: false, age: Duration::ZERO, turns: 0, next: 0 }
+        Self { last_lot: started, busy: Duration::ZERO, age: Duration::ZERO, turns: 0, next: 0 }
     }
 
-    /// The parts whose turn has come since the last lot, now that one of so many rows has.
-    pub fn due(&mut self, now: Instant, rows: usize) -> impl Iterator<Item = usize> {
+    /// Notes the time that a lot took.
+    pub fn was_busy(&mut self, time: Duration) {
+        // A target that took this long was down, and may have come back with other data.
+        self.busy += if time < ROUND { time } else { Duration::ZERO };
+    }
+
+    /// The parts whose turn has come since the last lot.
+    pub fn due(&mut self, now: Instant) -> impl Iterator<Item = usize> {
         let passed = now.saturating_duration_since(std::mem::replace(&mut self.last_lot, now));
-        // A large lot after a quiet time is only a burst.
-        let was_busy = std::mem::replace(&mut self.was_busy, rows >= BUSY_ROWS);
-        self.age += if was_busy && self.was_busy && passed < ROUND { passed / BUSY_STRETCH } else { passed };
+        let busy = std::mem::take(&mut self.busy).min(passed);
+        self.age += passed - busy + busy / BUSY_STRETCH;
         let rounds = self.age.saturating_sub(ROUND).div_duration_f64(ROUND);
         let done = std::mem::replace(&mut self.turns, (rounds * Self::PARTS as f64) as usize);
         (done..self.turns).take(Self::PARTS).map(|_| self.next_part())
@@ -55,16 +59,21 @@ mod tests {
     fn a_round_forgets_each_part_once_however_long_the_stream_was_idle() {
         let (started, half) = (Instant::now(), Expiry::PARTS / 2);
         let mut expiry = Expiry::new(started);
-        assert_eq!(expiry.due(started + ROUND, 1).count(), 0);
-        assert!(expiry.due(started + ROUND * 3 / 2, BUSY_ROWS).eq(0..half));
-        assert!(expiry.due(started + ROUND * 1000, BUSY_ROWS).eq((half..Expiry::PARTS).chain(0..half)));
+        assert_eq!(expiry.due(started + ROUND).count(), 0);
+        assert!(expiry.due(started + ROUND * 3 / 2).eq(0..half));
+        assert!(expiry.due(started + ROUND * 1000).eq((half..Expiry::PARTS).chain(0..half)));
     }
 
     #[test]
     fn a_busy_stream_forgets_more_slowly() {
         let started = Instant::now();
         let mut expiry = Expiry::new(started);
-        let lots = (0..=4 * BUSY_STRETCH).map(|lot| expiry.due(started + ROUND / 2 * lot, BUSY_ROWS).count());
+        let mut forgotten = |at, busy| {
+            expiry.was_busy(busy);
+            expiry.due(started + at).count()
+        };
+        let lots = (1..=4 * BUSY_STRETCH).map(|lot| forgotten(ROUND / 2 * lot, ROUND / 2));
         assert_eq!(lots.sum::<usize>(), Expiry::PARTS);
+        assert_eq!(forgotten(ROUND * (2 * BUSY_STRETCH + 1), ROUND), Expiry::PARTS, "after an outage");
     }
 }

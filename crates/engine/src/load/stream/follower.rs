@@ -14,6 +14,7 @@ use super::waiting::{Arrived, Waiting};
 use crate::Activity;
 use crate::env::Env;
 use crate::flow::Flows;
+use crate::graph::Graph;
 use crate::input::Inputs;
 use crate::rows::{Piece, SetAside};
 
@@ -83,28 +84,31 @@ impl<'a> Follower<'a> {
         end
     }
 
-    /// One lot is written while the next arrives, and edges can wait beside them.
+    /// One lot is written while the next arrives. The larger they are, the more the target gains from their order.
     fn lot_bytes(&self) -> usize {
-        self.env.spare_memory(self.env.memory() / CACHE_SHARE) / 3
+        let graph = self.target.as_ref().and_then(|target| target.graph.as_ref());
+        self.env.window_memory(graph.map_or(0, Graph::memory) + self.waiting.bytes())
     }
 
     fn follow(&mut self, inbox: &Inbox, books: &mut Books) -> Result<End> {
         let patience = self.env.settings().wait_for_ends.unwrap_or(WAIT_FOR_ENDS);
+        let most_waiting = self.env.spare_memory(self.env.memory() / CACHE_SHARE) / 3;
         let mut open = self.inputs.all.len();
         while open > 0 {
             self.env.check_stop()?;
             // Sources that give only edges stand back for those that can give what edges wait for.
             let (waiting, are_vertices_due) = (self.waiting.bytes(), inbox.are_vertices_behind());
-            inbox.hold_edges(waiting > self.lot_bytes() / 2 || waiting > 0 && are_vertices_due);
-            let is_full = waiting > self.lot_bytes() && !inbox.parts_edges();
+            inbox.hold_edges(waiting > most_waiting / 2 || waiting > 0 && are_vertices_due);
+            let is_full = waiting > most_waiting && !inbox.parts_edges();
             let mut lot = if is_full {
                 self.env.sleep_until(self.waiting.next_search()).map(|()| Lot::default())?
             } else {
-                inbox.take()?
+                inbox.take(self.lot_bytes())?
             };
             let (marks, ended) = (std::mem::take(&mut lot.marks), std::mem::take(&mut lot.ended));
-            let cutoff = Instant::now().checked_sub(patience).filter(|_| !are_vertices_due);
-            self.apply(lot, cutoff, false, books)?;
+            let started = Instant::now();
+            self.apply(lot, started.checked_sub(patience).filter(|_| !are_vertices_due), false, books)?;
+            self.expiry.was_busy(started.elapsed());
             self.unwritten = self.waiting.first_sequence();
             self.marks.extend(marks);
             for (input, outcome) in ended {
@@ -165,7 +169,7 @@ impl<'a> Follower<'a> {
             graph.forget_all();
         }
         let forget = |part| graph.forget_part(part, Expiry::PARTS);
-        self.expiry.due(Instant::now(), pieces.iter().map(Piece::len).sum()).for_each(forget);
+        self.expiry.due(Instant::now()).for_each(forget);
         let is_too_large = |_: &usize| graph.memory() > self.env.memory() / CACHE_SHARE;
         (0..Expiry::PARTS).take_while(is_too_large).for_each(|_| forget(self.expiry.next_part()));
 

@@ -38,7 +38,7 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for flink, hugegraph and spark, 2M for nebula, 2M rows for parquet and postgres, 3M edges for streams, 10M rows for stores and sync, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for flink, hugegraph and spark, 2M for nebula, 2M rows for parquet and postgres, 6M edges for streams, 10M rows for stores and sync, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
     /// The measured runs of each program [default: 3 for bigtable, dialects, flink, gremlin, hugegraph, nebula and spark, 5 for parquet and postgres, 3 for stores and sync, 2 for streams, 21 for startup, 1 for scale].

@@ -86,7 +86,8 @@ impl Messages {
 }
 
 fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
-    let edges = bench.options.edges.unwrap_or(3_000_000);
+    // About as many as the steady stream writes, since the server slows as its graph grows.
+    let edges = bench.options.edges.unwrap_or(6_000_000);
     let expected = graph::generate(bench.folder, edges / 5, edges, Ids::Number, bench.options.seed)?;
     let all = VERTICES.iter().chain(&EDGES).map(|table| Messages::read(bench, table)).collect::<Result<Vec<_>>>()?;
     all.iter().for_each(|messages| broker.create(messages.table.name, PARTITIONS));
@@ -117,9 +118,11 @@ fn run_on(bench: &Bench, broker: &impl Topics) -> Result<()> {
     let rows = expected.values().map(|checksum| checksum.rows).sum();
     let (mut backlog, mut files) =
         (Series::new(format!("JSON in {}", broker.name()), rows), Series::new("CSV files", rows));
-    for _ in 0..bench.options.runs.unwrap_or(3) {
-        backlog.push(load("backlog.yaml")?);
-        files.push(load("job.yaml")?);
+    let mut turns = [("backlog.yaml", &mut backlog), ("job.yaml", &mut files)];
+    for _ in 0..bench.options.runs.unwrap_or(2) {
+        turns.iter_mut().try_for_each(|(job, series)| load(job).map(|cost| series.push(cost)))?;
+        // The server gets faster from run to run, which would favour the one that always came second.
+        turns.reverse();
     }
     print_medians(&format!("{} vertices and {edges} edges into HugeGraph 1.7.0", edges / 5), &[&backlog, &files]);
     backlog.print_against(&files);

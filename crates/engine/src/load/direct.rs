@@ -88,7 +88,9 @@ impl Loader<'_, '_> {
             Some((Rows { part, sweep, op: Op::Write, places: &[], patience }, halved))
         });
         let sweeps: Vec<_> = sweeps.collect();
-        let lanes = self.limiter.max_lanes.min(sweeps.iter().map(|(all, _)| all.sweep.order.len()).sum());
+        // A stream writes many small windows, and would spend its time on starting threads.
+        let batches = sweeps.iter().map(|(all, _)| all.sweep.order.len().div_ceil(self.batch_rows(*all)));
+        let lanes = self.limiter.max_lanes.min(batches.sum());
         let units =
             sweeps.iter().flat_map(|(all, halved)| self.units(*all).map(move |places| Ok((*all, halved, places))));
         in_lanes(lanes, units, |(all, halved, places)| {

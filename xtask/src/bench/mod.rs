@@ -3,6 +3,7 @@
 pub mod bare;
 mod bigtable;
 mod data;
+mod delay;
 mod dialects;
 mod duckdb;
 mod flink;
@@ -18,6 +19,7 @@ mod neo4j;
 mod parquet;
 mod postgres;
 mod scale;
+mod shapes;
 mod spark;
 mod startup;
 mod stores;
@@ -38,10 +40,10 @@ pub struct Options {
     /// The benchmarks to run.
     #[arg(default_values = ["startup", "parquet", "hugegraph"])]
     benchmarks: Vec<Benchmark>,
-    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for gremlin, 1M for flink, hugegraph and spark, 2M for nebula, 2M rows for parquet and postgres, 6M edges for streams, 10M rows for stores and sync, 100M edges for scale].
+    /// The size of the input [default: 200k rows for bigtable, 500k to 2M for dialects, 300k edges for delay and gremlin, 1M for flink, hugegraph and spark, 2M for nebula and shapes, 2M rows for parquet and postgres, 6M edges for streams, 10M rows for stores and sync, 100M edges for scale].
     #[arg(long, visible_alias = "rows", value_name = "N", value_parser = clap::value_parser!(u64).range(100_000..))]
     edges: Option<u64>,
-    /// The measured runs of each program [default: 3 for bigtable, dialects, flink, gremlin, hugegraph, nebula and spark, 5 for parquet and postgres, 3 for stores and sync, 2 for streams, 21 for startup, 1 for scale].
+    /// The measured runs of each program [default: 3 for bigtable, dialects, flink, gremlin, hugegraph, nebula and spark, 5 for parquet and postgres, 3 for stores and sync, 2 for delay and streams, 21 for startup, 1 for scale].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// The seed of the data.
@@ -82,6 +84,8 @@ pub struct Options {
 enum Benchmark {
     /// A table of the Bigtable emulator to Parquet, beside Google's Java client; then at ten times the size.
     Bigtable,
+    /// A graph into each kind of server and out again, near and 20 ms away.
+    Delay,
     /// The same data through a native job and through each other tool's job file.
     Dialects,
     /// Vertices and edges into HugeGraph, and CSV to Parquet, through Flink and by the binary alone.
@@ -100,6 +104,8 @@ enum Benchmark {
     Parquet,
     /// A PostgreSQL table to Parquet, beside psql's copy to CSV, and then one of ten times the size.
     Postgres,
+    /// Each command on wide rows, long text, long ids, hubs and small files, at a tenth of the size and at full size.
+    Shapes,
     /// Files and a graph into HugeGraph on a local Spark cluster, beside one process.
     Spark,
     /// A job of one row.
@@ -151,6 +157,7 @@ pub fn run(options: Options) -> Result<()> {
         let bench = Bench { options: &options, binary: &binary, folder: folder.path() };
         match benchmark {
             Benchmark::Bigtable => bigtable::run(&bench),
+            Benchmark::Delay => delay::run(&bench),
             Benchmark::Dialects => dialects::run(&bench),
             Benchmark::Flink => flink::run(&bench),
             Benchmark::Gremlin => gremlin::run(&bench),
@@ -160,6 +167,7 @@ pub fn run(options: Options) -> Result<()> {
             Benchmark::Neo4j => neo4j::run(&bench),
             Benchmark::Parquet => parquet::run(&bench),
             Benchmark::Postgres => postgres::run(&bench),
+            Benchmark::Shapes => shapes::run(&bench),
             Benchmark::Spark => spark::run(&bench),
             Benchmark::Startup => startup::run(&bench),
             Benchmark::Scale => scale::run(&bench),

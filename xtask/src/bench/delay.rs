@@ -63,8 +63,10 @@ fn compare(bench: &Bench, name: &str, rows: u64, urls: [String; 2], clear: &dyn 
     let mut all = ["near", "far"].map(|place| ["in", "out"].map(|way| Series::new(format!("{place}, {way}"), rows)));
     // The first round warms the server.
     for round in 0..=bench.options.runs.unwrap_or(2) {
-        for (url, [into, out]) in urls.iter().zip(&mut all).take(if round == 0 { 1 } else { 2 }) {
-            let url = url.replace("RUN", &fastrand::u64(..).to_string());
+        // It goes on getting faster, so neither place always comes second.
+        for place in [round as usize % 2, 1 - round as usize % 2] {
+            let [into, out] = &mut all[place];
+            let url = urls[place].replace("RUN", &fastrand::u64(..).to_string());
             clear();
             let costs = (copy(BUNDLE, &url)?, copy(&url, &format!("{OUTPUT}/"))?);
             bench.remove(OUTPUT)?;

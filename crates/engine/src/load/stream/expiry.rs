@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 /// The time until the first part is forgotten, and from then on that of a round through all.
 const ROUND: Duration = Duration::from_secs(30);
+/// A smaller lot spends its time on the way to the target, which has room to spare.
+const BUSY_ROWS: usize = 1000;
 /// Asking for a vertex costs about as much as writing it, so time that was spent on writing counts this many times less.
 const BUSY_STRETCH: u32 = 10;
 
@@ -29,9 +31,9 @@ impl Expiry {
     }
 
     /// Notes the time that a lot took.
-    pub fn was_busy(&mut self, time: Duration) {
+    pub fn wrote(&mut self, rows: usize, time: Duration) {
         // A target that took this long was down, and may have come back with other data.
-        self.busy += if time < ROUND { time } else { Duration::ZERO };
+        self.busy += if rows >= BUSY_ROWS && time < ROUND { time } else { Duration::ZERO };
     }
 
     /// The parts whose turn has come since the last lot.
@@ -68,12 +70,14 @@ mod tests {
     fn a_busy_stream_forgets_more_slowly() {
         let started = Instant::now();
         let mut expiry = Expiry::new(started);
-        let mut forgotten = |at, busy| {
-            expiry.was_busy(busy);
+        let mut forgotten = |at, rows, time| {
+            expiry.wrote(rows, time);
             expiry.due(started + at).count()
         };
-        let lots = (1..=4 * BUSY_STRETCH).map(|lot| forgotten(ROUND / 2 * lot, ROUND / 2));
+        let lots = (1..=4 * BUSY_STRETCH).map(|lot| forgotten(ROUND / 2 * lot, BUSY_ROWS, ROUND / 2));
         assert_eq!(lots.sum::<usize>(), Expiry::PARTS);
-        assert_eq!(forgotten(ROUND * (2 * BUSY_STRETCH + 1), ROUND), Expiry::PARTS, "after an outage");
+        let end = ROUND * 2 * BUSY_STRETCH;
+        assert_eq!(forgotten(end + ROUND, BUSY_ROWS, ROUND), Expiry::PARTS, "after an outage");
+        assert_eq!(forgotten(end + ROUND * 3 / 2, 1, ROUND / 2), Expiry::PARTS / 2, "in a trickle");
     }
 }

@@ -14,7 +14,6 @@ use super::waiting::{Arrived, Waiting};
 use crate::Activity;
 use crate::env::Env;
 use crate::flow::Flows;
-use crate::graph::Graph;
 use crate::input::Inputs;
 use crate::rows::{Piece, SetAside};
 
@@ -86,13 +85,12 @@ impl<'a> Follower<'a> {
 
     /// One lot is written while the next arrives. The larger they are, the more the target gains from their order.
     fn lot_bytes(&self) -> usize {
-        let graph = self.target.as_ref().and_then(|target| target.graph.as_ref());
-        self.env.window_memory(graph.map_or(0, Graph::memory) + self.waiting.bytes())
+        self.env.window_memory(self.env.memory() / CACHE_SHARE)
     }
 
     fn follow(&mut self, inbox: &Inbox, books: &mut Books) -> Result<End> {
         let patience = self.env.settings().wait_for_ends.unwrap_or(WAIT_FOR_ENDS);
-        let most_waiting = self.env.spare_memory(self.env.memory() / CACHE_SHARE) / 3;
+        let most_waiting = self.lot_bytes() * 3 / 4;
         let mut open = self.inputs.all.len();
         while open > 0 {
             self.env.check_stop()?;
@@ -103,12 +101,12 @@ impl<'a> Follower<'a> {
             let mut lot = if is_full {
                 self.env.sleep_until(self.waiting.next_search()).map(|()| Lot::default())?
             } else {
-                inbox.take(self.lot_bytes())?
+                inbox.take()?
             };
             let (marks, ended) = (std::mem::take(&mut lot.marks), std::mem::take(&mut lot.ended));
-            let started = Instant::now();
+            let (started, rows) = (Instant::now(), lot.pieces.iter().map(Piece::len).sum());
             self.apply(lot, started.checked_sub(patience).filter(|_| !are_vertices_due), false, books)?;
-            self.expiry.was_busy(started.elapsed());
+            self.expiry.wrote(rows, started.elapsed());
             self.unwritten = self.waiting.first_sequence();
             self.marks.extend(marks);
             for (input, outcome) in ended {

@@ -42,6 +42,7 @@ pub struct Inbox<'a> {
     inputs: &'a Inputs,
     flows: &'a Flows,
     channel: Channel<(), Lot>,
+    capacity: usize,
     sequence: AtomicU64,
     holds_edges: AtomicBool,
 }
@@ -56,7 +57,7 @@ impl<'a> Inbox<'a> {
         work: impl FnOnce(&Self) -> T,
     ) -> T {
         let channel = Channel::new(false, capacity);
-        let inbox = &Self { inputs, flows, channel, sequence: 0.into(), holds_edges: false.into() };
+        let inbox = &Self { inputs, flows, channel, capacity, sequence: 0.into(), holds_edges: false.into() };
         std::thread::scope(|scope| {
             let _close = inbox.channel.closer();
             for input in 0..inputs.all.len() {
@@ -71,9 +72,8 @@ impl<'a> Inbox<'a> {
         })
     }
 
-    /// Waits for an event, and takes the others that are there too, up to about `bytes`. So a lot is as large as the
-    /// target is slow.
-    pub fn take(&self, bytes: usize) -> Result<Lot> {
+    /// Waits for an event, and takes the others that are there too. So a lot is as large as the target is slow.
+    pub fn take(&self) -> Result<Lot> {
         let mut lot = Lot::default();
         loop {
             let (_, mut next) =
@@ -83,7 +83,7 @@ impl<'a> Inbox<'a> {
             lot.marks.append(&mut next.marks);
             lot.ended.append(&mut next.ended);
             lot.bytes += next.bytes;
-            if lot.bytes >= bytes || self.channel.is_empty() {
+            if lot.bytes >= self.capacity || self.channel.is_empty() {
                 return Ok(lot);
             }
         }

@@ -96,11 +96,11 @@ fn let_last_rows_win(flows: &mut Flows) {
 pub fn take_sample(env: &Env, inputs: &Inputs, flows: &mut Flows) -> Result<()> {
     const PATIENCE: Duration = Duration::from_secs(5);
     let_last_rows_win(flows);
-    let (started, bytes) = (Instant::now(), env.memory() / 8);
-    Inbox::open(inputs, flows, &Default::default(), bytes, |inbox| {
+    let started = Instant::now();
+    Inbox::open(inputs, flows, &Default::default(), env.memory() / 8, |inbox| {
         loop {
             env.check_stop()?;
-            let Lot { pieces, ended, .. } = inbox.take(bytes)?;
+            let Lot { pieces, ended, .. } = inbox.take()?;
             let is_enough = !pieces.is_empty() || !ended.is_empty() || started.elapsed() > PATIENCE;
             inputs.add_to_sample(pieces);
             if is_enough {

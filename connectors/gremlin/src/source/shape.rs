@@ -17,6 +17,8 @@ pub enum Shape {
     Scalar(Type),
     /// Some are too large for a `double`.
     LargeLongs,
+    /// Whole numbers that a `double` holds, and floating-point ones.
+    Numbers,
     /// Digits before and after the point.
     Decimal(i64, i64),
     List {
@@ -78,7 +80,7 @@ impl Shape {
 
     /// Makes it hold the other's values too.
     pub fn widen(&mut self, other: &Self) {
-        use Shape::{Decimal, LargeLongs, List, Mixed, Nothing, Scalar};
+        use Shape::{Decimal, LargeLongs, List, Mixed, Nothing, Numbers, Scalar};
         let is_float = |ty: &Type| matches!(ty, Type::Float32 | Type::Float64);
         *self = match (&mut *self, other) {
             (this, _) if this == other => return,
@@ -88,8 +90,9 @@ impl Shape {
                 *is_set &= is_also_set;
                 return items.widen(others);
             }
-            (Scalar(Type::Float32), Scalar(ty)) if ty.is_integer() => Scalar(Type::Float64),
-            (Scalar(ty), Scalar(other)) if ty.is_integer() && is_float(other) => Scalar(Type::Float64),
+            (Scalar(a), Scalar(b)) if (a.is_integer() && is_float(b)) || (is_float(a) && b.is_integer()) => Numbers,
+            (Scalar(ty), Numbers) if ty.is_integer() || is_float(ty) => Numbers,
+            (Numbers, Scalar(ty)) if ty.is_integer() || is_float(ty) => return,
             (Scalar(ty), Scalar(other)) => ty.widen(other).map_or(Mixed, Scalar),
             (Scalar(ty), LargeLongs) if ty.is_integer() => LargeLongs,
             (LargeLongs, Scalar(ty)) if ty.is_integer() => return,
@@ -109,14 +112,21 @@ impl Shape {
         }
     }
 
-    pub fn is_mixed(&self) -> bool {
-        if let Self::List { items, .. } = self { items.is_mixed() } else { *self == Self::Mixed }
+    /// What to tell the user, if its type changes the kind of some values.
+    pub fn remark(&self) -> Option<&'static str> {
+        match self {
+            Self::List { items, .. } => items.remark(),
+            Self::Numbers => Some("has both whole and floating-point numbers, so 1 is read as 1.0"),
+            Self::Mixed => Some("has values of several types, so it is text"),
+            _ => None,
+        }
     }
 
     pub fn ty(&self) -> Type {
         match self {
             Self::Scalar(ty) => ty.clone(),
             Self::LargeLongs => Type::Int64,
+            Self::Numbers => Type::Float64,
             // The most digits, so that tomorrow's values fit a target that today's have made.
             Self::Decimal(before, after) if before + after <= 38 => Type::Decimal(38, *after as i8),
             Self::List { items, is_set: true } => Type::Set(items.ty().into()),
@@ -159,6 +169,7 @@ mod tests {
                 let mut shape = Shape::Nothing;
                 values[first..].iter().chain(&values[..first]).for_each(|value| shape.widen(&Shape::of(*value)));
                 assert_eq!(shape.ty().to_string(), wanted, "{values:?} from {first}");
+                assert_eq!(shape == Shape::Numbers, wanted == "double", "{values:?} from {first}");
             }
         }
     }

@@ -164,9 +164,7 @@ impl Label {
             };
             add(name, ty);
             repeated.extend((cardinality != Token::Single).then(|| name.clone()));
-            if values.is_mixed() {
-                remarks.push((name.clone(), Remark::Type("has values of several types, so it is text".to_owned())));
-            }
+            remarks.extend(values.remark().map(|remark| (name.clone(), Remark::Type(remark.to_owned()))));
         }
         let link = |from: &String, to: &String| Link { from: Some(from.clone()), to: Some(to.clone()) };
         table.links = self.links.iter().flat_map(|(from, to)| to.keys().map(move |to| link(from, to))).collect();

@@ -20,11 +20,6 @@ pub fn decode(values: &[&[u8]], form: &Form) -> Option<ArrayRef> {
     converted.errors.is_empty().then_some(converted.array)
 }
 
-/// Whether a double holds this number.
-pub fn is_double(whole: i64) -> bool {
-    whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
-}
-
 fn of_stored(values: &[&[u8]], ty: &Type, native: Option<Native>) -> Option<ArrayRef> {
     let ticks = |item| match item {
         Item::Special(special) => special.ticks().filter(|(own, _)| own == ty).map(|(_, ticks)| ticks),
@@ -35,11 +30,9 @@ fn of_stored(values: &[&[u8]], ty: &Type, native: Option<Native>) -> Option<Arra
         Type::Bool => each::<BooleanArray, _>(values, |item| if let Item::Bool(it) = item { Some(it) } else { None }),
         Type::Bytes => each::<BinaryArray, _>(values, |item| if let Item::Bytes(it) = item { Some(it) } else { None }),
         Type::Int64 => numbers::<Int64Type>(values, ty, |item| if let Item::Int(it) = item { Some(it) } else { None }),
-        Type::Float64 => numbers::<Float64Type>(values, ty, |item| match item {
-            Item::Float(value) => Some(value),
-            Item::Int(whole) if is_double(whole) => Some(whole as f64),
-            _ => None,
-        }),
+        Type::Float64 => {
+            numbers::<Float64Type>(values, ty, |item| if let Item::Float(it) = item { Some(it) } else { None })
+        }
         Type::Date => numbers::<Date32Type>(values, ty, |item| ticks(item).map(|days| days as i32)),
         Type::Time => numbers::<Time64MicrosecondType>(values, ty, ticks),
         Type::DateTime | Type::Timestamp => numbers::<TimestampMicrosecondType>(values, ty, ticks),

@@ -6,7 +6,6 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::Native;
-use super::decode::is_double;
 use super::special::pack_point;
 use crate::wire::{Item, Pack, Unpack};
 
@@ -43,7 +42,7 @@ pub fn to_json(value: &[u8]) -> Option<Value> {
 pub fn pack(value: &Value, out: &mut Vec<u8>) -> Option<()> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     // The server stores such a list as floats.
-    if items.iter().any(Value::is_f64) && !items.iter().filter_map(Value::as_i64).all(is_double) {
+    if items.iter().any(Value::is_f64) && items.iter().any(Value::is_i64) {
         return None;
     }
     out.list(2);

@@ -2,7 +2,6 @@
 
 use graphferry_model::Type;
 
-use super::decode::is_double;
 use super::{Form, Native};
 use crate::wire::{Item, Unpack};
 
@@ -13,8 +12,6 @@ pub enum Shape {
     #[default]
     Unknown,
     Single(Type),
-    /// Whole numbers, of which a double would round some.
-    Large,
     /// Of one of Neo4j's types, and perhaps all within one of ours.
     Special(Native, Option<Type>),
     List(Box<Shape>),
@@ -49,8 +46,7 @@ impl Shape {
         match item {
             Item::Null => Self::Unknown,
             Item::Bool(_) => Self::Single(Type::Bool),
-            Item::Int(whole) if is_double(whole) => Self::Single(Type::Int64),
-            Item::Int(_) => Self::Large,
+            Item::Int(_) => Self::Single(Type::Int64),
             Item::Float(_) => Self::Single(Type::Float64),
             Item::Text(_) => Self::Single(Type::Text),
             Item::Bytes(_) => Self::Single(Type::Bytes),
@@ -60,15 +56,12 @@ impl Shape {
     }
 
     pub fn merge(&mut self, other: Self) {
-        use Shape::{Large, List, Mixed, Single, Special, Unknown};
-        use Type::{Float64, Int64};
+        use Shape::{List, Mixed, Special, Unknown};
         if *self == other {
             return;
         }
         *self = match (std::mem::take(self), other) {
             (Unknown, shape) | (shape, Unknown) => shape,
-            (Single(Int64), Large) | (Large, Single(Int64)) => Large,
-            (Single(Int64 | Float64), Single(Int64 | Float64)) => Single(Float64),
             (Special(a, _), Special(b, _)) if a == b => Special(a, None),
             (List(mut a), List(b)) => {
                 a.merge(*b);
@@ -82,7 +75,6 @@ impl Shape {
         let (ty, native) = match self {
             Self::Unknown => (Type::Text, None),
             Self::Single(ty) | Self::Special(_, Some(ty)) => (ty.clone(), None),
-            Self::Large => (Type::Int64, None),
             Self::Special(native, None) => (Type::Text, Some(*native)),
             Self::List(item) if **item != Self::Mixed => {
                 let Form { ty, native } = item.form();
@@ -107,10 +99,12 @@ mod tests {
         for (values, ty) in [
             (json!([null]), "string"),
             (json!([1, null, i64::MAX]), "long"),
-            (json!([1, 0.5]), "double"),
+            (json!([1.0, 0.5]), "double"),
+            (json!([1, 0.5]), "json"),
             (json!([i64::MAX, 1, 0.5]), "json"),
             (json!([5, "5"]), "json"),
-            (json!([[], [1, null], [0.5], null]), "list<double>"),
+            (json!([[], [1.0, null], [0.5], null]), "list<double>"),
+            (json!([[1], [0.5]]), "json"),
             (json!([[1], ["a"]]), "json"),
             (json!([[1], 1]), "json"),
             (json!([[[1], 2], [3]]), "json"),

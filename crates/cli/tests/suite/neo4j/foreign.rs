@@ -23,7 +23,7 @@ fn content(case: &Case) -> Value {
     let mut rows = [nodes, edges].map(|cypher| case.target.driver().run(&cypher)).concat();
     rows.iter_mut().flatten().for_each(|list| list.as_array_mut().unwrap().sort_by_key(Value::to_string));
     rows.sort_by_key(|row| json!(row).to_string());
-    json!(rows).to_string().replace("[\"size\",1.0]", "[\"size\",1]").replace("\"1.0\"", "\"1\"").into()
+    json!(rows)
 }
 
 fn is_backed_up_and_restored(mut case: Case) {
@@ -75,10 +75,10 @@ fn keeps_mixed_types(mut case: Case) {
     let values = "[1, 1.0, 9007199254740993, 0.0 / 0, 'NaN', '2024-03-01', date('2024-03-01'), [date('2024-03-01')], [], \
                   [0.5, -1.0 / 0], localtime('09:30'), time('09:30+01:00'), localdatetime('2024-03-01T09:30'), \
                   datetime('2024-03-01T09:30[Europe/Zurich]'), duration('P1M'), point({x: 1, y: 2}), null]";
-    let numbers = "[0.5, 9007199254740993]";
+    let numbers = "[0.5, 1, 1.0]";
     ask(&case, &format!("UNWIND range(0, 16) AS n CREATE (:item {{n: n, mixed: {values}[n], number: {numbers}[n]}})"));
     let content = |case: &Case| {
-        ask(case, "MATCH (x:item) RETURN x.mixed, x.mixed = toStringOrNull(x.mixed), x.number ORDER BY x.n")
+        ask(case, "MATCH (x:item) RETURN x.mixed, x.mixed = toStringOrNull(x.mixed), toString(x.number) ORDER BY x.n")
     };
     let (before, bundle) = (content(&case), export(&case, 17));
     case.target.clear();

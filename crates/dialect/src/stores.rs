@@ -229,7 +229,9 @@ pub fn kafka(servers: &str, topics: &str, properties: &Properties) -> Result<Sto
     for (name, value) in given {
         endpoint = match name.as_str() {
             "ssl.truststore.location" if is_pem("truststore") => endpoint.with("ca_file", value),
-            "ssl.keystore.location" if is_pem("keystore") => endpoint.with("cert_file", &value).with("key_file", value),
+            "ssl.keystore.location" if is_pem("keystore") => {
+                endpoint.with("client_cert_file", &value).with("client_key_file", value)
+            }
             "ssl.truststore.location" | "ssl.keystore.location" if scheme == "kafka+s" => {
                 return Err(Error::usage(format!("`{name}` names a Java key store, which graphferry cannot read"))
                     .help(format!("export it as PEM, and set `{}` to PEM", name.replace("location", "type"))));
@@ -353,5 +355,10 @@ mod tests {
         let store = kafka("SASL_SSL://a:1, b:2", "t, u", &properties).unwrap();
         assert_eq!(shown(store.endpoint), "kafka+s://a:1,b:2/t,u password=a\" username=b; sasl=plain user=etl");
         assert_eq!(store.ignored, ["acks"]);
+        let own = given(&[("security.protocol", "SSL"), ("ssl.keystore.type", "PEM"), ("ssl.keystore.location", "k")]);
+        assert_eq!(
+            shown(kafka("a", "t", &own).unwrap().endpoint),
+            "kafka+s://a/t client_cert_file=k client_key_file=k"
+        );
     }
 }

@@ -1,8 +1,6 @@
 //! Hive's names of types.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use graphferry_model::Type;
 
 const MAX_NESTING: usize = 24;
@@ -32,10 +30,7 @@ fn within(name: &str, depth: usize) -> Option<Type> {
         ("timestamp" | "timestamp_ntz", []) => Type::DateTime,
         ("timestamp with local time zone", _) => Type::Timestamp,
         ("array", [item]) => Type::List(Box::new(inner(item)?)),
-        ("map", [key, value]) => {
-            let entry = vec![Field::new("key", inner(key)?.arrow(), false), inner(value)?.field("value")];
-            Type::Arrow(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
-        }
+        ("map", [key, value]) => Type::map(&inner(key)?, &inner(value)?),
         ("struct", [_, ..]) => {
             let fields = arguments.iter().map(|field| {
                 let (name, ty) = field.split_once(':')?;

@@ -1,8 +1,6 @@
 //! MaxCompute's types, and what each becomes.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use graphferry_model::Type;
 
 const MAX_NESTING: usize = 32;
@@ -91,13 +89,7 @@ impl Kind {
             Self::Decimal(precision @ ..=38, scale) => Type::Decimal(*precision, *scale),
             Self::Decimal(precision, scale) => Type::Arrow(DataType::Decimal256(*precision, *scale)),
             Self::Array(item) | Self::Vector(item) => Type::List(item.ty().into()),
-            Self::Map(key, value) => {
-                let entry = Fields::from(
-                    [Field::new("key", key.ty().arrow(), false), Field::new("value", value.ty().arrow(), true)]
-                        .to_vec(),
-                );
-                Type::Arrow(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
-            }
+            Self::Map(key, value) => Type::map(&key.ty(), &value.ty()),
             Self::Struct(fields) => Type::Arrow(DataType::Struct(
                 fields.iter().map(|(name, kind)| Field::new(name, kind.ty().arrow(), true)).collect(),
             )),

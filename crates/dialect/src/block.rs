@@ -110,6 +110,11 @@ impl<'a> Block<'a> {
         self.at(key).place()
     }
 
+    /// Points the error of a value at its key.
+    pub fn blame<T>(self, key: &str, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| self.at(key).mark(error))
+    }
+
     /// A usage error at a key.
     pub fn refuse<T>(self, key: &str, message: impl Into<String>, help: impl Into<String>) -> Result<T> {
         self.at(key).refuse(message, help)

@@ -89,6 +89,12 @@ const NAMES: &[(&str, Type)] = &[
 ];
 
 impl Type {
+    /// Maps, whose keys are never null.
+    pub fn map(key: &Self, value: &Self) -> Self {
+        let entry = vec![Field::new("key", key.arrow(), false), value.field("value")];
+        Self::Arrow(DataType::Map(Arc::new(Field::new_struct("entries", entry, false)), false))
+    }
+
     /// The type of the arrays that hold such values.
     pub fn arrow(&self) -> DataType {
         match self {

@@ -120,9 +120,6 @@ pub trait Parameters<'a>: Copy {
 
     /// Refuses keys that would change the data, unless they are empty or `false`.
     fn forbid(self, keys: &[&str], help: &str) -> Result<()>;
-
-    /// Points the error of a value at its key.
-    fn blame<T>(self, key: &str, outcome: Result<T>) -> Result<T>;
 }
 
 impl<'a> Parameters<'a> for Block<'a> {
@@ -151,9 +148,5 @@ impl<'a> Parameters<'a> for Block<'a> {
             })
         };
         keys.iter().find(is_set).map_or(Ok(()), |key| self.refuse(key, format!("`{key}` is not supported"), help))
-    }
-
-    fn blame<T>(self, key: &str, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| self.at(key).mark(error))
     }
 }

@@ -70,11 +70,6 @@ fn is_on(block: Block, key: &str) -> Result<bool> {
     Ok(matches!(block.word(key, &["true", "false", "yes", "no", "on", "off"])?, Some("true" | "yes" | "on")))
 }
 
-/// Points an error of a shared helper at a key.
-fn at<T>(block: Block, key: &str, outcome: Result<T>) -> Result<T> {
-    outcome.map_err(|error| block.at(key).mark(error))
-}
-
 /// A local path, from the working folder.
 fn absolute(path: impl AsRef<std::path::Path>) -> Result<String> {
     Ok(std::path::absolute(path)?.display().to_string())

@@ -6,8 +6,8 @@ use graphferry_dialect::{Block, sql};
 use graphferry_job::{Columns, End, Label, Mapping, Properties};
 use graphferry_model::{IdRule, Mode, Place, Result, Role, Type};
 
+use crate::is_on;
 use crate::source::{Reading, Sources, kind};
-use crate::{at, is_on};
 
 const MAX_FIELDS: usize = 2000;
 const MAX_UDF_BYTES: usize = 16 << 10;
@@ -142,7 +142,7 @@ impl Entry {
             mapping.compute.insert(column, sql);
         }
         let filter = entry.text("filter")?.map(graphferry_sql::spark_condition).transpose();
-        mapping.filter = at(entry, "filter", filter)?;
+        mapping.filter = entry.blame("filter", filter)?;
         (mapping.label, mapping.properties, mapping.mode) =
             (Some(Label::Fixed(name.clone())), Some(properties), Some(mode));
         mapping.options.extend(option.map(|(name, value)| (name.to_owned(), value.to_owned())));

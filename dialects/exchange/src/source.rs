@@ -8,7 +8,7 @@ use graphferry_job::{Endpoint, Mapping};
 use graphferry_model::{Error, Result};
 
 use crate::spark::Spark;
-use crate::{at, is_on, topics};
+use crate::{is_on, topics};
 
 const KINDS: [&str; 13] = [
     "csv",
@@ -64,7 +64,7 @@ impl Sources<'_> {
             "parquet" | "orc" => ("path", from(self.files(entry, kind)?)),
             "hive" => {
                 let query = Some(text("exec")?.to_owned());
-                ("exec", Mapping { query, ..from(at(entry, "type.source", self.spark.hive())?) })
+                ("exec", Mapping { query, ..from(entry.blame("type.source", self.spark.hive())?) })
             }
             "maxcompute" => {
                 let query = entry.text("sentence")?.map(str::to_owned);
@@ -73,12 +73,12 @@ impl Sources<'_> {
             "mysql" | "postgresql" => {
                 let host = format!("{}:{}", text("host")?, entry.need("port", Block::number::<u16>)?);
                 let server = stores::server(kind, &host, text("database")?);
-                let source = stores::login(at(entry, "host", server)?, entry.text("user")?, entry.text("password")?);
+                let source = stores::login(entry.blame("host", server)?, entry.text("user")?, entry.text("password")?);
                 ("host", database(entry, source)?)
             }
             "clickhouse" | "jdbc" => {
                 let store = stores::jdbc(text("url")?, entry.text("user")?, entry.text("password")?);
-                let mut source = self.keep(at(entry, "url", store)?);
+                let mut source = self.keep(entry.blame("url", store)?);
                 if let Some((column, count)) = entry.text("partitionColumn")?.zip(entry.number::<u32>("numPartitions")?)
                 {
                     source = source.with("split_by", column).with("splits", count);
@@ -103,7 +103,7 @@ impl Sources<'_> {
                 || Error::usage(format!("--param gives no path for `{written}`")).help(format!("add {written}=PATH"));
             paths.get(written).copied().ok_or_else(missing)
         });
-        Ok(all_files(at(entry, "path", path.and_then(|path| self.spark.path(path)))?, format))
+        Ok(all_files(entry.blame("path", path.and_then(|path| self.spark.path(path)))?, format))
     }
 }
 
@@ -144,7 +144,7 @@ fn neo4j(entry: Block) -> Result<Endpoint> {
     let tls = is_on(entry, "encryption")? || scheme.contains("+s");
     let scheme = format!("{}{}", if routes { "neo4j" } else { "bolt" }, if tls { "+s" } else { "" });
     let endpoint = stores::server(&scheme, hosts.trim_end_matches('/'), entry.text("database")?.unwrap_or_default());
-    let endpoint = stores::login(at(entry, "server", endpoint)?, entry.text("user")?, entry.text("password")?);
+    let endpoint = stores::login(entry.blame("server", endpoint)?, entry.text("user")?, entry.text("password")?);
     Ok(endpoint.with("cypher", entry.need("exec", Block::text)?))
 }
 
@@ -157,7 +157,8 @@ fn maxcompute(entry: Block) -> Result<Endpoint> {
     };
     let (tls, host, api_path) = parts(text("odpsUrl")?);
     let path = format!("{}/{}", text("project")?, text("table")?);
-    let endpoint = at(entry, "odpsUrl", stores::server(if tls { "maxcompute+s" } else { "maxcompute" }, &host, &path))?;
+    let endpoint =
+        entry.blame("odpsUrl", stores::server(if tls { "maxcompute+s" } else { "maxcompute" }, &host, &path))?;
     let endpoint = stores::login(endpoint, Some(text("accessKeyId")?), Some(text("accessKeySecret")?));
     let mut endpoint = endpoint.with("api_path", api_path).with("sql", "hive");
     if let Some((tunnel_tls, host, _)) = entry.text("tunnelUrl")?.map(parts) {

@@ -6,7 +6,7 @@ use graphferry_model::Result;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::spark::Spark;
-use crate::{absolute, at, is_on, password};
+use crate::{absolute, is_on, password};
 
 pub struct Target<'a> {
     nebula: Block<'a>,
@@ -24,8 +24,8 @@ impl<'a> Target<'a> {
             return nebula.refuse("ssl.enable.meta", "TLS to metad needs TLS to graphd", "turn `graph` on too");
         }
         let (hosts, name) = (nebula.texts("address.graph")?.join(","), nebula.need("space", Block::text)?);
-        let space =
-            at(nebula, "address.graph", stores::server(if graph_tls { "nebula+s" } else { "nebula" }, &hosts, name))?;
+        let space = nebula
+            .blame("address.graph", stores::server(if graph_tls { "nebula+s" } else { "nebula" }, &hosts, name))?;
         let mut space = stores::login(space, Some(nebula.need("user", Block::text)?), Some(&password::read(nebula)?));
         let metad = nebula.texts("address.meta")?;
         if !metad.is_empty() {
@@ -41,7 +41,7 @@ impl<'a> Target<'a> {
                 ],
             };
             for (option, key) in files {
-                space = space.with(option, at(nebula, key, absolute(nebula.need(key, Block::text)?))?);
+                space = space.with(option, nebula.blame(key, absolute(nebula.need(key, Block::text)?))?);
             }
         }
         Ok(Self { nebula, space, is_partly_encrypted: graph_tls && !meta_tls })
@@ -73,7 +73,7 @@ impl<'a> Target<'a> {
             }
             _ => remote.to_owned(),
         };
-        let Endpoint { mut url, options } = at(nebula, "path.remote", spark.path(&path))?;
+        let Endpoint { mut url, options } = nebula.blame("path.remote", spark.path(&path))?;
         for (index, (name, value)) in options.iter().enumerate() {
             url += &format!(
                 "{}{name}={}",

@@ -8,15 +8,15 @@ use graphferry_dialect::stores::{self, Properties};
 use graphferry_job::Endpoint;
 use graphferry_model::{Error, Result};
 
+use crate::is_on;
 use crate::source::Sources;
-use crate::{at, is_on};
 
 /// An entry's own reader of its topics, as each has in the tool.
 pub fn source(sources: &mut Sources, entry: Block, kind: &str, label: &str, columns: &[&str]) -> Result<Endpoint> {
     let (endpoint, mut start) = if kind == "kafka" { kafka(sources, entry)? } else { pulsar(sources, entry)? };
     let checkpoint = entry.text("check_point_path")?;
     match checkpoint.map(|path| sources.spark.path(path).ok().and_then(|folder| committed(folder.url.as_ref()))) {
-        Some(Some(offsets)) if kind == "kafka" => start = at(entry, "check_point_path", kafka_start(&offsets))?,
+        Some(Some(offsets)) if kind == "kafka" => start = entry.blame("check_point_path", kafka_start(&offsets))?,
         Some(_) if start == "latest" => {
             let message =
                 format!("Spark's checkpoint for `{label}` is not read, so the first run starts at the topic's end");
@@ -47,7 +47,7 @@ fn kafka(sources: &mut Sources, entry: Block) -> Result<(Endpoint, String)> {
         properties.extend(entry.text(key)?.map(|value| (name.to_owned(), value.to_owned())));
     }
     if properties.get("security.protocol").is_some_and(|protocol| protocol.to_uppercase().starts_with("SASL")) {
-        let Some(login) = at(entry, "securityProtocol", sources.spark.kafka_login())? else {
+        let Some(login) = entry.blame("securityProtocol", sources.spark.kafka_login())? else {
             let help =
                 "name a file with a section KafkaClient: --driver-java-options -Djava.security.auth.login.config=FILE";
             return entry.refuse("securityProtocol", "Kafka's login is missing", help);
@@ -56,7 +56,7 @@ fn kafka(sources: &mut Sources, entry: Block) -> Result<(Endpoint, String)> {
     }
     let store = stores::kafka(entry.need("service", Block::text)?, entry.need("topic", Block::text)?, &properties);
     let start = kafka_start(entry.text("startingOffsets")?.unwrap_or("latest"));
-    Ok((sources.keep(at(entry, "service", store)?), at(entry, "startingOffsets", start)?))
+    Ok((sources.keep(entry.blame("service", store)?), entry.blame("startingOffsets", start)?))
 }
 
 /// `earliest`, `latest`, or Spark's JSON, in which -2 and -1 stand for those.
@@ -103,7 +103,7 @@ fn pulsar(sources: &mut Sources, entry: Block) -> Result<(Endpoint, String)> {
     }
     let (scheme, topics) = (if scheme.ends_with("ssl") { "pulsar+s" } else { "pulsar" }, topics.replace(' ', ""));
     let endpoint = stores::server(scheme, hosts.trim_end_matches('/'), &topics.replace("persistent://", ""));
-    let mut endpoint = at(entry, "service", endpoint)?;
+    let mut endpoint = entry.blame("service", endpoint)?;
     let mut start = "latest".to_owned();
     for (name, value) in options {
         let word = value.trim().to_lowercase();

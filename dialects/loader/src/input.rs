@@ -214,12 +214,12 @@ impl Input {
             if format == "timestamp" {
                 self.conform.date_formats.push(Conform::MILLIS.to_owned());
             } else {
-                format.parse::<Pattern>().map_err(|error| block.at(key).mark(error))?;
+                block.blame(key, format.parse::<Pattern>())?;
                 self.conform.date_formats.push(format.to_owned());
             }
         }
         let zone = block.text("time_zone")?.unwrap_or("GMT+8");
-        zone.parse::<Zone>().map_err(|error| block.at("time_zone").mark(error))?;
+        block.blame("time_zone", zone.parse::<Zone>())?;
         self.conform.time_zone = Some(zone.to_owned());
         Ok(())
     }
@@ -301,7 +301,7 @@ fn hdfs(block: Block, environment: Environment) -> Result<Endpoint> {
         }
     }
     let endpoint = stores::hadoop(block.need("path", Block::text)?, &settings);
-    let endpoint = endpoint.map_err(|error| block.at("path").mark(error))?;
+    let endpoint = block.blame("path", endpoint)?;
     let Some(kerberos) = block.block("kerberos_config")? else { return Ok(endpoint) };
     keys::only(kerberos, &[&["enable", "krb5_conf", "principal", "keytab"]])?;
     if kerberos.flag("enable")? != Some(true) {

@@ -25,9 +25,6 @@ pub trait Options<'a>: Copy {
 
     /// A time zone; by default the machine's.
     fn zone(self, key: &str) -> Result<&'a str>;
-
-    /// Points an error at a key.
-    fn blame<T>(self, key: &str, result: Result<T>) -> Result<T>;
 }
 
 impl<'a> Options<'a> for Block<'a> {
@@ -61,10 +58,6 @@ impl<'a> Options<'a> for Block<'a> {
     fn zone(self, key: &str) -> Result<&'a str> {
         let zone = self.text(key)?.unwrap_or("local");
         self.blame(key, zone.parse::<Zone>().map(|_| zone))
-    }
-
-    fn blame<T>(self, key: &str, result: Result<T>) -> Result<T> {
-        result.map_err(|error| self.at(key).mark(error))
     }
 }
 

@@ -109,10 +109,7 @@ impl Declared {
             Self::Plain(ty) => ty.clone(),
             Self::Null => Type::Text,
             Self::Array(item) => Type::List(Box::new(item.native())),
-            Self::Map(key, value) => {
-                let pair = vec![Field::new("key", key.native().arrow(), false), value.native().field("value")];
-                Type::Arrow(DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false))
-            }
+            Self::Map(key, value) => Type::map(&key.native(), &value.native()),
             Self::Row(fields) => {
                 let fields = fields.iter().map(|(name, ty)| ty.native().field(name));
                 Type::Arrow(DataType::Struct(fields.collect::<Fields>()))

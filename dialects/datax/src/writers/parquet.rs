@@ -1,9 +1,8 @@
 //! A writer's `parquetSchema`.
 
 use std::iter::Peekable;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use graphferry_job::tree::MAX_DEPTH;
 use graphferry_model::Type;
 
@@ -63,10 +62,7 @@ impl Member {
             (Some(ty), "", _) => ty.clone(),
             (None, "LIST", [list]) if let [element] = &list.members[..] => Type::List(Box::new(element.ty()?)),
             (None, "LIST", [list]) => Type::List(Box::new(list.item()?)),
-            (None, "MAP", [entry]) if let [key, value] = &entry.members[..] => {
-                let pair = vec![Field::new("key", key.ty()?.arrow(), false), value.ty()?.field("value")];
-                Type::Arrow(DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false))
-            }
+            (None, "MAP", [entry]) if let [key, value] = &entry.members[..] => Type::map(&key.ty()?, &value.ty()?),
             (None, "", members @ [_, ..]) => {
                 let fields = members.iter().map(|member| Some(member.ty()?.field(&member.name)));
                 Type::Arrow(DataType::Struct(fields.collect::<Option<Vec<_>>>()?.into()))

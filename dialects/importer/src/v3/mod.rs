@@ -62,7 +62,7 @@ pub fn read(root: Block, folder: &Path) -> Result<(Draft, NewManner)> {
 
     let path = values::word(root, "logPath")?.map(|path| endpoints::resolve(&folder, path));
     let protected = Protected::new(files.iter().filter_map(|file| file.data.local()));
-    path.iter().try_for_each(|path| protected.check(path)).map_err(|error| root.at("logPath").mark(error))?;
+    root.blame("logPath", path.iter().try_for_each(|path| protected.check(path)))?;
     for Logged { failures, at, .. } in &files {
         failures.iter().try_for_each(|path| protected.check(path)).map_err(|error| at.mark(error))?;
     }

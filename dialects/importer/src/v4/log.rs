@@ -33,7 +33,7 @@ impl Log {
         let is_printed = values::flag(root, "log.console")?.unwrap_or(true);
         let files: Vec<_> = root.texts("log.files")?.into_iter().map(|file| endpoints::resolve(folder, file)).collect();
         let protected = Protected::new(inputs);
-        files.iter().try_for_each(|file| protected.check(file)).map_err(|error| root.at("log.files").mark(error))?;
+        root.blame("log.files", files.iter().try_for_each(|file| protected.check(file)))?;
         let mut fields = Map::new();
         for (_, field) in values::numbered(root, "log.fields")? {
             let value = field.whole("value").and_then(|value| json::print(value).parse().ok());

@@ -77,5 +77,5 @@ fn pass_on(endpoint: Endpoint, block: Block, options: &[(&str, &str)]) -> Result
 
 /// A sink's option that must be there, with its placeholders filled in.
 fn filled(block: Block, key: &str, flow: &Flow) -> Result<String> {
-    crate::options::Options::blame(block, key, flow.fill(block.need(key, Block::text)?))
+    block.blame(key, flow.fill(block.need(key, Block::text)?))
 }

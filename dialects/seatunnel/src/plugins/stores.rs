@@ -9,7 +9,6 @@ use graphferry_model::Result;
 
 use super::pass_on;
 use crate::build::Build;
-use crate::options::Options;
 
 /// The endpoint of `path`. `block` has the options, and is `plugin` or one of its tables.
 pub fn files(build: &mut Build, block: Block, plugin: Block, path: &str) -> Result<Endpoint> {

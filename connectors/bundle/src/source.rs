@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graphferry_connector::{Address, Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split};
+use graphferry_connector::{Address, Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split, saved};
 use graphferry_files::columnar::ColumnarFile;
 use graphferry_model::{Error, Origins, Positions, Result, Table, Unit};
 use serde::Deserialize;
@@ -61,26 +61,18 @@ impl BundleSource {
     }
 }
 
-fn select(tables: &[Table], selection: &Selection) -> Result<usize> {
-    let Selection::Table(name) = selection else {
-        return Err(
-            Error::usage("a bundle runs no queries").help("name a label with `table:`, and filter with `where:`")
-        );
-    };
-    let unknown = || Error::unknown("label", name, tables.iter().map(|table| &table.name));
-    tables.iter().position(|table| table.name == *name).ok_or_else(unknown)
-}
-
 impl Source for BundleSource {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
         let tables = self.tables();
-        let chosen = selections.iter().map(|selection| select(&tables, selection)).collect::<Result<Vec<_>>>()?;
-        let wanted: Vec<usize> =
-            (0..tables.len()).filter(|label| chosen.is_empty() || chosen.contains(label)).collect();
+        let select = |name| {
+            let unknown = || Error::unknown("label", name, tables.iter().map(|table| &table.name));
+            Ok(vec![tables.iter().position(|table| table.name == name).ok_or_else(unknown)?])
+        };
+        let chosen = Selection::names(selections)?.into_iter().map(select).collect::<Result<Vec<_>>>()?;
         let mut catalog = Catalog { ordered: true, ..Catalog::default() };
         let mut links = tables.iter().flat_map(|table| &table.links);
         catalog.dangling_is_legal = links.any(|link| link.from.is_none() || link.to.is_none());
-        catalog.selected = chosen.iter().map(|label| vec![wanted.partition_point(|other| other < label)]).collect();
+        let wanted = catalog.select(&chosen, 0..tables.len());
         catalog.versions.extend(self.stored.version.clone().map(|version| (self.name.clone(), version)));
         self.stored.find(wanted.iter().flat_map(|&label| &self.stored.manifest.labels[label].files))?;
         for label in wanted {
@@ -93,10 +85,10 @@ impl Source for BundleSource {
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let Some(table) = tables.first() else { return Ok(Box::new(std::iter::empty())) };
         let foreign = || Error::failed(format!("{} has no split {}", self.name, split.spec));
-        let Spec { file, group } = Spec::deserialize(&split.spec).map_err(|_| foreign())?;
+        let Spec { file, group } = saved(&split.spec)?;
         let (part, file) = self.files.get(&file).ok_or_else(foreign)?;
         let before: u64 = file.groups().iter().take(group).sum();
-        let mut done = cursor.map_or(Some(0), Cursor::as_u64).ok_or_else(foreign)?;
+        let mut done: u64 = cursor.map_or(Ok(0), saved)?;
         let name: Arc<str> = self.stored.name_of(part).into();
         Ok(Box::new(self.stored.read(part, file, group, done, &table.columns)?.map(move |rows| {
             let rows = rows?;

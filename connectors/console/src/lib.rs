@@ -21,13 +21,11 @@ fn options(address: Address) -> Result<Options> {
 fn traits(delivery: Delivery, max_lanes: usize) -> Traits {
     Traits {
         delivery,
-        graph: false,
         multi_label: true,
         dangling_is_legal: true,
-        shared_properties: false,
-        statements: false,
         max_rows: 16 * 1024,
         max_bytes: 4 << 20,
         max_lanes,
+        ..Traits::ROWS
     }
 }

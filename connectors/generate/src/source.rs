@@ -111,11 +111,8 @@ impl Generated {
 
 impl Source for Generated {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        for selection in selections {
-            let (Selection::Table(name) | Selection::Query(name)) = selection;
-            if *name != self.table.name {
-                return Err(Error::unknown("table", name, [&self.table.name]));
-            }
+        if let Some(name) = Selection::names(selections)?.into_iter().find(|name| *name != self.table.name) {
+            return Err(Error::unknown("table", name, [&self.table.name]));
         }
         let length = self.rows.div_ceil(MAX_SPLITS).max(16 * self.batch);
         let splits = (0..self.rows).step_by(length as usize).map(|start| Split {

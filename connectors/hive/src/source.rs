@@ -193,10 +193,7 @@ impl Source for Hive {
 
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
         let mut catalog = Catalog { ordered: true, ..Catalog::default() };
-        let found = selections.iter().map(|selection| match selection {
-            Selection::Table(name) => self.find(name),
-            Selection::Query(_) => Err(Error::usage("a metastore cannot run a query itself")),
-        });
+        let found = Selection::names(selections)?.into_iter().map(|name| self.find(name));
         let mut found = found.collect::<Result<Vec<_>>>()?;
         if selections.is_empty() {
             found = self.everything(&mut catalog.notes)?;

@@ -17,7 +17,7 @@ mod values;
 mod wire;
 
 use graphferry_connector::{Address, Context, Sink, Source};
-use graphferry_model::Result;
+use graphferry_model::{Error, Result};
 pub use reference::REFERENCE;
 
 /// Opens `hugegraph[+s]://[user:password@]host:8080/[GRAPHSPACE/]GRAPH` for writing, and checks
@@ -32,5 +32,5 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
 pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>> {
     let settings = source::Settings::take(&mut address.options)?;
     let client = wire::Client::connect(options::Endpoint::new(address, &context.base_dir)?)?;
-    Ok(Box::new(source::HugeGraph::new(client, settings, context.clone())?))
+    Ok(Box::new(source::HugeGraph::new(client, settings, context.clone()).map_err(Error::answered)?))
 }

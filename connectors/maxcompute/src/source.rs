@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
+use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split, saved};
 use graphferry_model::{Column, Error, Result, Role, Table};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -79,11 +79,7 @@ impl Source for MaxCompute {
     }
 
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let mut names = Vec::new();
-        for selection in selections {
-            let Selection::Table(name) = selection else { return Err(Error::usage("Tunnel runs no queries itself")) };
-            names.push(name.clone());
-        }
+        let mut names: Vec<String> = Selection::names(selections)?.into_iter().map(str::to_owned).collect();
         if names.is_empty() {
             let help = "end the address in /PROJECT/TABLE, or give each mapping of a job its `table`";
             names.push(self.scope.table.clone().ok_or_else(|| Error::usage("this address names no table").help(help))?);
@@ -106,9 +102,8 @@ impl Source for MaxCompute {
     }
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
-        let foreign = |cause| Error::failed(format!("the saved position is not one in MaxCompute: {cause}"));
-        let range = Range::deserialize(&split.spec).map_err(foreign)?;
-        let start = cursor.map(u64::deserialize).transpose().map_err(foreign)?.unwrap_or(range.start);
+        let range: Range = saved(&split.spec)?;
+        let start = cursor.map_or(Ok(range.start), saved)?;
         let Some(wanted) = tables.first().filter(|_| start < range.end) else {
             return Ok(Box::new(std::iter::empty()));
         };

@@ -14,7 +14,7 @@ mod wire;
 use std::num::NonZeroUsize;
 
 use graphferry_connector::{Address, Context, Sink, Source};
-use graphferry_model::Result;
+use graphferry_model::{Error, Result};
 pub use reference::REFERENCE;
 
 use crate::options::Endpoint;
@@ -28,7 +28,7 @@ pub fn source(mut address: Address, context: &Context) -> Result<Box<dyn Source>
     let client = Client::connect(Endpoint::new(address, &context.base_dir)?, Access::Read)?;
     Ok(match statement {
         Some(statement) => Box::new(source::Query::new(client, statement, context.clone())),
-        None => Box::new(source::Graph::open(client, id_property, context.clone())?),
+        None => Box::new(source::Graph::open(client, id_property, context.clone()).map_err(Error::answered)?),
     })
 }
 

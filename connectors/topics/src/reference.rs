@@ -62,6 +62,8 @@ graphferry_connector::reference! {
         "format" = "`json`";
         /// The columns of the message's key, with commas between, or `none`
         "key" = "The element's identity, or the primary key";
+        /// `false` mixes the plain rows of several tables in a topic, with no `~label`
+        "table_names" = "`true`";
         /// The partition of all messages
         "partition" = "By key";
         /// For `csv` and `tsv`: any text

@@ -1,6 +1,6 @@
 //! The one list of connectors.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -114,11 +114,13 @@ pub struct Opener<'a> {
     is_worker: bool,
     answers: Mutex<HashMap<String, String>>,
     variables: Mutex<BTreeMap<String, String>>,
+    /// The servers that have answered, by scheme and host.
+    reached: Mutex<HashSet<(String, String)>>,
 }
 
 impl<'a> Opener<'a> {
     pub fn new(terminal: &'a Terminal, is_worker: bool) -> Self {
-        Self { terminal, is_worker, answers: Mutex::default(), variables: Mutex::default() }
+        Self { terminal, is_worker, answers: Mutex::default(), variables: Mutex::default(), reached: Mutex::default() }
     }
 
     /// The environment variables that endpoints have needed, but for those that name places on this machine.
@@ -139,25 +141,30 @@ impl<'a> Opener<'a> {
         Ok(address)
     }
 
-    fn log_in(&self, address: Address, context: &Context) -> Result<Address> {
-        let needs_none = address.scheme == "hive"
+    /// Logs in and opens. A server that has answered before is taken to be restarting if it does not now.
+    fn open<T: ?Sized>(&self, open: Open<T>, address: Address, context: &Context) -> Result<Box<T>> {
+        let needs_no_password = address.scheme == "hive"
             || (is_remote_files(&address) && !graphferry_stores::needs_password(&address, context));
-        if needs_none { Ok(address) } else { Resolver(self).log_in(address) }
+        let server = (address.scheme.clone(), address.host.clone());
+        let opened = open(if needs_no_password { address } else { Resolver(self).log_in(address)? }, context);
+        let mut reached = self.reached.lock().unwrap_or_else(PoisonError::into_inner);
+        if opened.as_ref().err().is_none_or(|error| error.is_answered) {
+            reached.insert(server.clone());
+        }
+        opened.map_err(|error| Error { is_answered: reached.contains(&server), ..error })
     }
 }
 
 impl Connectors for Opener<'_> {
     fn source(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
         let mut address = self.locate(endpoint, context)?;
-        let open = connector(&mut address)?.source;
-        open(self.log_in(address, context)?, context)
+        self.open(connector(&mut address)?.source, address, context)
     }
 
     fn read_back(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>> {
         let mut address = self.locate(endpoint, context)?;
         address.options.mark_checked();
-        let open = connector(&mut address)?.source;
-        open(self.log_in(address, context)?, context)
+        self.open(connector(&mut address)?.source, address, context)
     }
 
     fn sink(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Sink>> {
@@ -168,7 +175,7 @@ impl Connectors for Opener<'_> {
             // Rows and a bar cannot share the screen.
             self.terminal.end_progress();
         }
-        open(self.log_in(address, context)?, context)
+        self.open(open, address, context)
     }
 
     /// Streams name their groups after this, so it must never change.

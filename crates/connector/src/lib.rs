@@ -30,7 +30,7 @@ pub use sink::{
     TablePlan, Traits, WriteError, Written,
 };
 pub use source::{
-    BadRow, Catalog, Chunk, Cursor, Event, Learnt, Partitions, Reader, Remark, Selection, Source, Split, Stream,
+    BadRow, Catalog, Chunk, Cursor, Event, Learnt, Partitions, Reader, Remark, Selection, Source, Split, Stream, saved,
 };
 
 /// What a connector may use besides its address.

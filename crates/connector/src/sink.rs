@@ -176,7 +176,8 @@ pub trait Sink: Send + Sync {
         Ok(false)
     }
 
-    /// Runs a statement in the store's own language, if [`Traits::statements`] says that it has one.
+    /// Runs a statement in the store's own language, if [`Traits::statements`] says that it has one. It need not be safe to
+    /// repeat, so an error is `Transient` only if none of it has run.
     fn execute(&self, _statement: &str) -> Result<()> {
         Err(Error::usage("this target runs no statements"))
     }
@@ -253,6 +254,19 @@ pub struct Traits {
 }
 
 impl Traits {
+    /// Those of a live store of plain rows that takes one batch at a time. A sink names what differs.
+    pub const ROWS: Self = Self {
+        delivery: Delivery::Direct,
+        graph: false,
+        multi_label: false,
+        dangling_is_legal: false,
+        shared_properties: false,
+        statements: false,
+        max_rows: 10_000,
+        max_bytes: 4 << 20,
+        max_lanes: 1,
+    };
+
     /// Whether it is given the whole new content of each label, and can only be scanned.
     pub fn rewrites(&self) -> bool {
         self.graph && self.delivery == Delivery::Staged

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
-use graphferry_model::{Origin, Origins, Result, Table};
+use graphferry_model::{Error, Origin, Origins, Result, Table};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -103,6 +104,8 @@ pub type Reader<'a> = Box<dyn Iterator<Item = Result<Event>> + Send + 'a>;
 pub struct Stream {
     /// The user has given it no end.
     pub is_endless: bool,
+    /// The user has asked for all that it holds up to its end, and not for a position to go on from.
+    pub is_whole: bool,
     /// Its last reader reached that end.
     pub has_ended: bool,
     /// Other processes read some of its partitions.
@@ -128,6 +131,25 @@ pub enum Selection {
     Table(String),
     /// The result of a query.
     Query(String),
+}
+
+impl Selection {
+    /// The names that they ask for, of a source that does not [run queries](Source::runs_queries) and so is given none.
+    pub fn names(selections: &[Self]) -> Result<Vec<&str>> {
+        let names = selections.iter().map(|selection| match selection {
+            Self::Table(name) => Ok(name.as_str()),
+            Self::Query(_) => Err(Error::usage("this source cannot run a query itself")),
+        });
+        names.collect()
+    }
+}
+
+/// Reads back a [`Split::spec`] or a [`Cursor`].
+pub fn saved<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(|cause| {
+        Error::failed(format!("a saved split or position is not one of this source: {cause}"))
+            .help("run the job again from its start")
+    })
 }
 
 /// A table, and what is known of its partitions without reading them.
@@ -166,6 +188,19 @@ pub struct Catalog {
     pub notes: Vec<String>,
     /// Notes on single columns, each after the index of its table and the column's name.
     pub remarks: Vec<(usize, String, Remark)>,
+}
+
+impl Catalog {
+    /// Fills in [`Catalog::selected`] from the indexes, among all of a source's tables, of those that each selection
+    /// stands for. Gives the indexes of the tables to add, in order: without selections, those of `everything`.
+    pub fn select(&mut self, chosen: &[Vec<usize>], everything: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut wanted = if chosen.is_empty() { Vec::from_iter(everything) } else { chosen.concat() };
+        wanted.sort_unstable();
+        wanted.dedup();
+        let place = |index: &usize| wanted.partition_point(|other| other < index);
+        self.selected = chosen.iter().map(|indexes| indexes.iter().map(place).collect()).collect();
+        wanted
+    }
 }
 
 /// Words that follow a column's name, and that a type declared in the job can make untrue.

@@ -10,7 +10,7 @@ use graphferry_connector::{Context, Sink};
 use graphferry_job::{Job, Rate, Settings, pause};
 use graphferry_model::{Error, ErrorKind, Result};
 
-use crate::Host;
+use crate::{Connectors, Host};
 
 /// The name of a run that only looks.
 pub const PREVIEW: &str = "preview";
@@ -100,10 +100,16 @@ impl Env<'_> {
     /// Opens the phase's target.
     pub fn sink(&self) -> Result<Box<dyn Sink>> {
         let target = &self.job.phases[self.phase].target;
-        self.host
-            .connectors
-            .sink(target, &self.context("target"))
-            .map_err(|error| error.in_job(self.job_path("target")))
+        let sink = self.open(|connectors| connectors.sink(target, &self.context("target")));
+        sink.map_err(|error| error.in_job(self.job_path("target")))
+    }
+
+    /// Opens an endpoint, and waits for a server that is busy or restarts. An address at which none has ever answered is
+    /// more likely wrong.
+    pub fn open<T>(&self, open: impl Fn(&dyn Connectors) -> Result<T>) -> Result<T> {
+        self.retry(|| {
+            open(self.host.connectors).map_err(|error| if error.is_answered { error } else { error.lasting() })
+        })
     }
 
     /// Whether this is a preview, which has passed over statements that a run would have run by now.
@@ -134,7 +140,7 @@ impl Env<'_> {
     pub fn execute(&self, sink: &dyn Sink, statement: &str) -> Result<()> {
         match pause(statement)? {
             Some(time) => self.sleep_until(Instant::now() + time),
-            None => sink.execute(statement),
+            None => self.retry(|| sink.execute(statement)),
         }
     }
 

@@ -12,6 +12,8 @@ use graphferry_model::{Error, Result};
 use crate::Counts;
 
 /// Opens endpoints. The engine knows no connector, and never sees a resolved secret.
+///
+/// A `Transient` failure is tried again only if it [is answered](Error::is_answered).
 pub trait Connectors: Sync {
     /// Opens an endpoint for reading.
     fn source(&self, endpoint: &Endpoint, context: &Context) -> Result<Box<dyn Source>>;

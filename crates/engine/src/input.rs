@@ -250,7 +250,7 @@ impl Inputs {
         let mut source = match self.reused.pop().or(replay::source(endpoint, env)?) {
             Some(source) => source,
             None => {
-                let mut source = env.host.connectors.source(endpoint, &context)?;
+                let mut source = env.open(|connectors| connectors.source(endpoint, &context))?;
                 source.expect_labels(labels);
                 source.leave_out(&env.settings().loaded);
                 if let Some(learnt) = self.recalled.get(self.all.len()) {

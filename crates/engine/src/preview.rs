@@ -94,9 +94,8 @@ fn reads_earlier_output(env: &Env) -> bool {
         url.split(['?', '*']).next().unwrap_or(url).trim_start_matches("./")
     }
     let phase = &env.job.phases[env.phase];
-    let sources = phase.mappings().filter_map(|(_, _, mapping)| mapping.source.as_ref()).chain(&phase.source);
     let tables = phase.mappings().filter_map(|(_, _, mapping)| mapping.table.as_deref());
-    let mut read = sources.map(|source| place(&source.url)).chain(tables.map(place));
+    let mut read = phase.sources().map(|source| place(&source.url)).chain(tables.map(place));
     let written: Vec<&str> = env.job.phases[..env.phase].iter().map(|earlier| place(&earlier.target.url)).collect();
     read.any(|read| written.iter().any(|written| written.starts_with(read) || read.starts_with(written)))
 }

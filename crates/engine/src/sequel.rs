@@ -63,7 +63,7 @@ fn maps_alike(a: &Job, b: &Job) -> bool {
 /// A stored job, with the logins of the one that is asked for now.
 fn with_logins(mut stored: Job, mut job: Job) -> Job {
     for phase in &mut stored.phases {
-        if let Some(now) = job.phases.iter().find(|now| now.target.redacted().url == phase.target.url) {
+        if let Some(now) = job.phases.iter().find(|now| now.target.redacted().url == phase.target.redacted().url) {
             phase.target = now.target.clone();
         }
     }

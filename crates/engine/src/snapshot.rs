@@ -49,11 +49,11 @@ impl Snapshot {
     pub fn of(job: &Job, host: &Host) -> Result<Option<Self>> {
         let Some((last, earlier)) = job.phases.split_last() else { return Ok(None) };
         let env = Env { host, job, run: "snapshot", phase: earlier.len(), dir: std::env::temp_dir() };
-        let stream_of = |source: &Endpoint| Ok(host.connectors.source(source, &env.context("source"))?.stream());
+        let stream_of = |source: &Endpoint| Ok(env.open(|it| it.source(source, &env.context("source")))?.stream());
         let has_start = |source: &&Endpoint| source.options.contains_key("start") || source.url.contains("start=");
         let is_endless = |stream: Option<Stream>| stream.is_some_and(|stream| stream.is_endless);
         if job.settings.snapshot_time.is_none() {
-            let mut unguarded = sources(last).filter(|source| !has_start(source));
+            let mut unguarded = last.sources().filter(|source| !has_start(source));
             if earlier.iter().any(|phase| can_meet(phase, last))
                 && unguarded.any(|it| stream_of(it).is_ok_and(is_endless))
             {
@@ -63,15 +63,15 @@ impl Snapshot {
             }
             return Ok(None);
         }
-        let streams = sources(last).map(stream_of).collect::<Result<Vec<_>>>()?;
-        let is_plain = streams.into_iter().all(is_endless) && !sources(last).any(|source| has_start(&source));
-        if earlier.is_empty() || sources(last).next().is_none() || !is_plain {
+        let streams = last.sources().map(stream_of).collect::<Result<Vec<_>>>()?;
+        let is_plain = streams.into_iter().all(is_endless) && !last.sources().any(|source| has_start(&source));
+        if earlier.is_empty() || last.sources().next().is_none() || !is_plain {
             let error = Error::usage("`snapshot_time` needs a last phase that follows topics, after other phases");
             return Err(error.help("give those topics no `start` and no `stop`").in_job("snapshot_time"));
         }
         time_of(job)?;
         let place = |endpoint| host.connectors.identify(endpoint, &env.context("source"));
-        let places = sources(last).chain([&last.target]).map(place).collect::<Result<Vec<_>>>()?;
+        let places = last.sources().chain([&last.target]).map(place).collect::<Result<Vec<_>>>()?;
         let id = format!("{:016x}", crate::hash::string(&places.join("\n")) as u64);
         Ok(Some(Self { path: host.state_dir.join("snapshots").join(id) }))
     }
@@ -267,11 +267,4 @@ fn bounded(phase: &Phase, options: &[(&str, String)]) -> Phase {
         }
     }
     phase
-}
-
-/// Those that a phase reads.
-fn sources(phase: &Phase) -> impl Iterator<Item = &Endpoint> {
-    let own = phase.mappings().filter_map(|(.., mapping)| mapping.source.as_ref());
-    let is_used = phase.mappings().next().is_none() || phase.mappings().any(|(.., mapping)| mapping.source.is_none());
-    own.chain(phase.source.iter().filter(move |_| is_used))
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use graphferry_connector::Address;
+
 use crate::secrets;
 
 /// A URL, path or named connection, with `${VARIABLES}` not yet resolved.
@@ -31,14 +33,28 @@ impl Endpoint {
         self.url.is_empty()
     }
 
-    /// The endpoint without its password, and with a variable in place of each secret option.
-    /// Opening it asks for them again.
+    /// The endpoint without its password, and with a variable in place of each secret option. Opening it asks for
+    /// them again. It is the same for an endpoint as it was written, and as it is in a redacted job.
     pub fn redacted(&self) -> Self {
+        let options = self.options.iter().map(|(name, value)| (name.clone(), secrets::unnumbered(value)));
+        let url = secrets::unnumbered(&self.url).replace(&format!(":{}@", secrets::stand_in("password")), "@");
+        Self { url, options: options.collect() }.with_stand_ins(&mut |option, _| secrets::stand_in(option))
+    }
+
+    /// The endpoint with what `stand_in` gives in place of each secret.
+    pub(crate) fn with_stand_ins(&self, stand_in: secrets::StandIn) -> Self {
+        let url = secrets::replace_in_url(&self.url, stand_in);
         let option = |(name, value): (&String, &String)| {
-            let hidden = secrets::shows_secret(name, value);
-            (name.clone(), if hidden { secrets::stand_in(name) } else { value.clone() })
+            (name.clone(), if secrets::shows_secret(name, value) { stand_in(name, value) } else { value.clone() })
         };
-        Self { url: secrets::redact_url(&self.url), options: self.options.iter().map(option).collect() }
+        Self { url, options: self.options.iter().map(option).collect() }
+    }
+
+    /// Whether it names a user whose password comes from the usual variable.
+    pub(crate) fn lacks_password(&self) -> bool {
+        let address = Address::parse(&self.url).ok();
+        let has = |name: &str| self.options.contains_key(name) || self.url.contains(&format!("{name}="));
+        address.is_some_and(|it| (it.user.is_some() || has("user")) && it.password.is_none() && !has("password"))
     }
 }
 

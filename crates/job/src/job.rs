@@ -24,39 +24,31 @@ pub struct Job {
 }
 
 impl Job {
-    /// The job without the secrets that were written into it, fit to be stored or printed.
+    /// The job without the secrets that were written into it, fit to be stored or printed. Secrets that differ get
+    /// different variables, so that none is sent to another server than its own.
     pub fn redacted(&self) -> Self {
-        let mut job = self.clone();
-        job.endpoints_mut().for_each(|endpoint| *endpoint = endpoint.redacted());
-        job
-    }
-
-    /// As [`Job::redacted`], for a job that will be run by itself. Secrets that differ get different variables, so
-    /// that none is sent to another server than its own.
-    pub fn redacted_apart(&self) -> Self {
-        let (mut job, mut seen) = (self.clone(), HashMap::<String, Vec<String>>::new());
-        for endpoint in job.endpoints_mut() {
-            let written = std::mem::replace(endpoint, endpoint.redacted());
-            for ((name, secret), shown) in written.options.into_iter().zip(endpoint.options.values_mut()) {
-                if *shown == secret {
-                    continue;
-                }
-                let known = seen.entry(name.clone()).or_default();
-                let index = known.iter().position(|other| *other == secret).unwrap_or(known.len());
-                known.extend((index == known.len()).then_some(secret));
-                if index > 0 {
-                    *shown = secrets::stand_in(&format!("{name}_{}", index + 1));
-                }
-            }
+        let (mut job, mut seen) = (self.clone(), HashMap::<String, Vec<Option<String>>>::new());
+        if job.endpoints_mut().any(|endpoint| endpoint.lacks_password()) {
+            // The first variable is for those.
+            seen.insert("password".to_owned(), vec![None]);
         }
+        let mut stand_in = |option: &str, secret: &str| {
+            let known = seen.entry(option.to_owned()).or_default();
+            let index = known.iter().position(|other| other.as_deref() == Some(secret)).unwrap_or(known.len());
+            known.extend((index == known.len()).then(|| Some(secret.to_owned())));
+            secrets::stand_in(&if index == 0 { option.to_owned() } else { format!("{option}_{}", index + 1) })
+        };
+        job.endpoints_mut().for_each(|endpoint| *endpoint = endpoint.with_stand_ins(&mut stand_in));
         job
     }
 
     /// Puts back what [`Job::redacted`] removed. An endpoint that was edited since gets nothing, so
-    /// a secret never goes to another server than the one that it was written for.
+    /// a secret never goes to another server than the one that it was written for. Nor does one that several could be.
     pub fn restore_secrets(&mut self, written: &[Endpoint]) {
         for endpoint in self.endpoints_mut() {
-            if let Some(original) = written.iter().find(|original| original.redacted() == *endpoint) {
+            let redacted = endpoint.redacted();
+            let mut originals = written.iter().filter(|original| original.redacted() == redacted);
+            if let Some(original) = originals.next().filter(|first| originals.all(|other| other == *first)) {
                 *endpoint = original.clone();
             }
         }
@@ -112,6 +104,13 @@ pub fn pause(statement: &str) -> Result<Option<Duration>> {
 }
 
 impl Phase {
+    /// The endpoints that it reads, but for the files beside the job.
+    pub fn sources(&self) -> impl Iterator<Item = &Endpoint> {
+        let own = self.mappings().filter_map(|(.., mapping)| mapping.source.as_ref());
+        let is_used = self.mappings().next().is_none() || self.mappings().any(|(.., mapping)| mapping.source.is_none());
+        own.chain(self.source.iter().filter(move |_| is_used))
+    }
+
     /// Every mapping, with its role and its path in the phase, such as `edges[0]`.
     pub fn mappings(&self) -> impl Iterator<Item = (Role, String, &Mapping)> {
         [

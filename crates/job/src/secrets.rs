@@ -15,6 +15,23 @@ pub(crate) fn stand_in(option: &str) -> String {
     format!("${{{}}}", variable_for(option))
 }
 
+/// Gives what replaces a secret, from the name of its option and its value.
+pub(crate) type StandIn<'a> = &'a mut dyn FnMut(&str, &str) -> String;
+
+/// The text without the numbers that tell our stand-ins apart.
+pub(crate) fn unnumbered(text: &str) -> String {
+    let mut plain = text.to_owned();
+    for variable in variables::find(text).unwrap_or_default().iter().rev() {
+        if let Some((name, number)) = variable.name.rsplit_once('_')
+            && name.starts_with("GRAPHFERRY_")
+            && number.parse::<u32>().is_ok()
+        {
+            plain.replace_range(variable.range.clone(), &format!("${{{name}}}"));
+        }
+    }
+    plain
+}
+
 /// Whether a secret is written out, in whole or in part, and not only named by a variable.
 fn is_literal(secret: &str) -> bool {
     let named = variables::find(secret).unwrap_or_default().into_iter();
@@ -39,6 +56,11 @@ pub(crate) fn shows_secret(option: &str, value: &str) -> bool {
 
 /// The URL without a literal password, and with stand-ins for its secret options.
 pub(crate) fn redact_url(url: &str) -> String {
+    replace_in_url(url, &mut |option, _| stand_in(option))
+}
+
+/// The URL with what `replace` gives for each secret. The usual variable of a password need not be named.
+pub(crate) fn replace_in_url(url: &str, replace: StandIn) -> String {
     // A default can be a whole URL, with secrets of its own.
     let mut url = url.to_owned();
     for variable in variables::find(&url.clone()).unwrap_or_default().iter().rev() {
@@ -57,13 +79,15 @@ pub(crate) fn redact_url(url: &str) -> String {
             if let Some((name, value)) = pair.split_once('=')
                 && shows_secret(name, &url[end - value.len()..end])
             {
-                url.replace_range(end - value.len()..end, &stand_in(name));
+                let shown = replace(name, &url[end - value.len()..end]);
+                url.replace_range(end - value.len()..end, &shown);
             }
             end = start - 1;
         }
     }
     if let Some(password) = parts.password.filter(|password| is_literal(&url[password.clone()])) {
-        url.replace_range(password.start - 1..password.end, "");
+        let shown = Some(replace("password", &url[password.clone()])).filter(|shown| *shown != stand_in("password"));
+        url.replace_range(password.start - 1..password.end, &shown.map(|it| format!(":{it}")).unwrap_or_default());
     }
     url
 }

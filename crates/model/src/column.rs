@@ -16,6 +16,10 @@ pub const TO_LABEL: &str = "~to_label";
 pub const KEY: &str = "~key";
 /// `upsert` or `delete`, in a change stream.
 pub const OP: &str = "~op";
+/// Says by being there that vertex ids are unique only within their label. Its value is always [`PER_LABEL`].
+pub const SCOPE: &str = "~scope";
+/// The value of [`SCOPE`].
+pub const PER_LABEL: &str = "label";
 /// The id that the target gave to the vertex in [`FROM`], where it assigns its own.
 pub const FROM_ASSIGNED: &str = "~from_assigned";
 /// The id that the target gave to the vertex in [`TO`], where it assigns its own.
@@ -26,5 +30,5 @@ pub const IDS: [&str; 3] = [ID, FROM, TO];
 
 /// Whether a column of this name means something to graphferry, and so is not a property.
 pub fn is_reserved(name: &str) -> bool {
-    [ID, LABEL, FROM, TO, FROM_LABEL, TO_LABEL, KEY, OP, FROM_ASSIGNED, TO_ASSIGNED].contains(&name)
+    [ID, LABEL, FROM, TO, FROM_LABEL, TO_LABEL, KEY, OP, SCOPE, FROM_ASSIGNED, TO_ASSIGNED].contains(&name)
 }

@@ -48,12 +48,14 @@ pub struct Error {
     pub help: Option<String>,
     /// Where the cause is.
     pub place: Option<Place>,
+    /// A server has answered at the address, so a `Transient` failure to open it does not come from a wrong one.
+    pub is_answered: bool,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, place: None }
+        Self { kind, message: message.into(), help: None, place: None, is_answered: false }
     }
 
     /// The job, the arguments or the input must change.
@@ -89,6 +91,16 @@ impl Error {
     /// Says how to fix it.
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// Says that a server has answered at the address.
+    pub fn answered(self) -> Self {
+        Self { is_answered: true, ..self }
+    }
+
+    /// The error as one that is not tried again.
+    pub fn lasting(self) -> Self {
+        if self.kind == ErrorKind::Transient { Self { kind: ErrorKind::Failed, ..self } } else { self }
     }
 
     /// Puts what was being done before the message.

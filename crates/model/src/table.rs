@@ -276,6 +276,22 @@ impl Table {
         self.columns.iter().filter(|column| !column::is_reserved(&column.name))
     }
 
+    /// Takes the role and the id rule that its reserved columns show, if they do.
+    pub fn recognise_graph(&mut self) {
+        let has = |name| self.column(name).is_some();
+        let ids = if has(column::SCOPE) { IdRule::PerLabel } else { IdRule::Global };
+        if has(column::FROM) && has(column::TO) {
+            (self.role, self.ids) = (Role::Edges, ids);
+        } else if has(column::ID) {
+            (self.role, self.ids) = (Role::Vertices, ids);
+        }
+    }
+
+    /// Whether its rows need a [`column::SCOPE`] to read back with the same rule of ids.
+    pub fn lacks_scope(&self) -> bool {
+        self.ids == IdRule::PerLabel && self.column(column::SCOPE).is_none()
+    }
+
     /// Gives edges that share their name with vertices a name of their own, as a source must. They keep their label.
     pub fn name_apart(tables: &mut [Self]) {
         for index in 0..tables.len() {

@@ -283,7 +283,7 @@ fn error(cause: FtpError) -> Error {
             let text = String::from_utf8_lossy(&reply.body);
             let message = format!("the server answered {}", text.lines().next().unwrap_or_default().trim());
             match reply.status.code() {
-                400..500 => Error::transient(message),
+                400..500 => Error::transient(message).answered(),
                 530 | 532 | 553 => Error::usage(message),
                 _ if message.to_lowercase().contains("denied") => Error::usage(message),
                 _ => Error::failed(message),

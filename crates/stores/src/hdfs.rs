@@ -276,7 +276,7 @@ fn error(cause: HdfsError) -> Error {
         E::PermissionDenied(_) | E::InvalidArgument(_) | E::InvalidPath(_) | E::UrlParseError(_) => ErrorKind::Usage,
         _ => ErrorKind::Failed,
     };
-    Error::new(kind, message)
+    Error { is_answered: matches!(cause, E::RPCError(..)), ..Error::new(kind, message) }
 }
 
 #[cfg(test)]

@@ -95,7 +95,7 @@ impl Http {
         match response.status().as_u16() {
             200 | 206 | 416 => Ok(Some(response)),
             404 | 410 => Ok(None),
-            408 | 429 | 500.. => Err(Error::transient(message)),
+            408 | 429 | 500.. => Err(Error::transient(message).answered()),
             401 | 403 => Err(Error::usage(message).help("check the login, or the option `token`")),
             _ => Err(Error::usage(message)),
         }

@@ -49,7 +49,7 @@ pub fn command(name: &'static str) -> Command {
         .after_help("The options and the jar of spark-submit can come first.")
         .disable_help_flag(true)
         .args([
-            value("config", 'c', "FILE", "The job file").id(JOB).value_parser(local_file),
+            value("config", 'c', "FILE", "The job file").id(JOB).value_parser(job_file),
             switch("dry", 'D', "Check the job against both ends, and write nothing"),
             value("reload", 'r', "PATH", "Run the statements in Exchange's error files, in place of the job"),
             switch("variable", 'v', "Take each `path` of the job as a name that --param gives"),
@@ -65,9 +65,9 @@ pub fn command(name: &'static str) -> Command {
         .args(SPARK_SWITCHES.map(|name| Arg::new(name).long(name).hide(true).action(ArgAction::SetTrue)))
 }
 
-fn local_file(path: &str) -> Result<PathBuf, &'static str> {
+fn job_file(path: &str) -> Result<PathBuf, &'static str> {
     match path.strip_prefix("file://") {
-        None if path.contains("://") => Err("the job file must be local; fetch it first, as with `hdfs dfs -get`"),
+        None if path.contains("://") && !path.starts_with("hdfs://") => Err("the job file must be local or on HDFS"),
         local => Ok(local.unwrap_or(path).into()),
     }
 }

@@ -142,7 +142,7 @@ fn spark_submit_gives_its_jar_and_its_short_flags_up() {
     for line in ["-c a.conf -h", "-h -c a.conf", "-D -c a.conf", "--files"] {
         assert_eq!(respell(line), line);
     }
-    for line in [["--class", "other.Main"], ["-c", "hdfs://nn/a.conf"]] {
+    for line in [["--class", "other.Main"], ["-c", "s3://bucket/a.conf"]] {
         assert!(Exchange.command().no_binary_name(true).try_get_matches_from(line).is_err());
     }
 }

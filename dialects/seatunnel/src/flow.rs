@@ -24,6 +24,8 @@ pub struct Flow {
     pub reading: Reading,
     /// The source has tables that are yet to be seen, and gives them all the label that it is told.
     pub is_found_by_label: bool,
+    /// The source goes through all of its tables to read one.
+    pub scans_all_tables: bool,
     /// Its source, and what is computed and filtered so far.
     pub mapping: Mapping,
     /// The columns that the mapping has. A field's own can have another name, since none is ever replaced.
@@ -60,6 +62,7 @@ impl Flow {
             kind: None,
             reading: Reading::Repeatable,
             is_found_by_label: false,
+            scans_all_tables: false,
             mapping: Mapping { source: Some(source), ..Mapping::default() },
             columns,
             computed_before_filter: 0,

@@ -137,12 +137,10 @@ impl Sink for BundleSink {
             delivery: Delivery::Staged,
             graph: true,
             multi_label: true,
-            dangling_is_legal: false,
-            shared_properties: false,
-            statements: false,
             max_rows: 128 * 1024,
             max_bytes: 16 << 20,
             max_lanes: self.context.threads.max(1),
+            ..Traits::ROWS
         }
     }
 

@@ -12,9 +12,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::row::{RowConverter, SortField};
-use graphferry_connector::{
-    Batch, Context, Delivery, Load, Options, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
-};
+use graphferry_connector::{Batch, Context, Load, Options, Order, Sink, SinkPlan, Start, Traits, WriteError, Written};
 use graphferry_model::cast::{Converted, DataX};
 use graphferry_model::{Error, Mode, Result, Type};
 use parking_lot::Mutex;
@@ -136,16 +134,12 @@ impl DatabaseSink {
 impl Sink for DatabaseSink {
     fn traits(&self) -> Traits {
         Traits {
-            delivery: Delivery::Direct,
-            graph: false,
-            multi_label: false,
-            dangling_is_legal: false,
-            shared_properties: false,
             statements: true,
             max_rows: self.settings.batch_size,
             max_bytes: BATCH_BYTES,
             // Nothing tells which rows of a statement must keep their order.
             max_lanes: if self.settings.has_statement() { 1 } else { self.database.lanes() },
+            ..Traits::ROWS
         }
     }
 
@@ -224,7 +218,7 @@ impl Sink for DatabaseSink {
     fn execute(&self, statement: &str) -> Result<()> {
         let mut session = self.statements.lock();
         let mut writer = session.take().map_or_else(|| self.database.writer(true), Ok)?;
-        writer.execute(statement)?;
+        writer.execute(statement).map_err(|failure| Error::from(failure).lasting())?;
         *session = Some(writer);
         Ok(())
     }

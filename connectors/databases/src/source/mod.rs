@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use graphferry_connector::{Catalog, Context, Cursor, Options, Reader, Selection, Source, Split};
+use graphferry_connector::{Catalog, Context, Cursor, Options, Reader, Selection, Source, Split, saved};
 use graphferry_model::{Error, IdRule, Result, Table, column};
 use parking_lot::Mutex;
 
@@ -163,9 +163,7 @@ impl Source for DatabaseSource {
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let Some(wanted) = tables.first() else { return Ok(Box::new(std::iter::empty())) };
-        let damaged = |cause| Error::failed(format!("the saved position in `{}` is damaged: {cause}", wanted.name));
-        let range: Range = serde_json::from_value(split.spec.clone()).map_err(damaged)?;
-        let place = cursor.cloned().map(serde_json::from_value).transpose().map_err(damaged)?;
+        let (range, place): (Range, _) = (saved(&split.spec)?, cursor.map(saved).transpose()?);
         let relation = self.relations.iter().find(|relation| relation.table.name == wanted.name);
         let relation = relation.ok_or_else(|| Error::failed(format!("`{}` was not discovered", wanted.name)))?;
         scan::start(self, relation, &range, place.unwrap_or_default(), wanted)

@@ -101,14 +101,12 @@ fn binary(site: Site, mut options: Options, found: &Entry, context: &Context) ->
 pub fn traits(delivery: Delivery, context: &Context) -> Traits {
     Traits {
         delivery,
-        graph: false,
         multi_label: true,
         dangling_is_legal: true,
-        shared_properties: false,
-        statements: false,
         max_rows: 128 * 1024,
         max_bytes: 16 << 20,
         max_lanes: context.threads.max(1),
+        ..Traits::ROWS
     }
 }
 

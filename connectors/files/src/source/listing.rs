@@ -1,6 +1,7 @@
 //! The files that a path, folder or pattern stands for.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use graphferry_connector::Context;
@@ -31,7 +32,46 @@ pub struct Lister<'a> {
 }
 
 pub fn is_pattern(path: &Path) -> bool {
-    path.to_string_lossy().contains(WILDCARDS)
+    let text = path.to_string_lossy();
+    text.contains(WILDCARDS) || first_choice(&text).is_some()
+}
+
+/// The places of the first `{a,b}` in a pattern: its braces, and the commas between them.
+fn first_choice(pattern: &str) -> Option<Vec<usize>> {
+    let (mut open, mut is_in_class) = (Vec::new(), false);
+    for (at, mark) in pattern.char_indices() {
+        match mark {
+            '[' | ']' => is_in_class = mark == '[',
+            _ if is_in_class => {}
+            '{' => open.push(vec![at]),
+            ',' => open.last_mut().into_iter().for_each(|marks| marks.push(at)),
+            '}' => match open.pop() {
+                Some(marks) if marks.len() > 1 => return Some([marks, vec![at]].concat()),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The patterns without choices that a pattern stands for.
+fn alternatives(pattern: &str) -> Result<BTreeSet<String>> {
+    const MOST: usize = 10_000;
+    let (mut open, mut done) = (BTreeSet::from([pattern.to_owned()]), BTreeSet::new());
+    while let Some(next) = open.pop_first() {
+        match first_choice(&next) {
+            Some(marks) => {
+                let (before, after) = (&next[..marks[0]], &next[marks[marks.len() - 1] + 1..]);
+                open.extend(marks.windows(2).map(|ends| format!("{before}{}{after}", &next[ends[0] + 1..ends[1]])));
+            }
+            None => drop(done.insert(next)),
+        }
+        if open.len() + done.len() > MOST {
+            return Err(Error::usage(format!("`{pattern}` has over {MOST} alternatives")).help("use `*` for some"));
+        }
+    }
+    Ok(done)
 }
 
 /// Files and folders that other programs keep beside data.
@@ -80,7 +120,12 @@ impl Lister<'_> {
     pub fn folder(&self, path: &Path) -> Result<PathBuf> {
         Ok(match self.entry(path)? {
             Entry::Folder => path.to_owned(),
-            Entry::Missing if is_pattern(path) => path.iter().take_while(|part| !is_pattern(part.as_ref())).collect(),
+            Entry::Missing if is_pattern(path) => {
+                // A choice can span several names.
+                let has_choice = first_choice(&path.to_string_lossy()).is_some();
+                let is_plain = |name: &str| !(name.contains(WILDCARDS) || has_choice && name.contains('{'));
+                path.iter().take_while(|name| is_plain(&name.to_string_lossy())).collect()
+            }
             _ => path.parent().unwrap_or(path).to_owned(),
         })
     }
@@ -91,14 +136,17 @@ impl Lister<'_> {
         }
         let root = self.folder(path)?;
         let absolute = self.context.base_dir.join(&root);
-        let walk = |steps: &[glob::Pattern]| {
+        let walk = |patterns: &[Vec<glob::Pattern>]| {
             self.store.walk(&absolute, |path, folder| {
                 let name = file_name(path);
                 let is_marker = name.starts_with('.') || name == "_SUCCESS";
                 let is_hidden = if self.settings.is_binary { is_marker } else { is_hidden(&name, folder) };
-                let is_hidden = is_hidden
-                    || self.settings.spark && is_hidden_from_spark(&name, folder, path.iter().count() <= steps.len());
-                !is_hidden && self.settings.wants(&name, folder) && fits(steps, path, folder)
+                let is_found = |steps: &Vec<_>| {
+                    let is_matched = path.iter().count() <= steps.len();
+                    fits(steps, path, folder)
+                        && !(self.settings.spark && is_hidden_from_spark(&name, folder, is_matched))
+                };
+                !is_hidden && self.settings.wants(&name, folder) && patterns.iter().any(is_found)
             })
         };
         let entry = self.entry(path)?;
@@ -110,15 +158,18 @@ impl Lister<'_> {
                 return Err(Error::usage(format!("`{}` is not among the names that are read", self.store.show(path))));
             }
             Entry::File(object) => objects.push(object),
-            Entry::Folder => objects = walk(&[])?,
+            Entry::Folder => objects = walk(&[Vec::new()])?,
             Entry::Missing if is_pattern(path) => {
                 let pattern = path.strip_prefix(&root).unwrap_or(path);
-                let steps = pattern.iter().map(|step| match &*step.to_string_lossy() {
-                    "**" if self.settings.spark => "*".parse(),
-                    step => step.parse(),
-                });
-                let steps: Result<Vec<_>, _> = steps.collect();
-                objects = walk(&steps.map_err(|cause: glob::PatternError| {
+                let steps = |pattern: &String| {
+                    let steps = Path::new(pattern).iter().map(|step| match &*step.to_string_lossy() {
+                        "**" if self.settings.spark => "*".parse(),
+                        step => step.parse(),
+                    });
+                    steps.collect::<Result<Vec<_>, _>>()
+                };
+                let patterns: Result<Vec<_>, _> = alternatives(&pattern.to_string_lossy())?.iter().map(steps).collect();
+                objects = walk(&patterns.map_err(|cause: glob::PatternError| {
                     Error::usage(format!("`{}` is not a valid pattern: {}", pattern.display(), cause.msg))
                 })?)?;
             }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use graphferry_connector::{Catalog, Remark};
-use graphferry_model::{Column, IdRule, Role, Table, Type, column};
+use graphferry_model::{Column, Role, Table, Type};
 use indexmap::{IndexMap, IndexSet};
 
 use super::field::Field;
@@ -145,11 +145,7 @@ pub fn unite(group: &Group, parts: &mut [Part], names: &mut HashSet<String>, cat
         });
         let mut table = Table { rows: Some(count), ..Table::new(&name, Role::Rows, own_columns.collect()) };
         table.label = Some(tag.as_ref().unwrap_or(&group.label).clone()).filter(|label| *label != name);
-        let has = |name| table.column(name).is_some();
-        if has(column::ID) || (has(column::FROM) && has(column::TO)) {
-            table.role = if has(column::FROM) && has(column::TO) { Role::Edges } else { Role::Vertices };
-            table.ids = IdRule::Global;
-        }
+        table.recognise_graph();
         for (_, table_name) in parts.iter_mut().flat_map(|part| &mut part.tables).filter(|(own, _)| own == tag) {
             table_name.clone_from(&name);
         }

@@ -18,7 +18,7 @@ use std::thread::ThreadId;
 
 use arrow::array::{Array, BinaryArray, RecordBatch, StringArray};
 use graphferry_connector::{
-    Address, Batch, Context, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
+    Address, Batch, Context, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, Mode, Result, Role, Table};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
@@ -46,11 +46,12 @@ pub fn sink(mut address: Address, context: &Context) -> Result<Box<dyn Sink>> {
             .help("leave out the option `key`, or use janusgraph://"));
     }
     let mut client = Client::connect(endpoint)?;
-    if client.endpoint.vendor.scheme == "gdb" && is_tinkergraph(&client)? {
+    let answered = |failure: Failure| Error::from(failure).answered();
+    if client.endpoint.vendor.scheme == "gdb" && is_tinkergraph(&client).map_err(answered)? {
         client.endpoint.vendor = &GDB_ON_TINKERGRAPH;
     }
     Ok(Box::new(Graph {
-        probed: Form::probe(&client)?,
+        probed: Form::probe(&client).map_err(answered)?,
         client,
         partition_key,
         labels: OnceLock::new(),
@@ -175,15 +176,13 @@ impl Graph {
 impl Sink for Graph {
     fn traits(&self) -> Traits {
         Traits {
-            delivery: Delivery::Direct,
             graph: true,
-            multi_label: false,
-            dangling_is_legal: false,
             shared_properties: self.key().is_some(),
             statements: true,
             max_rows: if self.probed == Form::Chain { 128 } else { 1000 },
             max_bytes: 1 << 20,
             max_lanes: if self.client.endpoint.vendor.serial { 4 } else { 32 },
+            ..Traits::ROWS
         }
     }
 
@@ -288,7 +287,9 @@ impl Sink for Graph {
     }
 
     fn execute(&self, statement: &str) -> Result<()> {
-        self.client.run(&self.client.script(statement, &[]))?;
-        Ok(())
+        self.client.run(&self.client.script(statement, &[])).map(drop).map_err(|failure| match failure.kind {
+            Kind::Unreachable => failure.into(),
+            _ => Error::from(failure).lasting(),
+        })
     }
 }

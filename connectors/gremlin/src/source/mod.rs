@@ -12,9 +12,8 @@ mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split};
+use graphferry_connector::{Address, Catalog, Context, Cursor, Reader, Selection, Source, Split, saved};
 use graphferry_model::{Error, IdRule, Result, Role, Table};
-use serde::Deserialize;
 use serde_json::json;
 
 use self::flat::Flat;
@@ -137,13 +136,7 @@ impl Source for Gremlin {
     }
 
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let names = selections.iter().map(|selection| match selection {
-            Selection::Table(name) => Ok(name.as_str()),
-            Selection::Query(_) => {
-                Err(Error::usage("a Gremlin server is read by label").help("name one with `table:`"))
-            }
-        });
-        let names = names.collect::<Result<Vec<_>>>()?;
+        let names = Selection::names(selections)?;
         let expected = names.is_empty().then(|| self.narrow(&self.expected)).flatten().unwrap_or_default();
         let wanted = if names.is_empty() { expected.iter().map(String::as_str).collect() } else { names.clone() };
         let is_whole = wanted.is_empty() && self.roles.len() > 1;
@@ -175,7 +168,7 @@ impl Source for Gremlin {
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let unknown = || Error::failed(format!("the graph has no split {}", split.spec));
-        let (role, index) = <(Role, usize)>::deserialize(&split.spec).map_err(|_| unknown())?;
+        let (role, index): (Role, usize) = saved(&split.spec)?;
         let snapshot = self.snapshots.get(&role).ok_or_else(unknown)?;
         let part = snapshot.parts.get(index).ok_or_else(unknown)?;
         let described =

@@ -124,7 +124,7 @@ fn upgrade(endpoint: &Endpoint, host: &Host) -> Result<WebSocket<Stream>, Error>
             let refusal = format!("{host} answered {} when asked for a WebSocket", answer.status());
             match answer.status().as_u16() {
                 401 | 403 => Error::usage(refusal).help(endpoint.vendor.access_help),
-                408 | 429 | 500.. => Error::transient(refusal),
+                408 | 429 | 500.. => Error::transient(refusal).answered(),
                 _ => Error::usage(refusal).help(format!("check that this is the port of a Gremlin server{hint}")),
             }
         }

@@ -86,10 +86,12 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let reason = error.message.clone();
-        Self::new(
-            if error.kind == ErrorKind::Transient { Kind::Unreachable } else { Kind::Fatal(error.into()) },
-            reason,
-        )
+        let kind = match error.kind {
+            ErrorKind::Transient if error.is_answered => Kind::Busy(None),
+            ErrorKind::Transient => Kind::Unreachable,
+            _ => Kind::Fatal(error.into()),
+        };
+        Self::new(kind, reason)
     }
 }
 
@@ -111,7 +113,8 @@ impl From<Failure> for WriteError {
 impl From<Failure> for Error {
     fn from(Failure { kind, reason }: Failure) -> Self {
         match kind {
-            Kind::Busy(_) | Kind::Unreachable | Kind::Timeout | Kind::Lost => Self::transient(reason),
+            Kind::Busy(_) => Self::transient(reason).answered(),
+            Kind::Unreachable | Kind::Timeout | Kind::Lost => Self::transient(reason),
             Kind::Fatal(error) => *error,
             _ => Self::failed(reason),
         }

@@ -26,8 +26,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use graphferry_connector::{
-    Batch, Context, Delivery, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError,
-    Written,
+    Batch, Context, Fate, Found, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, Mode, Result, Role, Table};
 use serde_json::json;
@@ -38,7 +37,7 @@ use self::statement::Statement;
 use self::target::Target;
 use self::write::Writer;
 use crate::schema::{SCHEME, Schema};
-use crate::wire::{Client, MAX_LANES, to_error};
+use crate::wire::{Client, MAX_LANES, of_statement, to_error};
 
 pub struct HugeGraph {
     client: Client,
@@ -88,16 +87,14 @@ fn records(batch: &Batch) -> Result<RecordBatch> {
 impl Sink for HugeGraph {
     fn traits(&self) -> Traits {
         Traits {
-            delivery: Delivery::Direct,
             graph: true,
-            multi_label: false,
-            dangling_is_legal: false,
             shared_properties: true,
             statements: true,
             // The server's cap as shipped. Its label index makes larger batches dearer per row.
             max_rows: 500,
             max_bytes: 4 << 20,
             max_lanes: MAX_LANES,
+            ..Traits::ROWS
         }
     }
 
@@ -192,10 +189,6 @@ impl Sink for HugeGraph {
         if let Some(statement) = Statement::parse(statement) {
             return statement?.run(&self.client, &self.context);
         }
-        self.client.gremlin(statement, json!({})).map(drop).map_err(|failure| match failure {
-            // Not worth another try: the statement may have run, and may not be safe to repeat.
-            WriteError::Unknown(reason) => Error::failed(reason),
-            other => to_error(other),
-        })
+        self.client.gremlin(statement, json!({})).map(drop).map_err(of_statement)
     }
 }

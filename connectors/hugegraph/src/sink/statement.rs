@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::migrate::await_task;
 use crate::schema::{IndexLabel, Label, Schema};
-use crate::wire::{Client, Method, encode, parse, to_error};
+use crate::wire::{Client, Method, encode, of_statement, parse};
 
 const CLEAR: &str = "clear all data";
 const KINDS: [(&str, &str); 4] = [
@@ -56,7 +56,7 @@ impl<'a> Statement<'a> {
         let Self::Change(Change { verb, kind, noun, name, definition }) = self else {
             let path = format!("clear?confirm_message={}", encode("I'm sure to delete all data"));
             let reply = client.send(Method::DELETE, &path, &[]);
-            return reply.map(drop).map_err(|failure| to_error(failure).context("cannot clear the graph"));
+            return reply.map(drop).map_err(|failure| of_statement(failure).context("cannot clear the graph"));
         };
         let (own, body) = (format!("schema/{kind}/{}", encode(name)), definition.to_string());
         let reply = match *verb {
@@ -65,7 +65,7 @@ impl<'a> Statement<'a> {
             _ => client.send(Method::PUT, &format!("{own}?action={verb}"), body.as_bytes()),
         };
         let reply = reply.and_then(|body| if body.is_empty() { Ok(Value::Null) } else { parse(&body) });
-        let done = reply.map_err(to_error).and_then(|reply| await_task(client, context, &reply));
+        let done = reply.map_err(of_statement).and_then(|it| await_task(client, context, &it).map_err(Error::lasting));
         done.map_err(|error| error.context(format_args!("cannot {verb} {noun} `{name}`")))
     }
 

@@ -22,7 +22,9 @@ mod zone;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use graphferry_connector::{Catalog, Chunk, Context, Cursor, Event, Pace, Reader, Selection, Source, Split, ahead};
+use graphferry_connector::{
+    Catalog, Chunk, Context, Cursor, Event, Pace, Reader, Selection, Source, Split, ahead, saved,
+};
 use graphferry_model::{Error, ErrorKind, Result, Role, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -189,20 +191,14 @@ impl HugeGraph {
 
 impl Source for HugeGraph {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let select = |selection: &Selection| match selection {
-            Selection::Table(name) => self.named(name),
-            Selection::Query(_) => Err(Error::usage("HugeGraph is read by label").help("name one with `table:`")),
-        };
-        let chosen = selections.iter().map(select).collect::<Result<Vec<_>>>()?;
-        let mut wanted = if chosen.is_empty() { self.everything()? } else { chosen.concat() };
-        wanted.sort_unstable();
-        wanted.dedup();
-        let shapes: Vec<&Shape> = wanted.iter().map(|index| &self.shapes[*index]).collect();
+        let chosen: Vec<_> =
+            Selection::names(selections)?.iter().map(|name| self.named(name)).collect::<Result<_>>()?;
+        let everything = if chosen.is_empty() { self.everything()? } else { Vec::new() };
 
         let store = self.schema.fingerprint.clone();
         let mut catalog = Catalog { exact: true, dangling_is_legal: true, store, ..Catalog::default() };
-        let place = |index: &usize| wanted.partition_point(|other| other < index);
-        catalog.selected = chosen.iter().map(|indexes| indexes.iter().map(place).collect()).collect();
+        let shapes: Vec<&Shape> =
+            catalog.select(&chosen, everything).iter().map(|index| &self.shapes[*index]).collect();
         for shape @ Shape { table, members, .. } in &shapes {
             self.filters(shape)?;
             // Not the indexes, which can change without harm. A label that is made anew has another id.
@@ -247,10 +243,10 @@ impl Source for HugeGraph {
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let foreign = || Error::failed(format!("HugeGraph has no split {}", split.spec));
-        let spec = Spec::deserialize(&split.spec).map_err(|_| foreign())?;
+        let spec: Spec = saved(&split.spec)?;
         let name: Arc<str> = spec.to_string().into();
         let mut bookmark = match cursor {
-            Some(cursor) => Bookmark::deserialize(cursor).map_err(|_| foreign())?,
+            Some(cursor) => saved(cursor)?,
             None => Bookmark { rest: Rest { spec, token: Some(String::new()) }, last: String::new(), elements: 0 },
         };
         let decoder = |table: &Table| {

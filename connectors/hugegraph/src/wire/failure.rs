@@ -117,6 +117,11 @@ pub fn to_error(failure: WriteError) -> Error {
     }
 }
 
+/// The failure of a statement, which is not safe to repeat once it may have run.
+pub fn of_statement(failure: WriteError) -> Error {
+    if let WriteError::Unknown(reason) = failure { Error::failed(reason) } else { to_error(failure) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 mod failure;
 
-pub use failure::{of_read, to_error};
+pub use failure::{of_read, of_statement, to_error};
 use graphferry_connector::WriteError;
 use graphferry_model::{Error, ErrorKind, Result, suggest};
 use graphferry_net::http;
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::Agent;
 pub use ureq::http::Method;
-use ureq::http::{HeaderValue, Request};
+use ureq::http::{HeaderValue, Request, StatusCode};
 
 use crate::options::Endpoint;
 
@@ -59,7 +59,7 @@ impl Client {
                     .help(format!("leave out `{space}/`")));
             }
         };
-        client.check_graph(&prefix, space.as_deref(), &graph)?;
+        client.check_graph(&prefix, space.as_deref(), &graph).map_err(Error::answered)?;
         client.base = format!("/{prefix}/{}/", encode(&graph));
         client.alias = alias;
         Ok(client)
@@ -67,10 +67,11 @@ impl Client {
 
     fn version(&self) -> Result<(u32, u32)> {
         let foreign = || Error::usage(format!("{} is not HugeGraph's REST API", self.root)).help("check the port");
-        let body = self.send(Method::GET, "versions", &[]).map_err(|failure| match failure {
+        let reply = self.exchange(Method::GET, &format!("{}/versions", self.root), &[]).map_err(to_error)?;
+        let body = self.judge(reply).map_err(|failure| match failure {
             WriteError::Fatal(error) if error.kind == ErrorKind::Usage => error,
             WriteError::Fatal(_) | WriteError::BadRows(_) => foreign(),
-            passing => to_error(passing),
+            passing => to_error(passing).answered(),
         })?;
         let reply: Value = serde_json::from_slice(&body).map_err(|_| foreign())?;
         let mut numbers = reply["versions"]["core"].as_str().unwrap_or("").split('.').map(|part| part.parse().ok());
@@ -129,6 +130,18 @@ impl Client {
     }
 
     fn request(&self, method: Method, url: &str, body: &[u8]) -> Result<Vec<u8>, WriteError> {
+        self.judge(self.exchange(method, url, body)?)
+    }
+
+    fn judge(&self, (status, body): (StatusCode, Vec<u8>)) -> Result<Vec<u8>, WriteError> {
+        if status.is_success() {
+            Ok(body)
+        } else {
+            Err(failure::of_reply(status.as_u16(), &body, self.login.is_some()))
+        }
+    }
+
+    fn exchange(&self, method: Method, url: &str, body: &[u8]) -> Result<(StatusCode, Vec<u8>), WriteError> {
         let mut request = Request::builder().method(method).uri(url).header("Content-Type", "application/json");
         if let Some(login) = &self.login {
             request = request.header("Authorization", login);
@@ -140,10 +153,7 @@ impl Client {
         let broken = |cause| failure::of_transport(cause, &self.root);
         let mut reply = sent.map_err(ureq::Error::from).flatten().map_err(broken)?;
         let body = reply.body_mut().with_config().read_to_vec().map_err(broken)?;
-        match reply.status() {
-            status if status.is_success() => Ok(body),
-            status => Err(failure::of_reply(status.as_u16(), &body, self.login.is_some())),
-        }
+        Ok((reply.status(), body))
     }
 }
 

@@ -87,12 +87,11 @@ impl Destination {
     pub fn execute(&self, statement: &str) -> Result<()> {
         self.forget();
         self.graphd.execute_once(statement).map_err(|failure| match failure.class {
-            // Not worth another try: the statement may have run, and may not be safe to repeat.
-            Class::Unknown => Error::failed(failure.message),
-            _ => failure.into(),
+            Class::Retry | Class::Busy if failure.untouched => failure.into(),
+            _ => Error::from(failure).lasting(),
         })?;
         // The next statement, or the load, may need what this one has created.
-        wait_for_all(&self.graphd, &self.context)
+        wait_for_all(&self.graphd, &self.context).map_err(Error::lasting)
     }
 
     /// Refuses a login that may not write to the space. EXPLAIN checks the id and the role, and runs nothing.

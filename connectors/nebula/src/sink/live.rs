@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use arrow::array::{RecordBatch, StringArray};
 use graphferry_connector::{
-    Batch, Delivery, Fate, Found, Half, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Batch, Fate, Found, Half, Load, Op, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, Mode, Result, Role, Table};
 
@@ -44,16 +44,15 @@ impl Sink for Live {
     fn traits(&self) -> Traits {
         let is_direct = self.writers.iter().any(|writer| writer.direct.is_some());
         Traits {
-            delivery: Delivery::Direct,
             graph: true,
             multi_label: true,
             dangling_is_legal: true,
-            shared_properties: false,
             statements: true,
             max_rows: if is_direct { 2000 } else { 1000 },
             // As text it grows, and graphd takes statements of 4 MiB. Even a direct load sends it updates and deletes.
             max_bytes: 1 << 20,
             max_lanes: (4 * self.servers).clamp(8, 64),
+            ..Traits::ROWS
         }
     }
 

@@ -1,7 +1,7 @@
 //! `write=statements`: each row is a statement of the user's.
 
 use arrow::array::AsArray;
-use graphferry_connector::{Batch, Delivery, Load, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written};
+use graphferry_connector::{Batch, Load, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written};
 use graphferry_model::{Error, Mode, Result, RowError, Type};
 
 use crate::schema::{Schema, no_space};
@@ -16,16 +16,11 @@ pub struct Statements {
 impl Sink for Statements {
     fn traits(&self) -> Traits {
         Traits {
-            delivery: Delivery::Direct,
-            graph: false,
-            multi_label: false,
-            dangling_is_legal: false,
-            shared_properties: false,
-            statements: false,
             // One at a time keeps their order, and tells which one failed.
             max_rows: 1,
             max_bytes: 1 << 20,
             max_lanes: 1,
+            ..Traits::ROWS
         }
     }
 

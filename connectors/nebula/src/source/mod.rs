@@ -10,7 +10,9 @@ mod scan;
 
 use std::sync::Arc;
 
-use graphferry_connector::{Address, Catalog, Context, Cursor, Event, Pace, Reader, Selection, Source, Split, ahead};
+use graphferry_connector::{
+    Address, Catalog, Context, Cursor, Event, Pace, Reader, Selection, Source, Split, ahead, saved,
+};
 use graphferry_model::{Error, Result, Role, Table};
 pub use keys::{for_each_key, is_empty};
 use serde::{Deserialize, Serialize};
@@ -114,13 +116,6 @@ struct Bookmark<T> {
     rows: u64,
 }
 
-impl<T: Default + for<'a> Deserialize<'a>> Bookmark<T> {
-    fn of(cursor: Option<&Cursor>) -> Result<Self> {
-        let parse = |cursor| Self::deserialize(cursor).map_err(|_| Error::failed(format!("{cursor} is not a cursor")));
-        cursor.map_or_else(|| Ok(Self::default()), parse)
-    }
-}
-
 /// The error for a label that was dropped or altered.
 fn changed(label: &str) -> Error {
     Error::failed(format!("`{label}` was dropped or altered while it was read"))
@@ -182,7 +177,7 @@ impl NebulaSource {
             asked.push(Asked::whole(label, id.ok_or_else(|| changed(&label.name))?));
             role = label.role;
         }
-        let Bookmark { reached, rows } = Bookmark::of(cursor)?;
+        let Bookmark { reached, rows } = cursor.map(saved).transpose()?.unwrap_or_default();
         let mut scanner = Scanner::new(role, asked, part, Pace::new(&self.context));
         scanner.reached = reached;
         self.events(tables, scanner.places(), &format!(", partition {part}"), rows, move || {
@@ -192,7 +187,7 @@ impl NebulaSource {
 
     fn fetch(&self, cursor: Option<&Cursor>, table: &Table) -> Result<Reader<'_>> {
         let label = &self.labels[self.position(&table.name)?].label;
-        let Bookmark { reached, rows } = Bookmark::of(cursor)?;
+        let Bookmark { reached, rows } = cursor.map(saved).transpose()?.unwrap_or_default();
         let mut fetcher = Fetcher::new(&self.space, label, reached, &self.context);
         let (graphd, context) = (self.graphd.clone(), self.context.clone());
         let next_page = move || fetcher.next_page(&graphd, &context);
@@ -202,16 +197,11 @@ impl NebulaSource {
 
 impl Source for NebulaSource {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let select = |selection: &Selection| match selection {
-            Selection::Table(name) => self.position(name),
-            Selection::Query(_) => Err(Error::usage("NebulaGraph is read by label").help("name one with `table:`")),
-        };
-        let chosen = selections.iter().map(select).collect::<Result<Vec<_>>>()?;
-        let wanted: Vec<usize> =
-            (0..self.labels.len()).filter(|index| chosen.is_empty() || chosen.contains(index)).collect();
+        let select = |name| Ok(vec![self.position(name)?]);
+        let chosen = Selection::names(selections)?.into_iter().map(select).collect::<Result<Vec<_>>>()?;
         let mut catalog = Catalog { exact: true, dangling_is_legal: true, ..Catalog::default() };
         catalog.store = crate::schema::fingerprint(&self.graphd)?;
-        catalog.selected = chosen.iter().map(|index| vec![wanted.partition_point(|other| other < index)]).collect();
+        let wanted = catalog.select(&chosen, 0..self.labels.len());
         let space = &self.graphd.endpoint.space;
         for &index in &wanted {
             let Known { label, table, notes, id } = &mut self.labels[index];

@@ -121,12 +121,12 @@ impl Sink for SstSink {
             graph: true,
             multi_label: true,
             dangling_is_legal: true,
-            shared_properties: false,
             statements: true,
             max_rows: usize::MAX,
             // An edge is two entries, each larger than its columns, in buffers that grow by doubling.
             max_bytes: run_bytes / 8,
             max_lanes,
+            ..Traits::ROWS
         }
     }
 

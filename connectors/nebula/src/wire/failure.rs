@@ -203,7 +203,7 @@ impl From<Failure> for Error {
             Class::Denied => ErrorKind::Usage,
             Class::BadRow | Class::Missing | Class::TooLarge | Class::Fatal => ErrorKind::Failed,
         };
-        Self::new(kind, failure.message)
+        Self { is_answered: failure.code != 0, ..Self::new(kind, failure.message) }
     }
 }
 

@@ -14,11 +14,10 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{RecordBatch, StringArray};
 use graphferry_connector::{
-    Batch, Context, Delivery, Fate, Found, Load, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
+    Batch, Context, Fate, Found, Load, Order, Sink, SinkPlan, Start, Traits, WriteError, Written,
 };
 use graphferry_model::{Mode, Result, Table};
 pub use rows::{Rows, Statement};
-use serde_json::json;
 
 use self::stored::Labels;
 use crate::schema::{Label, RECORDS};
@@ -159,21 +158,11 @@ impl Sink for Graph {
     }
 
     fn execute(&self, statement: &str) -> Result<()> {
-        Ok(self.client.execute(statement, json!({}))?)
+        self.client.execute_once(statement)
     }
 }
 
 /// Those of a sink for plain rows.
 fn traits(max_rows: usize, max_lanes: usize) -> Traits {
-    Traits {
-        delivery: Delivery::Direct,
-        graph: false,
-        multi_label: false,
-        dangling_is_legal: false,
-        shared_properties: false,
-        statements: true,
-        max_rows,
-        max_bytes: MAX_BYTES,
-        max_lanes,
-    }
+    Traits { statements: true, max_rows, max_bytes: MAX_BYTES, max_lanes, ..Traits::ROWS }
 }

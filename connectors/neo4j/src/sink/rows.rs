@@ -156,6 +156,6 @@ impl Sink for Rows {
     }
 
     fn execute(&self, statement: &str) -> Result<()> {
-        Ok(self.client.execute(statement, json!({}))?)
+        self.client.execute_once(statement)
     }
 }

@@ -11,10 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use graphferry_connector::{Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split};
+use graphferry_connector::{Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split, saved};
 use graphferry_model::{Error, Origins, Positions, Result, Role, Table, Unit};
 pub use query::Query;
-use serde::Deserialize;
 use serde_json::json;
 
 use self::elements::{Group, Keys};
@@ -73,10 +72,7 @@ impl Graph {
         Ok(Self { client, context, records, keys, labels, survey: None })
     }
 
-    fn select<'a>(&self, selection: &'a Selection) -> Result<&'a String> {
-        let Selection::Table(name) = selection else {
-            return Err(Error::usage("Neo4j runs no SQL").help("give Cypher as the source's option `cypher`"));
-        };
+    fn select<'a>(&self, name: &'a str) -> Result<&'a str> {
         self.labels.get(name).map(|_| name).ok_or_else(|| Error::unknown("label", name, self.labels.keys()))
     }
 
@@ -118,9 +114,9 @@ impl Graph {
 
 impl Source for Graph {
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let selected: Vec<&String> =
-            selections.iter().map(|selection| self.select(selection)).collect::<Result<_>>()?;
-        let is_wanted = |table: &String| selections.is_empty() || selected.contains(&table);
+        let selected: Vec<&str> =
+            Selection::names(selections)?.into_iter().map(|name| self.select(name)).collect::<Result<_>>()?;
+        let is_wanted = |table: &str| selections.is_empty() || selected.contains(&table);
         let mut wanted: Vec<(&String, &Name)> = self.labels.iter().filter(|(table, _)| is_wanted(table)).collect();
         wanted.sort_by_key(|(_, name)| *name);
         let survey = match self.survey.take() {
@@ -151,7 +147,7 @@ impl Source for Graph {
             }
         }
         catalog.exact = self.keys.are_global();
-        let index = |name: &String| catalog.tables.iter().position(|table| table.name == *name);
+        let index = |name: &str| catalog.tables.iter().position(|table| table.name == name);
         catalog.selected = selected.iter().map(|name| index(name).into_iter().collect()).collect();
         for stretch in &survey.stretches {
             let is_in =
@@ -170,8 +166,8 @@ impl Source for Graph {
     }
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
-        let stretch = Stretch::deserialize(&split.spec).map_err(foreign_state)?;
-        let after = cursor.map(Place::deserialize).transpose().map_err(foreign_state)?;
+        let stretch: Stretch = saved(&split.spec)?;
+        let after: Option<Place> = cursor.map(saved).transpose()?;
         let tables = tables.to_vec();
         let mut pages = Pages::open(&self.client, &stretch, &labels(&tables), &self.keys, after)?;
         let mut next = move || -> Result<Option<Event>> {
@@ -194,10 +190,6 @@ impl Source for Graph {
 
 fn labels(tables: &[Table]) -> Vec<&str> {
     tables.iter().map(Table::label).collect()
-}
-
-fn foreign_state(cause: serde_json::Error) -> Error {
-    Error::usage(format!("this run's state is not that of this Neo4j source: {cause}")).help("run the job anew")
 }
 
 /// Rows from their columns, of which those are `None` whose values no longer have the type that was found.

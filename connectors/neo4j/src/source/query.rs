@@ -7,12 +7,12 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
-use graphferry_connector::{Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split};
+use graphferry_connector::{Catalog, Chunk, Context, Cursor, Event, Reader, Selection, Source, Split, saved};
 use graphferry_model::{Column, Error, Origins, Positions, Result, Role, Table, Unit};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Page, batch, foreign_state};
+use super::{Page, batch};
 use crate::schema::Storage;
 use crate::values::{Form, Shape, decode};
 use crate::wire::{Client, Failure, Unpack, packed};
@@ -128,8 +128,8 @@ fn read_page(file: &mut impl Read, place: &mut Place, end: Place) -> io::Result<
 impl Source for Query {
     /// It has one table, whatever a job calls it.
     fn discover(&mut self, selections: &[Selection]) -> Result<Catalog> {
-        let saved = fs::read(self.path(SUMMARY)).ok().and_then(|summary| serde_json::from_slice(&summary).ok());
-        let Summary { table, bounds } = saved.map_or_else(|| self.run(), Ok)?;
+        let earlier = fs::read(self.path(SUMMARY)).ok().and_then(|summary| serde_json::from_slice(&summary).ok());
+        let Summary { table, bounds } = earlier.map_or_else(|| self.run(), Ok)?;
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
         let split = |bounds: &[Place]| Split { tables: vec![TABLE.to_owned()], spec: json!(bounds) };
         Ok(Catalog {
@@ -143,8 +143,8 @@ impl Source for Query {
 
     fn read(&self, split: &Split, cursor: Option<&Cursor>, tables: &[Table]) -> Result<Reader<'_>> {
         let Some(table) = tables.first().cloned() else { return Ok(Box::new(std::iter::empty())) };
-        let [start, end] = <[Place; 2]>::deserialize(&split.spec).map_err(foreign_state)?;
-        let mut place = cursor.map_or(Ok(start), Place::deserialize).map_err(foreign_state)?;
+        let [start, end]: [Place; 2] = saved(&split.spec)?;
+        let mut place = cursor.map_or(Ok(start), saved)?;
         let unreadable = |cause| Error::io("read", &self.path(RECORDS), cause);
         let mut file = BufReader::new(File::open(self.path(RECORDS)).map_err(unreadable)?);
         file.seek(SeekFrom::Start(place.byte)).map_err(unreadable)?;

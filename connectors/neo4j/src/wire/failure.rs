@@ -105,11 +105,12 @@ impl From<Failure> for Error {
             ("AccessMode", "a source's `cypher` can only read"),
         ];
         let help = help.into_iter().find(|(title, _)| failure.is(title)).map(|(_, help)| help.to_owned());
+        let is_answered = matches!(failure, Failure::Refused { .. });
         let message = match failure {
             Failure::Refused { code, message } => format!("Neo4j: {} ({code})", message.trim_end()),
             Failure::Lost(message) | Failure::BadRows(message) => message,
             Failure::Fatal(error) => return error,
         };
-        Self { help, ..Self::new(kind, message) }
+        Self { help, is_answered, ..Self::new(kind, message) }
     }
 }

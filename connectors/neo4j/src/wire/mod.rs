@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use connection::{Connection, Request};
 pub use failure::{Class, Failure};
-use graphferry_model::{Error, ErrorKind, Result};
+use graphferry_model::{Error, Result};
 use graphferry_net::Host;
 pub use pack::{NULL, Pack, packed, tag};
 use serde::de::DeserializeOwned;
@@ -53,10 +53,7 @@ impl Client {
     /// Checks that a server answers, accepts the login and has the database.
     pub fn connect(endpoint: Endpoint, access: Access) -> Result<Self> {
         let mut client = Self { endpoint, access, store: String::new(), pool: Mutex::default() };
-        let ids: Vec<(String,)> = client.ask("CALL db.info() YIELD id RETURN id", json!({})).map_err(|failure| {
-            let error = Error::from(failure);
-            if error.kind == ErrorKind::Transient { Error { kind: ErrorKind::Failed, ..error } } else { error }
-        })?;
+        let ids: Vec<(String,)> = client.ask("CALL db.info() YIELD id RETURN id", json!({}))?;
         client.store = ids.into_iter().map(|(id,)| format!("neo4j {id}")).collect();
         Ok(client)
     }
@@ -78,6 +75,13 @@ impl Client {
         let mut session = self.session()?;
         session.run(cypher, &packed(&parameters))?;
         session.with(Connection::summary).map(drop)
+    }
+
+    /// Runs a statement of the user's, which can have committed some of its work before it fails.
+    pub fn execute_once(&self, cypher: &str) -> Result<()> {
+        // The statement gets this connection again.
+        drop(self.session()?);
+        self.execute(cypher, json!({})).map_err(|failure| Error::from(failure).lasting())
     }
 
     pub fn session(&self) -> Result<Session<'_>, Failure> {

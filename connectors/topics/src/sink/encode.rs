@@ -22,6 +22,8 @@ pub struct Style {
     delimiter: String,
     quotes: bool,
     null: String,
+    /// Tables that share a topic must be told apart again.
+    table_names: bool,
 }
 
 impl Style {
@@ -33,7 +35,9 @@ impl Style {
         let names = |list: String| list.split(',').filter(|_| list != "none").map(|name| name.trim().into()).collect();
         let key = options.take("key")?.map(names);
         let schema = schema::take(format, options, base_dir)?;
-        let mut style = Self { format, schema, key, delimiter: String::new(), quotes: true, null: String::new() };
+        let table_names = options.take("table_names")?.unwrap_or(true);
+        let (delimiter, null) = Default::default();
+        let mut style = Self { format, schema, key, delimiter, quotes: true, null, table_names };
         let Some(usual) = format.delimiter() else { return Ok(style) };
         style.delimiter = match options.take::<String>("delimiter")?.as_deref().unwrap_or(usual) {
             "tab" | r"\t" => "\t".to_owned(),
@@ -49,6 +53,27 @@ impl Style {
         };
         style.null = options.take("null")?.unwrap_or_default();
         Ok(style)
+    }
+
+    /// Whether the plain rows of these tables, which go to one topic, get a `~label`. Fails if no reader could part them.
+    pub fn needs_labels(&self, tables: &[&Table]) -> Result<bool> {
+        let [first, .., last] = tables else { return Ok(false) };
+        if !self.table_names || self.format.has_changes() {
+            return Ok(false);
+        }
+        let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+        let is_lost = |table: &&Table| {
+            table.role == Role::Rows && table.column(column::LABEL).is_none()
+                || self.format.delimiter().is_some() && names(table) != names(first)
+        };
+        if self.format != Format::Json && tables.iter().any(is_lost) {
+            let (first, last) = (&first.name, &last.name);
+            return Err(Error::usage(format!(
+                "`{first}` and `{last}` would share a topic, in a format that cannot part them"
+            ))
+            .help("put {label} in the topic's name, write `json`, or mix them with `table_names=false`"));
+        }
+        Ok(true)
     }
 }
 
@@ -76,9 +101,14 @@ pub struct Texts<'a> {
 }
 
 impl Encoder {
-    pub fn new(style: &Style, load: &Load) -> Result<Self> {
+    /// Vertices and edges always get their `~label`, and plain rows if they are `labelled`.
+    pub fn new(style: &Style, load: &Load, labelled: bool) -> Result<Self> {
         let (table, mut columns) = (&load.table, load.table.columns.clone());
-        if table.role != Role::Rows && table.column(column::LABEL).is_none() {
+        // A schema or a list of columns has no place for it.
+        if table.lacks_scope() && style.schema.is_none() && style.format.delimiter().is_none() {
+            columns.insert(0, Column::new(column::SCOPE, Type::Text));
+        }
+        if (labelled || table.role != Role::Rows) && table.column(column::LABEL).is_none() {
             columns.insert(0, Column::new(column::LABEL, Type::Text));
         }
         if style.format.has_changes() {
@@ -107,6 +137,7 @@ impl Encoder {
         match (rows.column_by_name(&column.name), column.name.as_str()) {
             (_, column::OP) => repeated(if op == Op::Delete { "delete" } else { "upsert" }),
             (None, column::LABEL) => repeated(self.table.label()),
+            (None, column::SCOPE) => repeated(column::PER_LABEL),
             // A field cannot be left out of delimited text.
             (None, _) if self.style.format.delimiter().is_some() => {
                 Some(arrow::array::new_null_array(&column.ty.arrow(), rows.num_rows()))

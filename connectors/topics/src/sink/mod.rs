@@ -5,7 +5,7 @@ mod route;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use graphferry_connector::{
-    Address, Batch, Context, Delivery, Load, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Address, Batch, Context, Load, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, Mode, Result, RowError};
 use indexmap::IndexMap;
@@ -32,7 +32,13 @@ struct Topics {
 }
 
 impl Topics {
-    fn check(&self, load: &Load) -> Result<TablePlan> {
+    fn encoders(&self, loads: &[Load]) -> Result<Vec<Encoder>> {
+        let sharing: Vec<_> = loads.iter().map(|load| &load.table).filter(|it| !self.route.names(it)).collect();
+        let labelled = self.style.needs_labels(&sharing)?;
+        loads.iter().map(|load| Encoder::new(&self.style, load, labelled)).collect()
+    }
+
+    fn check(&self, load: &Load, encoder: &Encoder) -> Result<TablePlan> {
         let name = &load.table.name;
         if matches!(load.mode, Mode::Skip | Mode::Replace) {
             return Err(Error::usage(format!("rows of `{name}` cannot be skipped or replaced in a topic"))
@@ -45,7 +51,6 @@ impl Topics {
             return Err(Error::usage(format!("unknown option `{option}` of `{name}`"))
                 .help("a topic has no options for a table"));
         }
-        let encoder = Encoder::new(&self.style, load)?;
         self.route.check(&load.table)?;
         let types = load.table.columns.iter().map(|column| encoder.ty(column)).collect();
         Ok(TablePlan { types, ..TablePlan::unchanged(load) })
@@ -55,21 +60,18 @@ impl Topics {
 impl Sink for Topics {
     fn traits(&self) -> Traits {
         Traits {
-            delivery: Delivery::Direct,
-            graph: false,
-            multi_label: false,
             dangling_is_legal: true,
-            shared_properties: false,
-            statements: false,
             max_rows: 50_000,
             max_bytes: 4 << 20,
             // A second lane could overtake the first.
             max_lanes: 1,
+            ..Traits::ROWS
         }
     }
 
     fn plan(&self, loads: &[Load]) -> Result<SinkPlan> {
-        let tables = loads.iter().map(|load| self.check(load)).collect::<Result<_>>()?;
+        let tables =
+            loads.iter().zip(self.encoders(loads)?).map(|(load, it)| self.check(load, &it)).collect::<Result<_>>()?;
         let mut notes = Vec::new();
         match self.route.fixed().map(|topic| Ok::<_, Error>((topic, self.broker.partitions(topic)?))).transpose()? {
             None => drop(self.broker.topics()?),
@@ -84,7 +86,7 @@ impl Sink for Topics {
     }
 
     fn prepare(&mut self, loads: &[Load], _: &Start) -> Result<()> {
-        self.encoders = loads.iter().map(|load| Encoder::new(&self.style, load)).collect::<Result<_>>()?;
+        self.encoders = self.encoders(loads)?;
         Ok(())
     }
 

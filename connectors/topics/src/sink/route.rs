@@ -38,6 +38,11 @@ impl Route {
         if let [Part::Text(topic)] = self.0.as_slice() { Some(topic) } else { None }
     }
 
+    /// Whether the topics of a table's rows hold its name.
+    pub fn names(&self, table: &Table) -> bool {
+        table.column(LABEL).is_none() && self.0.iter().any(|part| matches!(part, Part::Column(name) if name == LABEL))
+    }
+
     pub fn check(&self, table: &Table) -> Result<()> {
         self.0.iter().try_for_each(|part| match part {
             Part::Column(name) if name != LABEL && table.column(name).is_none() => {

@@ -25,7 +25,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::decode::Decoder;
 use self::follow::{Follow, Session};
-use self::options::Settings;
+use self::options::{Bound, Settings};
 use self::places::{Finder, Subscription, from_cursor, to_cursor};
 use self::stretch::Stretch;
 use self::watch::Status;
@@ -174,7 +174,9 @@ impl Source for Topics {
         let Status { has_ended, is_shared, lag, .. } = *self.status.lock();
         let (is_endless, has_more_tables) = (self.settings.stop.is_none(), self.has_more_tables);
         let is_acknowledged = self.status.lock().acknowledged.is_some();
-        Some(Stream { is_endless, has_ended, is_shared, is_acknowledged, has_more_tables, lag })
+        let Settings { start, group, rewind, .. } = &*self.settings;
+        let is_whole = !is_endless && *start == Some(Bound::Earliest) && *rewind && group.is_none();
+        Some(Stream { is_endless, is_whole, has_ended, is_shared, is_acknowledged, has_more_tables, lag })
     }
 
     fn follow(&mut self, reader: Option<&str>) {

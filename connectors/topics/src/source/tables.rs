@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use graphferry_files::records::Layout;
-use graphferry_model::{Column, IdRule, Role, Table, column};
+use graphferry_model::{Column, IdRule, Role, Table};
 
 use super::changes::Stated;
 
@@ -65,13 +65,9 @@ impl Known {
         // Of Pulsar's TENANT/NAMESPACE/NAME, only the name is fit for a label.
         let label = label.or(own.rsplit('/').next().filter(|_| self.named.table.is_empty())).unwrap_or(own);
         table.label = (label != self.name).then(|| label.to_owned());
-        let has = |name: &str| table.column(name).is_some();
-        let has_key = self.primary_key.iter().all(|name| has(name));
-        if has(column::FROM) && has(column::TO) {
-            (table.role, table.ids) = (Role::Edges, IdRule::Global);
-        } else if has(column::ID) {
-            (table.role, table.ids) = (Role::Vertices, IdRule::Global);
-        } else if self.has_changes {
+        table.recognise_graph();
+        if table.role == Role::Rows && self.has_changes {
+            let has_key = self.primary_key.iter().all(|name| table.column(name).is_some());
             // As the table of a database, which a snapshot of it would be.
             table.ids = IdRule::PerLabel;
             table.primary_key = if has_key { self.primary_key.clone() } else { Vec::new() };

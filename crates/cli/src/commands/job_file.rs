@@ -6,10 +6,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use clap::ArgMatches;
+use graphferry_connector::{Address, Context};
 use graphferry_dialect::{Dialect, Manner, Outcome, Request, Requests, Start, Tally, Translation};
 use graphferry_engine::{Activity, Counts, Host, Report, Run};
 use graphferry_job::{Defines, Job, JobFile};
 use graphferry_model::{Error, Place, Result};
+use graphferry_stores::{Entry, Store};
 
 use super::Session;
 use crate::Exit;
@@ -34,13 +36,14 @@ pub type Print = fn(&str) -> Result<()>;
 
 impl Session<'_> {
     pub(super) fn read_job(&mut self, path: &Path, variables: &Variables) -> Result<Job> {
-        let file = self.file.insert(JobFile::read(path)?);
+        let file = self.file.insert(read(path, &self.host)?);
         match dialects::choose(variables.dialect.as_deref(), file) {
             Some(dialect) => {
                 let flags = dialects::parse_flags(dialect, variables.tool_flags.clone())
                     .map_err(|error| Error::usage(error.to_string().trim_start_matches("error: ").trim_end()))?;
                 self.translate(dialect, &flags, &variables.defines())
             }
+            None if is_on_hdfs(path) => Err(Error::usage("a native job must be local, since its paths start from it")),
             None if variables.tool_flags.is_empty() => file.job(&variables.defines(), &environment),
             None => Err(Error::usage("what follows `--` is for another tool's job, and this one is native")),
         }
@@ -52,14 +55,14 @@ impl Session<'_> {
         let Translation { mut job, places, ignored, notes, only_checks, manner } =
             dialect.translate(&Request { file, flags, defines, environment: &environment, tables: &tables })?;
         self.foreign = Some(Foreign { places, ignored, notes, only_checks, manner, failure_code: Cell::new(None) });
-        job.file = Some(std::path::absolute(file.path())?);
+        job.file = Some(if is_on_hdfs(file.path()) { file.path().into() } else { std::path::absolute(file.path())? });
         job.check()?;
         Ok(job)
     }
 
     /// A stored job has no secrets. Those that its file no longer gives are asked for when needed.
     pub(super) fn with_secrets(&mut self, mut run: Run, variables: &Variables) -> Run {
-        let Some(path) = run.job.file.clone().filter(|path| path.is_file()) else { return run };
+        let Some(path) = run.job.file.clone().filter(|path| path.is_file() || is_on_hdfs(path)) else { return run };
         match (self.read_job(terminal::near(&path), variables), &self.file) {
             (Ok(mut job), _) if self.foreign.is_some() => {
                 run.job.restore_secrets(&job.endpoints_mut().map(std::mem::take).collect::<Vec<_>>());
@@ -103,7 +106,7 @@ impl Session<'_> {
         for note in self.foreign.iter().flat_map(Foreign::notes) {
             self.host.monitor.note(&note);
         }
-        let redacted = job.redacted_apart();
+        let redacted = job.redacted();
         if redacted != job {
             self.host.monitor.note("passwords and keys are left out; set the variables GRAPHFERRY_… in their place");
         }
@@ -113,7 +116,7 @@ impl Session<'_> {
 
     /// Does what the tool would, and exits as it would.
     pub(super) fn stand_in(mut self, call: &ToolCall) -> Exit {
-        let job = JobFile::read(&call.job).and_then(|file| {
+        let job = read(&call.job, &self.host).and_then(|file| {
             self.file = Some(file);
             self.translate(call.dialect, &call.flags, &Defines::new())
         });
@@ -124,6 +127,27 @@ impl Session<'_> {
             Exit::Success => Exit::Success,
             _ => Exit::AsTool(refusal.or(self.foreign.and_then(|foreign| foreign.failure_code.get())).unwrap_or(1)),
         }
+    }
+}
+
+fn is_on_hdfs(path: &Path) -> bool {
+    path.to_string_lossy().starts_with("hdfs://")
+}
+
+/// Reads a job file. Those of tools that run on a cluster can be on HDFS.
+fn read(path: &Path, host: &Host) -> Result<JobFile> {
+    if !is_on_hdfs(path) {
+        return JobFile::read(path);
+    }
+    let (scratch, base_dir) = (tempfile::tempdir()?, std::env::current_dir()?);
+    let (work_dir, stop) = (scratch.path().into(), host.stop.clone());
+    let context = Context { run: "job".into(), base_dir, work_dir, threads: 1, memory: 64 << 20, stop };
+    let mut address = Address::parse(&path.to_string_lossy())?;
+    let (store, place) = Store::open(&mut address, &context)?;
+    address.options.finish()?;
+    match store.entry(&place)? {
+        Entry::File(file) => JobFile::read_from(path, file.open(0)?),
+        _ => Err(Error::usage(format!("there is no job file at {}", store.show(&place)))),
     }
 }
 

@@ -122,3 +122,34 @@ fn files_get_the_prefix_that_the_job_asks_for() {
         assert!(text.contains(row), "{text}");
     }
 }
+
+#[test]
+fn ids_that_are_per_label_stay_apart_through_files() {
+    let scratch = Scratch::with(&SHOP);
+    let job = |target: &str, ids: &str| {
+        let vertices = format!("vertices: [{{label: store, ids: {ids}}}, {{label: product, ids: {ids}}}]");
+        scratch.write("job.yaml", &format!("source: in\ntarget: {target}\n{vertices}\n{SELLS}"));
+        scratch.run("run job.yaml", 0);
+        scratch.run("verify job.yaml", 0);
+    };
+    // One id looks as if it had its prefix.
+    scratch.write("in/store.csv", "id,city\n1,Lyon\nstore:2,Oslo\n");
+    scratch.write("in/sells.csv", "from,to\n1,1\nstore:2,3\n");
+    job("direct.graph", "per_label");
+    for (format, ids) in [("csv", "per_label"), ("jsonl", "auto"), ("parquet", "primary_key")] {
+        job(&format!("{format}/?format={format}"), ids);
+        scratch.run(&format!("copy {format} {format}-again/"), 0);
+        scratch.run(&format!("copy {format}-again {format}.graph"), 0);
+        scratch.run(&format!("verify direct.graph {format}.graph"), 0);
+    }
+    assert_eq!(scratch.read("csv/vertices/product.csv").lines().nth(1), Some("1,product,label,lamp"));
+
+    scratch.run("copy csv out.graph", 0);
+    assert_eq!(scratch.query("select * from product order by 1"), ["product:1,lamp", "product:3,desk"]);
+    assert_eq!(
+        scratch.query(r#"select "~from", "~to" from sells order by 1"#),
+        ["store:1,product:1", "store:store:2,product:3"]
+    );
+    job("global/", "global");
+    assert_eq!(scratch.read("global/vertices/product.csv").lines().nth(1), Some("1,product,lamp"));
+}

@@ -90,3 +90,37 @@ fn ends_get_their_prefix_although_the_first_lot_had_no_edges() {
     run.terminate().finished(2, 0, 0);
     assert_eq!(edges(&nebula, "knows"), json!([["person:1", "person:2", 5]]));
 }
+
+#[test]
+fn tables_that_share_a_topic_come_back_as_their_graph() {
+    let Some(place) = Place::new() else { return };
+    let nebula = Nebula::lease();
+    std::fs::create_dir(place.folder.path().join("in")).unwrap();
+    place.write("in/link.csv", "from,to,n\n1,2,5\n1,2,6\n");
+    place.write("in/node.csv", "id,name\n1,a\n2,b\n");
+    place.kafka.create("shared", 1);
+    crate::assert_says(place.send("in", "shared?format=csv"), 2, "`link` and `node` would share a topic");
+    place.send("in", "shared").finished(4, 0, 0);
+    assert_eq!(place.kafka.messages("shared", 0)[0].1, r#"{"~label":"link","from":1,"to":2,"n":5}"#);
+    let target = nebula.url("write=ngql&partitions=1");
+    place.copy("shared?start=earliest&stop=latest", &target).finished(4, 0, 0);
+    assert_eq!(nebula.edges("link").len(), 2);
+    place.start_plainly(&["verify", "in", &target]).wait().exits(0);
+
+    place.send("in", "shared?table_names=false").finished(4, 0, 0);
+    assert_eq!(place.kafka.messages("shared", 0)[4].1, r#"{"from":1,"to":2,"n":5}"#);
+}
+
+#[test]
+fn ids_that_are_per_label_stay_apart_through_a_topic() {
+    let Some(place) = Place::new() else { return };
+    place.write("store.csv", "id\n1\n");
+    place.kafka.create("scoped", 1);
+    let vertices = ["store", "product"].map(|label| json!({"label": label, "table": "store.csv"}));
+    run(&place, "job.yaml", &json!({"target": place.kafka.url("scoped"), "vertices": vertices})).finished(2, 0, 0);
+    place.copy("scoped?stop=latest", "out.graph").finished(2, 0, 0);
+    assert_eq!(
+        place.query("out.graph", r#"select a."~id" as a, b."~id" as b from store a, product b"#),
+        ["store:1,product:1"]
+    );
+}

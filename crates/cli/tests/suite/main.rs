@@ -13,6 +13,7 @@ mod maxcompute;
 mod nebula;
 mod nebula_copy;
 mod neo4j;
+mod opening;
 mod pipeline;
 mod stored_schema;
 mod stores;

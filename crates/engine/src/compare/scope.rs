@@ -64,7 +64,7 @@ fn is_endless(env: &Env) -> Result<bool> {
     let phase = &env.job.phases[env.phase];
     let own = phase.mappings().next().and_then(|(.., mapping)| mapping.source.as_ref());
     let Some(endpoint) = own.or(phase.source.as_ref()) else { return Ok(false) };
-    let source = env.retry(|| env.host.connectors.source(endpoint, &env.context("source"))).map_err(unreadable)?;
+    let source = env.open(|connectors| connectors.source(endpoint, &env.context("source"))).map_err(unreadable)?;
     Ok(source.stream().is_some_and(|stream| stream.is_endless))
 }
 

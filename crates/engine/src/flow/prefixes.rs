@@ -1,9 +1,9 @@
-//! `ids: prefixed` at a target of plain rows, which stores no rule that could settle it later.
+//! The rule of ids at a target of plain rows, which stores none that could settle it later.
 
 use graphferry_job::{Label, Mapping};
 use graphferry_model::{Error, IdRule, Result, Role, Type, column};
 
-use super::{Flow, Value};
+use super::{Flow, Flows, Value};
 
 /// Has the flows write `label:id` for the labels that the job wants so, also at the ends of edges.
 pub fn add(flows: &mut [Flow]) -> Result<()> {
@@ -36,4 +36,26 @@ pub fn add(flows: &mut [Flow]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+impl Flows {
+    /// Whether the ids that a flow gives as plain rows can repeat between labels. No survey looks, so it is enough that
+    /// the job has several labels and nothing says otherwise.
+    pub fn has_ids_per_label(&self, flow: &Flow) -> bool {
+        let rule = |flow: &Flow| flow.mapping.ids.filter(|rule| *rule != IdRule::Auto).unwrap_or(flow.ids);
+        let vertices = || self.all.iter().filter(|other| other.role == Role::Vertices);
+        let has_prefix = |flow: &Flow| {
+            flow.ids == IdRule::Prefixed || flow.outputs.iter().any(|it| matches!(it.value, Value::Prefixed { .. }))
+        };
+        match (flow.role, rule(flow)) {
+            _ if flow.role == Role::Rows || has_prefix(flow) => false,
+            (Role::Edges, IdRule::Auto) => vertices().count() > 0 && vertices().all(|it| self.has_ids_per_label(it)),
+            (_, IdRule::Auto) => {
+                let is_rival = |other: &Flow| other.label_column.is_some() || other.label != flow.label;
+                // An end that names no label takes the ids for global.
+                vertices().any(|it| is_rival(it) && !has_prefix(it)) && !self.all.iter().any(Flow::has_unlabelled_end)
+            }
+            (_, rule) => rule.is_per_label(),
+        }
+    }
 }

@@ -185,7 +185,8 @@ impl Rules {
         let mut labels = self.vertices.write();
         let id = add(&mut labels, name, || new)?;
         let label = &mut labels[id as usize];
-        label.comes_bare |= matches!(flow.ids, IdRule::PrimaryKey | IdRule::Assigned);
+        label.comes_bare |=
+            matches!(flow.ids, IdRule::PrimaryKey | IdRule::Assigned) || flow.table.column(column::SCOPE).is_some();
         if asked.is_some() && label.rule != rule {
             if flow.mode != Mode::Replace {
                 let error = Error::usage(format!(

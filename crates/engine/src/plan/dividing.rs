@@ -29,9 +29,8 @@ pub fn is_divisible(env: &Env, flows: &Flows, sink: &dyn Sink, loads: &[Load], m
 
 /// Why the tasks of a cluster cannot write the steps of a plan, if they cannot.
 pub fn obstacle_to_tasks(env: &Env, inputs: &Inputs, sink: &dyn Sink, plan: &Plan) -> Option<&'static str> {
-    let phase = &env.job.phases[env.phase];
     let is_ours = |source: &Endpoint| source.url.split('?').next() == Some("-") || source.url.starts_with("/dev/");
-    let mut sources = phase.mappings().filter_map(|(.., mapping)| mapping.source.as_ref()).chain(&phase.source);
+    let mut sources = env.job.phases[env.phase].sources();
     let is_stream = inputs.all.iter().any(|input| input.source.stream().is_some());
     obstacle(env, sink, &plan.loads, &plan.methods)
         .or((!sink.traits().graph).then_some("the target is not a graph"))

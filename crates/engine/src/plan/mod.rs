@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use graphferry_connector::{Delivery, Load, Sink, SinkPlan, Split};
 use graphferry_job::{Mapping, Phase};
-use graphferry_model::{Error, ErrorKind, Link, Mode, Place, Result, Role, Table, column};
+use graphferry_model::{EdgeKey, Error, ErrorKind, IdRule, Link, Mode, Place, Result, Role, Table, column};
 use serde::{Deserialize, Serialize};
 
 use self::dividing::is_divisible;
@@ -180,6 +180,9 @@ pub fn plan<'a>(
             None => {
                 load.table.columns = seen.columns(flows, &[], |_| false);
                 set_row_key(&mut load, &feeding)?;
+                if feeding.iter().any(|flow| flows.has_ids_per_label(flow)) {
+                    load.table.ids = IdRule::PerLabel;
+                }
                 load.table.rows = feeding.iter().map(|flow| flow.table.rows.filter(|_| flow.keeps_every_row())).sum();
             }
         }
@@ -341,6 +344,7 @@ fn set_row_key(load: &mut Load, feeding: &[&Flow]) -> Result<()> {
     let stated = feeding.iter().find_map(|flow| flow.stated_row_key().transpose()).transpose()?;
     let inherited = || if let [only] = feeding { only.inherited_row_key() } else { None };
     load.key_is_inherited = stated.is_none();
+    load.table.key = feeding.iter().find_map(|flow| flow.key.clone()).filter(|key| matches!(key, EdgeKey::Columns(_)));
     load.table.primary_key = stated.or_else(inherited).unwrap_or_default();
     Ok(())
 }

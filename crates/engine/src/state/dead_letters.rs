@@ -43,7 +43,7 @@ impl<'a> DeadLetters<'a> {
     pub fn open(env: Env<'a>) -> Result<Option<Self>> {
         let Some(endpoint) = &env.job.settings.dead_letters else { return Ok(None) };
         let open = || {
-            let sink = env.retry(|| env.host.connectors.sink(endpoint, &env.context("dead-letters")))?;
+            let sink = env.open(|connectors| connectors.sink(endpoint, &env.context("dead-letters")))?;
             if sink.traits().graph || sink.traits().delivery != Delivery::Direct {
                 return Err(Error::usage(format!("{endpoint} cannot take dead letters"))
                     .help("name a topic, or a table of a database; for a file, use `--rejects`"));

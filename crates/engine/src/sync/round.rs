@@ -48,39 +48,31 @@ impl<'s> Round<'s> {
         let since_last = state.manifest.last_round.map_or(0, |last| now - last);
         let gap = since_last.max(options.every.map_or(0, |every| every.as_secs().min(u32::MAX.into()) as i64));
         let is_wanted = |label: &Label| env.settings().labels.is_empty() || env.settings().labels.contains(&label.name);
-        let treat = |label: &Label, is_known: bool| {
-            Ok::<_, Error>(Treatment {
-                deletes: false,
-                is_lost: is_known && scope.lacks(&label.name())?,
-                upkeep: Upkeep::of(scope, &label.name(), now, gap)?,
-                label: label.clone(),
-            })
-        };
         let known = &state.manifest.labels;
-        let mut treatments = known.iter().map(|label| treat(label, true)).collect::<Result<Vec<_>>>()?;
-        let mut unchanged = Mutex::new(Unchanged::load(env, state, &treatments)?);
+        let lost = known.iter().map(|label| scope.lacks(&label.name())).collect::<Result<Vec<_>>>()?;
+        let treat = |labels: &[Label], deletes: &dyn Fn(&Label) -> bool| -> Result<Vec<Treatment>> {
+            let treatment = |(number, label): (usize, &Label)| {
+                let (upkeep, is_lost) = (Upkeep::of(scope, &label.name(), now, gap)?, lost.get(number) == Some(&true));
+                Ok(Treatment { label: label.clone(), deletes: deletes(label), is_lost, upkeep })
+            };
+            labels.iter().enumerate().map(treatment).collect()
+        };
+        let mut unchanged = Mutex::new(Unchanged::load(env, state, &treat(known, &|_| false)?)?);
         let (stash, is_graph) = (&Stash::new(&env.dir)?, scope.traits.graph);
-        let (reading, source, labels, Found { changes, left_out, deletes, recent }) = loop {
+        let (reading, source, labels, treatments, Found { changes, left_out, deletes, recent }) = loop {
             let (reading, (source, records, labels)) = scope.with_rules(|reading| {
                 let mut unchanged = unchanged.lock();
                 // A survey may follow, and counts on all of the memory.
                 read(reading, known, &unchanged).inspect_err(|_| unchanged.clear())
             })?;
             let unchanged = unchanged.get_mut();
-            treatments.truncate(known.len());
-            for label in &labels[known.len()..] {
-                treatments.push(treat(label, false)?);
-            }
-            for (treatment, label) in treatments.iter_mut().zip(&labels) {
-                treatment.deletes = is_wanted(label) && !reading.is_uncertain(label.role, &label.name);
-                treatment.label = label.clone();
-            }
+            let treatments = treat(&labels, &|it| is_wanted(it) && !reading.is_uncertain(it.role, &it.name))?;
             let found = {
                 let (source, records, unchanged, treatments) = (&source, &records, &*unchanged, &treatments);
                 Search { env, state, source, unchanged, records, treatments, stash, is_graph, now }.run()?
             };
             if !unchanged.tries_again() {
-                break (reading, source, labels, found);
+                break (reading, source, labels, treatments, found);
             }
         };
         drop(unchanged);

@@ -32,7 +32,7 @@ impl Held {
 
     fn try_open(scope: &Scope, all: bool) -> Result<Self> {
         let Scope { env, traits, sink, .. } = scope;
-        let mut source = env.host.connectors.read_back(&scope.phase.target, &env.context("read-back"))?;
+        let mut source = env.open(|connectors| connectors.read_back(&scope.phase.target, &env.context("read-back")))?;
         if source.stream().is_some() || traits.delivery == Delivery::Streamed {
             return Err(Error::usage("it passes rows on, and keeps no current state"));
         }

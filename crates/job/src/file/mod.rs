@@ -59,6 +59,10 @@ pub fn json_schema() -> String {
     format!("{:#}\n", SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>().as_value())
 }
 
+fn unreadable(path: &Path, cause: std::io::Error) -> Error {
+    Error { kind: ErrorKind::Usage, ..Error::io("read", path, cause) }
+}
+
 /// The text of a job file.
 pub struct JobFile {
     path: PathBuf,
@@ -68,10 +72,13 @@ pub struct JobFile {
 impl JobFile {
     /// Reads a file: UTF-8, or UTF-16 with a byte order mark.
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_from(path, File::open(path).map_err(|cause| unreadable(path, cause))?)
+    }
+
+    /// Reads such a file once it is open.
+    pub fn read_from(path: &Path, file: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|cause| Error { kind: ErrorKind::Usage, ..Error::io("read", path, cause) })?;
+        file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::usage(format!("{} is too large for a job file: over 8 MiB", path.display())));
         }

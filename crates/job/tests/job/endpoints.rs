@@ -103,6 +103,24 @@ fn secrets_are_removed_and_put_back() {
 }
 
 #[test]
+fn each_password_of_a_stored_job_goes_to_its_own_server() {
+    let variables = [("GRAPHFERRY_PASSWORD", "first"), ("GRAPHFERRY_PASSWORD_2", "sec/ond")];
+    for (source, target) in [
+        ("db://u:one@a/g", "db://u:two@b/g"),
+        ("db://u@a/g", "db://u:two@b/g"),
+        ("{url: 'db://a/g', user: u, password: one}", "db://u@b/g?password=two"),
+    ] {
+        let text = format!("source: {source}\ntarget: {target}\n");
+        let mut stored = parse(&text).redacted();
+        let opened: Vec<_> = stored.endpoints_mut().map(|endpoint| open(endpoint, &variables)).collect();
+        assert_eq!(opened.iter().map(password).collect::<Vec<_>>(), ["first", "sec/ond"], "{text}");
+        assert_eq!(stored.redacted(), stored);
+        JobFile::new("job.yaml", &text).restore_secrets(&mut stored, &Defines::new());
+        assert_eq!(stored, parse(&text));
+    }
+}
+
+#[test]
 fn locations_without_secrets_are_stored_as_they_are() {
     let endpoint = Endpoint::new("db://u@h:1/g?dirs=sftp://u@a:22/x,sftp://u@b:22/x?key_file=k&to=hdfs://n:8020/x");
     assert_eq!(endpoint.redacted(), endpoint);

@@ -179,7 +179,9 @@ fn error(cause: &dyn std::error::Error) -> Error {
     let message = format!("the store answered {status}{}", code.map(|code| format!(" ({code})")).unwrap_or_default());
     match (status.get(..3).and_then(|number| number.parse().ok()), code) {
         // An upload is gone once it is complete, also if the reply that said so was lost.
-        (Some(408 | 429 | 500..), _) | (_, Some("RequestTimeout" | "NoSuchUpload")) => Error::transient(message),
+        (Some(408 | 429 | 500..), _) | (_, Some("RequestTimeout" | "NoSuchUpload")) => {
+            Error::transient(message).answered()
+        }
         (Some(416), _) => Error::failed("it has fewer bytes than were asked for"),
         (Some(400 | 401 | 403), _) | (_, Some("NoSuchBucket")) => {
             Error::usage(message).help("check the bucket, the credentials and the option `region`")

@@ -131,11 +131,11 @@ fn plain_folder(path: &str) -> Option<(&str, &str)> {
     (is_plain && !parent.is_empty() && !parent.ends_with(['/', ':'])).then_some((parent, name))
 }
 
-/// Each target has its own reading, and HugeGraph scans all labels to find one. So where nothing but the files' names
-/// would change, the labels' folders are written as partitions of one target.
+/// Each target has its own reading, which can be a scan of all tables. So where nothing but the files' names
+/// would change, the tables' folders are written as partitions of one target.
 fn can_share_scan(block: Block, flows: &[Flow], target: &Endpoint) -> bool {
     flows.len() > 1
-        && flows.iter().all(|flow| flow.plugin == "HugeGraph")
+        && flows.iter().all(|flow| flow.scans_all_tables)
         && ["others", "create"].iter().all(|option| !target.options.contains_key(*option))
         && block.node("file_name_expression").is_none()
         && !matches!(block.flag("create_empty_file_when_no_data"), Ok(Some(true)))

@@ -104,7 +104,9 @@ pub fn source(build: &mut Build, block: Block) -> Result<Vec<Flow>> {
     let flow = |table: &Table| {
         let own = TableId { database: Some(graph.to_owned()), schema: None, table: table.label().to_owned() };
         let schema = Schema { id: if is_named { schema.id.clone() } else { own }, ..schema.clone() };
-        read(Flow::new(source.clone(), schema, table.columns.clone()), table)
+        let mut flow = Flow::new(source.clone(), schema, table.columns.clone());
+        flow.scans_all_tables = true;
+        read(flow, table)
     };
     tables.iter().map(flow).collect()
 }

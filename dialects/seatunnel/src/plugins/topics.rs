@@ -184,14 +184,16 @@ fn read_ticks(flow: &mut Flow) -> Result<()> {
 
 pub fn kafka_sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
     let target = kafka(build, block, &filled(block, "topic", &flows[index])?.replace("${", "{"))?;
-    write(build, pass_on(target, block, &[("partition", "partition")])?, block, flows[index].clone())
+    write(build, pass_on(target, block, &[("partition", "partition")])?, block, flows, index)
 }
 
 pub fn pulsar_sink(build: &mut Build, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
-    write(build, pulsar(block, &filled(block, "topic", &flows[index])?)?, block, flows[index].clone())
+    write(build, pulsar(block, &filled(block, "topic", &flows[index])?)?, block, flows, index)
 }
 
-fn write(build: &mut Build, target: Endpoint, block: Block, mut flow: Flow) -> Result<Vec<Phase>> {
+fn write(build: &mut Build, target: Endpoint, block: Block, flows: &[Flow], index: usize) -> Result<Vec<Phase>> {
+    let mut flow = flows[index].clone();
+    let target = if flows.len() > 1 { target.with("table_names", false) } else { target };
     if block.word("semantics", &["NON", "AT_LEAST_ONCE", "EXACTLY_ONCE"])? == Some("EXACTLY_ONCE") {
         build.note("EXACTLY_ONCE: messages are sent outside transactions, so one can come twice after a crash");
     }

@@ -46,6 +46,19 @@ fn parquet(values: &[i32]) -> Vec<u8> {
 }
 
 #[test]
+fn a_pattern_has_choices() {
+    let files = [("a/1.csv", "n\n1\n"), ("b/2.csv", "n\n2\n"), ("c/d/3.csv", "n\n3\n"), ("{x}/4.csv", "n\n4\n")];
+    let folder = Folder::new(&files);
+    let rows = |pattern: &str| folder.read(&format!("{pattern}?label=t")).unwrap()[0].rows.join(" ");
+    assert_eq!(rows("{a,b,a,none}/*.csv"), "1 2");
+    assert_eq!(rows("{a,c/d}"), "1 3");
+    assert_eq!(rows("*/{1,{2,9}}.csv"), "1 2");
+    assert_eq!(rows("{x}/*.csv"), "4");
+    refused(folder.read("{x,y}/*.csv").map(drop), "no file matches");
+    refused(folder.read(&"{a,b}".repeat(14)).map(drop), "alternatives");
+}
+
+#[test]
 fn files_group_into_tables() {
     let folder = Folder::new(&[
         ("city/part-10.csv", "N,extra\n3,x\n"),

@@ -9,8 +9,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use graphferry_testkit::servers::Nebula;
 use graphferry_testkit::suite::targets::{Bundle, File, OnStore, Shelf};
 use graphferry_testkit::suite::{Case, Outcome};
+use serde_json::json;
 
 /// A case whose target, `item.csv`, matters less than its store.
 type Site = Case<OnStore<File>>;
@@ -84,6 +86,35 @@ store!(s3, Shelf::s3(), "parquet"; rows, graph, an_export_killed_in_mid_scan_giv
 store!(hdfs, Shelf::hdfs(), "orc"; killed_and_resumed_equals_never_killed);
 store!(sftp, Shelf::sftp(), "csv"; a_killed_reload_resumes);
 store!(ftp, Shelf::ftp(false), "jsonl"; killed_and_resumed_equals_never_killed);
+
+#[test]
+fn a_job_of_nebula_exchange_and_its_files_are_on_hdfs() {
+    let Some(site) = site(Shelf::hdfs()) else { return };
+    let (nebula, shelf) = (Nebula::lease(), &site.target.shelf);
+    nebula.create("INT64", "CREATE TAG t(n int)");
+    let place = |path: &str| shelf.url(path).split('?').next().unwrap().replace("etl@", "");
+    let (user, password) = nebula.credentials();
+    let job = json!({
+        "nebula": {"address": {"graph": [nebula.address()]}, "user": user, "pswd": password, "space": nebula.space()},
+        "tags": [{
+            "name": "t", "type": {"source": "csv", "sink": "client"}, "path": place("{a,c}.csv"), "header": true,
+            "vertex": "id", "fields": ["n"],
+        }],
+    });
+    fs::create_dir(site.path("in")).unwrap();
+    site.write("in/job.conf", job.to_string());
+    ["a", "b", "c"]
+        .iter()
+        .zip(1..)
+        .for_each(|(name, id)| site.write(&format!("in/{name}.csv"), format!("id,n\n{id},0\n")));
+    copy(&site, "in?format=binary", &format!("{}&format=binary", shelf.url("")));
+
+    let run = |name: &str| run_with(&site.path(""), &[], &["nebula-exchange", "-c", &place(name)]);
+    let (code, output) = run("job.conf");
+    assert_eq!(code, 0, "{output}");
+    assert_eq!(json!(nebula.vertices("t").iter().map(|vertex| &vertex.id).collect::<Vec<_>>()), json!([1, 3]));
+    assert!(run("other.conf").1.contains("there is no job file at hdfs://"));
+}
 
 #[test]
 fn ftp_with_tls() {

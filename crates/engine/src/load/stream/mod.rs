@@ -16,13 +16,13 @@ use std::time::{Duration, Instant};
 
 use graphferry_connector::{Delivery, Sink};
 use graphferry_job::{Dangling, Job, Phase};
-use graphferry_model::{EdgeKey, Error, ErrorKind, Mode, Result, Role};
+use graphferry_model::{EdgeKey, Error, ErrorKind, Mode, Result, Role, column};
 
 use self::follower::{End, Follower};
 use self::inbox::{Inbox, Lot};
 use crate::env::{Backoff, Env, FOREVER};
 use crate::flow::{Flows, Target, bind};
-use crate::input::{Inputs, fixed_label};
+use crate::input::{Input, Inputs, fixed_label};
 use crate::plan::Plan;
 use crate::snapshot::Snapshot;
 use crate::state::{Ledger, Stage};
@@ -80,8 +80,17 @@ pub fn is_followed(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> Result<bool> 
             let error = Error::usage(format!("a stream that never ends cannot {what}"));
             Err(error.help(env.host.connectors.how_to_end()).in_job(env.job_path("source")))
         }
-        obstacle => Ok(obstacle.is_none()),
+        obstacle => Ok(obstacle.is_none() && !copies_graph(env, inputs, sink)),
     }
+}
+
+/// Whether it is a plain copy of whole streams that hold no changes. Only a survey keeps their parallel edges.
+fn copies_graph(env: &Env, inputs: &Inputs, sink: &dyn Sink) -> bool {
+    let is_export = |input: &Input| {
+        input.source.stream().is_some_and(|stream| stream.is_whole)
+            && input.catalog.tables.iter().all(|table| table.column(column::OP).is_none())
+    };
+    sink.traits().graph && env.job.phases[env.phase].mappings().next().is_none() && inputs.all.iter().all(is_export)
 }
 
 /// Nothing can tell beforehand whether a pair of ends will come again.

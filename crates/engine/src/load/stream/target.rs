@@ -72,8 +72,7 @@ impl<'a> Target<'a> {
     }
 
     fn try_open(env: &'a Env<'a>, inputs: &'a Inputs, flows: &'a Flows, books: &mut Books) -> Result<Self> {
-        let open = || env.retry(|| env.sink());
-        let mut sink = open()?;
+        let mut sink = env.sink()?;
         let stored = env.retry(|| sink.describe())?;
         let Planned { plan, graph } = plan(env, inputs, flows, &*sink, stored)?;
         if let Some((load, _)) =
@@ -87,7 +86,7 @@ impl<'a> Target<'a> {
         // Indexes are built by the commit, which a stream may never reach.
         if plan.loads.iter().any(|load| !load.table.indexes.is_empty()) {
             env.retry(|| sink.commit(&[]))?;
-            sink = open()?;
+            sink = env.sink()?;
             env.retry(|| sink.prepare(&plan.loads, &Start::Resumed { staged: vec![0; plan.loads.len()] }))?;
         }
         let (graph, opened) = (graph.map(Graph::into_stream), Instant::now());

@@ -14,9 +14,7 @@ use arrow::ipc::reader::StreamReader;
 use graphferry_connector::{Catalog, Chunk, Context, Delivery, Selection, Sink, Source, Split};
 use graphferry_engine::Connectors;
 use graphferry_job::Endpoint;
-use graphferry_model::{
-    Column, Error, IdRule, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, column, text,
-};
+use graphferry_model::{Column, Error, Origins, Positions, Result, Role, RowError, Table, Type, Unit, cast, text};
 use parking_lot::Mutex;
 
 use self::arriving::Arriving;
@@ -113,15 +111,7 @@ pub fn declare(name: String, description: Option<Box<Table>>, payload: &[u8]) ->
     if let Some((_, column)) = table.columns.iter().enumerate().find(is_repeated) {
         return Err(Error::usage(format!("`{}` has two columns called `{}`", table.name, column.name)));
     }
-    table.role = match [column::FROM, column::TO, column::ID].map(|name| table.column(name).is_some()) {
-        [true, true, _] => Role::Edges,
-        [false, false, true] => Role::Vertices,
-        _ => Role::Rows,
-    };
-    if table.role != Role::Rows {
-        // They may have been read from the target, with their prefixes.
-        table.ids = IdRule::Global;
-    }
+    table.recognise_graph();
     Ok(table)
 }
 

@@ -108,7 +108,7 @@ fn dates_do_not_shift_with_the_zone_of_a_server_that_has_a_password() {
         to.command(&["copy", &url, "day.csv", "--label", "day", "--rejects", "rejects.jsonl"]).finished(54, 6, 0);
     assert!(outcome.rejects.iter().any(|reject| reject["row"]["date_single"] == "2023-11-05 01:30:00.000"));
     let days = std::fs::read_to_string(to.path("day.csv")).unwrap();
-    assert!(days.contains("1970-01-01T00:00:00Z,day,1970-01-01T00:00:00Z\n"), "{days}");
+    assert!(days.contains("1970-01-01T00:00:00Z,day,label,1970-01-01T00:00:00Z\n"), "{days}");
 
     // Nor does a filter drop them in silence when their column is not read.
     let source = format!("{url}&filter.date_single=1970-01-01T00:00:00Z");

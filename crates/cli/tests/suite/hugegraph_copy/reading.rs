@@ -107,7 +107,10 @@ fn filters_need_no_index_and_ids_can_be_the_servers() {
     let job = json!({"label": "airport", "properties": ["page"], "where": "code = '9'"});
     case.write("job.yaml", json!({"source": case.url, "target": "out.csv", "vertices": [job]}).to_string());
     case.run("").finished(1, 0, 59);
-    assert_eq!(std::fs::read_to_string(case.path("out.csv")).unwrap(), "~id,~label,page:Int\n9,airport,9\n");
+    assert_eq!(
+        std::fs::read_to_string(case.path("out.csv")).unwrap(),
+        "~id,~label,~scope,page:Int\n9,airport,label,9\n"
+    );
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn a_result_is_a_table_and_an_error_after_some_rows_fails_it() {
     let id = ask(&case, "CREATE (n:item {made: date('2020-01-02')}) RETURN id(n)")[0][0].clone();
     read(&case, "MATCH (n) UNWIND [1, 2.5] AS x RETURN x, n.made AS made, n", "").wait().finished(2, 0, 0);
     let node = json!({"id": id, "labels": ["item"], "properties": {"made": "2020-01-02"}});
-    let rows = [1.0, 2.5].map(|x| json!({"x": x, "made": "2020-01-02", "n": node}));
+    let rows = [json!(1), json!(2.5)].map(|x| json!({"x": x, "made": "2020-01-02", "n": node}));
     assert_eq!(output(&case), rows);
 
     let failed = read(&case, "UNWIND range(20000, 0, -1) AS x RETURN 1 / x AS y", "").wait().exits(2);

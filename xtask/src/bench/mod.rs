@@ -61,6 +61,9 @@ pub struct Options {
     /// The tools whose job files to time, for dialects [default: all].
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tools: Vec<String>,
+    /// Keep the servers and the client on cores of their own, for stores.
+    #[arg(long)]
+    apart: bool,
     /// The broker for streams.
     #[arg(long, default_value = "kafka")]
     broker: streams::Broker,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use graphferry_testkit::servers::{Hdfs, S3, Server};
 
 use super::Bench;
@@ -36,7 +36,10 @@ pub fn run(bench: &Bench) -> Result<()> {
         Place("S3", "s3://files/".to_owned(), login),
         Place("HDFS", format!("hdfs://etl@127.0.0.1:{}/", hdfs.port()), blocks),
     ];
-    let servers = [("server", s3.pid().into_iter().chain(hdfs.pid()).collect())];
+    let servers = [("server", Vec::from_iter(s3.pid().into_iter().chain(hdfs.pid())))];
+    if bench.options.apart {
+        part_cores(&servers[0].1)?;
+    }
     let rows = bench.options.edges.unwrap_or(10_000_000);
     let duckdb = DuckDb::find(bench.folder)?;
     let small = compare(bench, &duckdb, &places, &servers, rows / 10)?;
@@ -44,6 +47,19 @@ pub fn run(bench: &Bench) -> Result<()> {
     let peak = |all: &[Series]| all.iter().map(|series| series.median().peak_mib).fold(0.0, f64::max);
     println!("At ten times the size: {:.2}x the highest peak of memory", peak(&large) / peak(&small));
     Ok(())
+}
+
+/// Gives the servers half of the cores, and this process and all that it starts the other half.
+fn part_cores(servers: &[u32]) -> Result<()> {
+    let cores = std::thread::available_parallelism()?.get();
+    ensure!(cores > 1, "--apart needs two cores");
+    let pin = |pid: u32, first: usize, last: usize| {
+        let mut command = Command::new("taskset");
+        command.args(["--all-tasks", "--cpu-list", "--pid", &format!("{first}-{last}"), &pid.to_string()]);
+        measure(command).map(drop)
+    };
+    servers.iter().try_for_each(|&pid| pin(pid, cores / 2, cores - 1))?;
+    pin(std::process::id(), 0, cores / 2 - 1)
 }
 
 fn compare(

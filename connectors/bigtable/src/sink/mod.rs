@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use graphferry_connector::{
-    Address, Batch, Context, Delivery, Half, Load, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
+    Address, Batch, Context, Half, Load, Order, Sink, SinkPlan, Start, TablePlan, Traits, WriteError, Written,
 };
 use graphferry_model::{Error, ErrorKind, Mode, Result, RowError};
 use parking_lot::Mutex;
@@ -65,17 +65,7 @@ enum Stored {
 
 impl Sink for Bigtable {
     fn traits(&self) -> Traits {
-        Traits {
-            delivery: Delivery::Direct,
-            graph: false,
-            multi_label: false,
-            dangling_is_legal: false,
-            shared_properties: false,
-            statements: false,
-            max_rows: 1000,
-            max_bytes: 4 << 20,
-            max_lanes: MAX_LANES,
-        }
+        Traits { max_rows: 1000, max_lanes: MAX_LANES, ..Traits::ROWS }
     }
 
     fn store(&self) -> Result<Option<String>> {
